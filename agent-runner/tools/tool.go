@@ -1,0 +1,25 @@
+// Package tools holds the tools that act inside the runner's Pod.
+package tools
+
+import (
+	"context"
+	"encoding/json"
+)
+
+// Tool is something that a model can call.
+type Tool struct {
+	Name        string
+	Description string
+	// Schema is the JSON Schema of the input, an object.
+	Schema json.RawMessage
+	// ReadOnly marks a tool that changes nothing, so that a call may be made again after a crash.
+	ReadOnly bool
+	// Run returns in bounded time, and at once when ctx ends.
+	Run func(ctx context.Context, input json.RawMessage) Result
+}
+
+// Result is what the model is told. Text is valid UTF-8, not empty, and of bounded size.
+type Result struct {
+	Text    string
+	IsError bool
+}

@@ -1,0 +1,84 @@
+package v1alpha1
+
+import (
+	"encoding/json"
+	"fmt"
+	"math"
+	"strconv"
+	"time"
+)
+
+// The types here decode whatever the API server accepts for them. One object that failed to
+// decode would stop the informer for all objects of its kind.
+
+// Duration is a positive time such as 90s, 30m or 1h30m.
+// +kubebuilder:validation:MaxLength=32
+// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){1,3}$') && duration(self) > duration('0s')",message="must be a positive duration in h, m, s or ms, such as 90s or 1h30m"
+type Duration string
+
+// Or returns the duration, or fallback if it is unset.
+func (d Duration) Or(fallback time.Duration) time.Duration {
+	if parsed, err := time.ParseDuration(string(d)); err == nil {
+		return parsed
+	}
+	return fallback
+}
+
+// Text is a string. A number, boolean, list or map in its place is taken as its JSON text.
+// +kubebuilder:validation:Type=""
+// +kubebuilder:pruning:PreserveUnknownFields
+type Text string
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (t *Text) UnmarshalJSON(data []byte) error {
+	if data[0] == '"' {
+		return json.Unmarshal(data, (*string)(t))
+	}
+	*t = Text(data)
+	return nil
+}
+
+// Amount reads the text as a sum of money. Unset is zero.
+func (t Text) Amount() (float64, error) {
+	if t == "" {
+		return 0, nil
+	}
+	amount, err := strconv.ParseFloat(string(t), 64)
+	if err != nil || !(amount >= 0) || math.IsInf(amount, 0) {
+		return 0, fmt.Errorf("%.40q is not an amount; write a number such as 2.50, with no currency sign", t)
+	}
+	return amount, nil
+}
+
+// Name names a task, an agent or an MCP server within its workflow.
+// +kubebuilder:validation:MaxLength=63
+// +kubebuilder:validation:Pattern=`^[a-z]([-a-z0-9]*[a-z0-9])?$`
+type Name string
+
+// SecretKeyRef selects a key of a Secret in the same namespace.
+type SecretKeyRef struct {
+	// name of the Secret.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=253
+	Name string `json:"name"`
+	// key within the Secret.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=253
+	Key string `json:"key"`
+}
+
+// Header is an HTTP header.
+// +kubebuilder:validation:XValidation:rule="has(self.value) != has(self.secretKeyRef)",message="set either value or secretKeyRef"
+type Header struct {
+	// name of the header.
+	// +kubebuilder:validation:MaxLength=128
+	// +kubebuilder:validation:Pattern=`^[A-Za-z0-9_-]+$`
+	Name string `json:"name"`
+	// value of the header.
+	// +kubebuilder:validation:MaxLength=4096
+	// +optional
+	Value string `json:"value,omitempty"`
+	// secretKeyRef takes the value from a Secret.
+	// +optional
+	SecretKeyRef *SecretKeyRef `json:"secretKeyRef,omitempty"`
+}
