@@ -1,0 +1,88 @@
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+.DEFAULT_GOAL := help
+MAKEFLAGS += --no-print-directory
+export CGO_ENABLED := 0
+
+VERSION ?= 0.1.0
+IMG ?= localhost/belay-manager:dev
+RUNNER_IMG ?= $(subst belay-manager,belay-runner,$(IMG))
+# Ginkgo processes for the end-to-end suite. Its specs mostly wait, so this may exceed the cores.
+PROCS ?= 4
+# Passed on to a suite or the benchmark, as in `make e2e ARGS=--focus=diamond`.
+ARGS ?=
+
+CLUSTER_SUITES := e2e|chaos|bench|install
+SCRIPTS = .ci/run $(shell grep -rlE '^\#(!/usr/bin/env bash| shellcheck shell)' hack)
+
+.PHONY: help
+help: ## List the targets.
+	@awk -F ':.*## ' '/^##@/ {print "\n" substr($$0, 5)} /^[a-z0-9-]+:.*## / {printf "  %-14s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+##@ Develop
+
+.PHONY: generate
+generate: ## Regenerate deep copies, CRDs, RBAC, the manifests in config/ and the API reference.
+	@hack/generate
+
+PROGRAMS := bin/manager bin/agent-runner bin/kubectl-belay bin/scripted-model
+.PHONY: build $(PROGRAMS)
+build: $(PROGRAMS) ## Build the programs into bin/.
+bin/manager bin/kubectl-belay:
+	go build -o $@ ./cmd/$(@F)
+bin/agent-runner:
+	go build -o $@ ./agent-runner
+bin/scripted-model:
+	go build -o $@ ./test/cmd/scripted-model
+
+.PHONY: test
+test: ## Run the unit and envtest suites. Needs no cluster and no root.
+	@hack/tools kubernetes etcd postgresql helm
+	KUBEBUILDER_ASSETS="$(CURDIR)/bin" PATH="$$(dirname "$$(realpath bin/postgres)"):$(CURDIR)/bin:$$PATH" \
+		go test $(ARGS) $$(go list ./... | grep -vE '/test/($(CLUSTER_SUITES))(/|$$)')
+
+.PHONY: lint
+lint: ## Run golangci-lint, go vet and shellcheck, and check that generated files are up to date.
+	@hack/tools golangci-lint shellcheck
+	bin/shellcheck -x $(SCRIPTS)
+	hack/generate --check
+	go vet ./...
+	bin/golangci-lint run
+
+##@ Local cluster
+
+.PHONY: up
+up: ## Start the local cluster and install this checkout's Belay, or update it in place.
+	@hack/up
+
+.PHONY: down
+down: ## Remove the local cluster and all that is in it.
+	@hack/cluster down
+
+.PHONY: demo
+demo: up bin/scripted-model bin/kubectl-belay ## Run the report workflow and kill its writer midway.
+	@hack/cluster exec hack/demo
+
+# The cluster's network has no route out, so whatever runs there is built first.
+.PHONY: bin/ginkgo
+bin/ginkgo:
+	go build -o $@ github.com/onsi/ginkgo/v2/ginkgo
+
+# $(call suite,NAME,GINKGO_FLAGS) runs test/NAME in the cluster's network, from its own folder.
+define suite
+go test -c -o test/$(1)/$(1).test ./test/$(1)
+hack/cluster exec bin/ginkgo $(2) $(ARGS) test/$(1)/$(1).test
+endef
+
+.PHONY: e2e
+e2e: up build bin/ginkgo ## Run the end-to-end suite.
+	$(call suite,e2e,--procs=$(PROCS))
+
+.PHONY: chaos
+chaos: up build bin/ginkgo ## Run the fault-injection suite.
+	$(call suite,chaos,-v)
+
+.PHONY: bench
+bench: up build ## Measure latency and throughput.
+	go build -o bin/bench ./test/bench
+	hack/cluster exec bin/bench $(ARGS)
