@@ -13,7 +13,7 @@ import (
 var anthropicFields = map[string][]string{
 	"": {
 		"cache_control", "container", "diagnostics", "inference_geo", "max_tokens", "messages", "metadata", "model",
-		"output_config", "service_tier", "stop_sequences", "stream", "system", "temperature", "thinking",
+		"output_config", "service_tier", "speed", "stop_sequences", "stream", "system", "temperature", "thinking",
 		"tool_choice", "tools", "top_k", "top_p",
 	},
 	"text":              {"type", "text", "citations", "cache_control"},
