@@ -130,7 +130,7 @@ type AgentModel struct {
 	// spec is the model and how to reach it.
 	Spec AgentModelSpec `json:"spec"`
 	// status says whether the model is usable.
-	// +kubebuilder:default={observedGeneration: -1}
+	// +default={"observedGeneration":-1}
 	// +optional
 	Status AgentModelStatus `json:"status,omitzero"`
 }

@@ -165,7 +165,7 @@ type AgentTask struct {
 	// spec is what the task is to do.
 	Spec AgentTaskSpec `json:"spec"`
 	// status is the task's state.
-	// +kubebuilder:default={observedGeneration: -1}
+	// +default={"observedGeneration":-1}
 	// +optional
 	Status AgentTaskStatus `json:"status,omitzero"`
 }

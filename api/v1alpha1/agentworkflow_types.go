@@ -222,7 +222,7 @@ type AgentWorkflow struct {
 	// spec is the agents and their tasks.
 	Spec AgentWorkflowSpec `json:"spec"`
 	// status sums up the tasks.
-	// +kubebuilder:default={observedGeneration: -1}
+	// +default={"observedGeneration":-1}
 	// +optional
 	Status AgentWorkflowStatus `json:"status,omitzero"`
 }

@@ -50,7 +50,7 @@ type BackgroundJob struct {
 	// spec is the command and where it runs.
 	Spec BackgroundJobSpec `json:"spec"`
 	// status is the job's state.
-	// +kubebuilder:default={observedGeneration: -1}
+	// +default={"observedGeneration":-1}
 	// +optional
 	Status BackgroundJobStatus `json:"status,omitzero"`
 }

@@ -1,0 +1,112 @@
+package journal
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/stdlib"
+	"github.com/pressly/goose/v3"
+	"github.com/pressly/goose/v3/lock"
+)
+
+// postgres lets several managers share a journal. They wake each other with NOTIFY.
+type postgres struct {
+	db      *sql.DB
+	stop    context.CancelFunc
+	stopped chan struct{}
+}
+
+// OpenPostgres opens or creates the journal in the database at a connection URL.
+func OpenPostgres(ctx context.Context, url string) (*Journal, error) {
+	config, err := pgx.ParseConfig(url)
+	if err != nil {
+		// The parser's error quotes the URL, and cannot always find the password in a malformed one.
+		return nil, errors.New("the journal's URL is not a PostgreSQL connection URL such as postgres://user:password@host/database")
+	}
+	if config.ConnectTimeout == 0 {
+		config.ConnectTimeout = 5 * time.Second
+	}
+	// A frozen manager must not hold the rows that it has locked.
+	config.RuntimeParams["idle_in_transaction_session_timeout"] = "10s"
+	db := stdlib.OpenDB(*config)
+	db.SetMaxOpenConns(16)
+	db.SetMaxIdleConns(16)
+	locker, err := lock.NewPostgresSessionLocker(lock.WithLockTimeout(1, 300))
+	if err == nil {
+		err = migrate(ctx, db, goose.DialectPostgres, "BIGSERIAL PRIMARY KEY", goose.WithSessionLocker(locker))
+	}
+	if err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	listening, stop := context.WithCancel(context.WithoutCancel(ctx))
+	p := &postgres{db: db, stop: stop, stopped: make(chan struct{})}
+	j := &Journal{driver: p}
+	go func() {
+		defer close(p.stopped)
+		for listening.Err() == nil {
+			listen(listening, config, &j.hub)
+			select {
+			case <-listening.Done():
+			case <-time.After(time.Second / 2):
+			}
+		}
+	}()
+	return j, nil
+}
+
+// listen passes on announcements until the connection breaks.
+func listen(ctx context.Context, config *pgx.ConnConfig, h *hub) {
+	conn, err := pgx.ConnectConfig(ctx, config)
+	if err != nil {
+		return
+	}
+	defer func() { _ = conn.Close(ctx) }()
+	if _, err := conn.Exec(ctx, "LISTEN belay"); err != nil {
+		return
+	}
+	h.publishAll() // for whatever was announced while nobody listened
+	for {
+		note, err := conn.WaitForNotification(ctx)
+		if err != nil {
+			return
+		}
+		h.publish(note.Payload)
+	}
+}
+
+func (p *postgres) reader() querier { return p.db }
+
+func (p *postgres) transact(ctx context.Context, work func(querier) error) error {
+	for {
+		t, err := p.db.BeginTx(ctx, nil)
+		if err != nil {
+			return err
+		}
+		if err = work(t); err == nil {
+			return t.Commit()
+		}
+		_ = t.Rollback()
+		const deadlock = "40P01"
+		if cause, ok := errors.AsType[*pgconn.PgError](err); !ok || cause.Code != deadlock {
+			return err
+		}
+	}
+}
+
+func (*postgres) announce(ctx context.Context, q querier, topics []string) error {
+	if len(topics) == 0 {
+		return nil
+	}
+	_, err := q.ExecContext(ctx, "SELECT pg_notify('belay', topic) FROM unnest($1::text[]) AS topic", topics)
+	return err
+}
+
+func (p *postgres) close() error {
+	p.stop()
+	<-p.stopped
+	return p.db.Close()
+}

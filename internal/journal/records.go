@@ -1,0 +1,150 @@
+package journal
+
+import (
+	"bytes"
+	"context"
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"math"
+	"time"
+
+	"belay.dev/belay/internal/protocol"
+)
+
+// encode leaves raw JSON within v as it is, but for white space.
+func encode[T any](t *tx, v T) []byte {
+	var out bytes.Buffer
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false)
+	t.fail(encoder.Encode(v))
+	return bytes.TrimSpace(out.Bytes())
+}
+
+// decoded returns the values of a query of one column of JSON.
+func decoded[T any](t *tx, query string, args ...any) []T {
+	rows := column[[]byte](t, query, args...)
+	values := make([]T, len(rows))
+	for i, data := range rows {
+		t.fail(json.Unmarshal(data, &values[i]))
+	}
+	return values
+}
+
+// record adds a line of history that is not a runner's entry.
+func (t *tx) record(ref Ref, kind string, data []byte) { t.insert(ref, kind, 0, 0, data) }
+
+func (t *tx) insert(ref Ref, kind string, seq int64, turn int32, data []byte) bool {
+	return t.exec(`INSERT INTO records (scope, task, run, kind, seq, turn, at, data) VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
+		ON CONFLICT DO NOTHING`, ref.Scope, ref.Task, ref.Run, kind, seq, turn, time.Now().UnixMicro(), data) > 0
+}
+
+// Append writes a runner's entries under its lease. An entry that is there already stays as it is.
+func (j *Journal) Append(ctx context.Context, lease Lease, entries []protocol.Entry) error {
+	return j.write(ctx, func(t *tx) {
+		t.fence(lease)
+		for _, e := range entries {
+			if t.insert(lease.Ref, string(e.Kind), e.Seq, e.Turn, encode(t, e)) && e.Kind == protocol.EntryRecovery {
+				t.event(lease.Scope, Event{Object: lease.Assignment.Object, Time: time.Now(), Reason: e.Reason, Message: e.Text, Warning: true})
+				t.notify(topicInbox + lease.Scope)
+			}
+		}
+	})
+}
+
+// Entries returns a run's entries before the given turn (all, for 0), from the last snapshot among them.
+func (j *Journal) Entries(ctx context.Context, run string, beforeTurn int32) ([]protocol.Entry, error) {
+	if beforeTurn == 0 {
+		beforeTurn = math.MaxInt32
+	}
+	t := j.read(ctx)
+	entries := decoded[protocol.Entry](t, `SELECT data FROM records WHERE run = $1 AND seq > 0 AND turn < $2 AND seq >= coalesce(
+		(SELECT seq FROM records WHERE run = $1 AND kind = 'snapshot' AND turn < $2 ORDER BY id DESC LIMIT 1), 0) ORDER BY seq`, run, beforeTurn)
+	return entries, t.err
+}
+
+// Output returns a run's whole output, or ErrNotFound.
+func (j *Journal) Output(ctx context.Context, run string) (string, error) {
+	t := j.read(ctx)
+	var output string
+	data := value[[]byte](t, `SELECT data FROM records WHERE run = $1 AND kind = 'output' ORDER BY id LIMIT 1`, run)
+	if t.err != nil {
+		return "", t.err
+	}
+	return output, json.Unmarshal(data, &output)
+}
+
+// Progress returns a number that grows whenever a run gets a model's reply or a tool's result.
+func (j *Journal) Progress(ctx context.Context, run string) (int64, error) {
+	t := j.read(ctx)
+	var last int64
+	for _, kind := range []string{protocol.RecordCall, string(protocol.EntryToolResult)} {
+		last = max(last, value[int64](t, `SELECT coalesce(max(id), 0) FROM records WHERE run = $1 AND kind = $2`, run, kind))
+	}
+	return last, t.err
+}
+
+// Mark is a moment in a run that a rewind can go back to.
+type Mark struct {
+	Run  string
+	Time time.Time
+	// Turn is the number of turns that were over.
+	Turn int32
+	// Checkpoint is the id of the workspace's files, if the mark is a checkpoint.
+	Checkpoint string
+}
+
+// Marks returns a scope's checkpoints, and the end of each turn of one run, in order of time.
+func (j *Journal) Marks(ctx context.Context, scope, run string) ([]Mark, error) {
+	var marks []Mark
+	t := j.read(ctx)
+	t.each(func(rows *sql.Rows) error {
+		var m Mark
+		var at int64
+		var data []byte
+		var entry protocol.Entry
+		err := rows.Scan(&m.Run, &at, &m.Turn, &data)
+		if err == nil && data != nil {
+			err = json.Unmarshal(data, &entry)
+		}
+		m.Time, m.Checkpoint = time.UnixMicro(at), entry.Text
+		marks = append(marks, m)
+		return err
+	}, `SELECT run, at, turn, data FROM records WHERE scope = $1 AND kind = 'checkpoint'
+		UNION ALL SELECT run, max(at), turn, NULL FROM records WHERE run = $2 AND seq > 0 GROUP BY run, turn ORDER BY 2`, scope, run)
+	return marks, t.err
+}
+
+// Query selects part of a scope's history.
+type Query struct {
+	Scope string
+	// After is the id of the last record that the reader has.
+	After int64
+	// Task and Kind, where set, leave out the records of others.
+	Task, Kind string
+}
+
+// History returns the next page of a scope's records, a few MiB at most. An empty page is the end.
+func (j *Journal) History(ctx context.Context, q Query) ([]protocol.Record, error) {
+	var page []protocol.Record
+	size := 0
+	t := j.read(ctx)
+	t.each(func(rows *sql.Rows) error {
+		if size > 4<<20 {
+			return errEnough
+		}
+		var r protocol.Record
+		var at int64
+		err := rows.Scan(&r.ID, &at, &r.Task, &r.RunID, &r.Kind, (*[]byte)(&r.Data))
+		r.Time = time.UnixMicro(at)
+		page, size = append(page, r), size+len(r.Data)
+		return err
+	}, `SELECT id, at, task, run, kind, data FROM records WHERE scope = $1 AND id > $2
+		AND ($3 = '' OR task = $3) AND ($4 = '' OR kind = $4) ORDER BY id LIMIT 5000`, q.Scope, q.After, q.Task, q.Kind)
+	if errors.Is(t.err, errEnough) {
+		return page, nil
+	}
+	return page, t.err
+}
+
+var errEnough = errors.New("the page is full")

@@ -1,0 +1,67 @@
+package journal
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+
+	"belay.dev/belay/internal/protocol"
+)
+
+// Request is a runner's request that has no reply yet.
+type Request struct {
+	ID  int64
+	Run string
+	protocol.Request
+}
+
+// Ask files a request under a lease. A key that the run has used before changes nothing.
+func (j *Journal) Ask(ctx context.Context, lease Lease, request protocol.Request) error {
+	return j.write(ctx, func(t *tx) {
+		t.fence(lease)
+		t.exec(`INSERT INTO requests (scope, run, name, data) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING`,
+			lease.Scope, lease.Run, request.Key, encode(t, request))
+		t.notify(topicInbox + lease.Scope)
+	})
+}
+
+// AwaitReply returns the reply to a request, or ErrLeaseLost once the lease is gone.
+func (j *Journal) AwaitReply(ctx context.Context, lease Lease, key string) (protocol.Reply, error) {
+	var replies []protocol.Reply
+	for len(replies) == 0 {
+		if err := j.await(ctx, topicReply+lease.Run, protocol.Heartbeat, func() (bool, error) {
+			t := j.read(ctx)
+			replies = decoded[protocol.Reply](t, `SELECT reply FROM requests WHERE run = $1 AND name = $2 AND reply IS NOT NULL`, lease.Run, key)
+			t.fail(j.Holds(ctx, lease))
+			return len(replies) > 0, t.err
+		}); err != nil {
+			return protocol.Reply{}, err
+		}
+	}
+	return replies[0], nil
+}
+
+// Inbox returns a scope's requests that have no reply, oldest first.
+func (j *Journal) Inbox(ctx context.Context, scope string) ([]Request, error) {
+	var inbox []Request
+	t := j.read(ctx)
+	t.each(func(rows *sql.Rows) error {
+		var r Request
+		var data []byte
+		if err := rows.Scan(&r.ID, &r.Run, &data); err != nil {
+			return err
+		}
+		err := json.Unmarshal(data, &r.Request)
+		inbox = append(inbox, r)
+		return err
+	}, `SELECT id, run, data FROM requests WHERE scope = $1 AND reply IS NULL ORDER BY id`, scope)
+	return inbox, t.err
+}
+
+// reply also drops the request's body, which the history has by now.
+func (t *tx) reply(id int64, reply protocol.Reply) {
+	for _, run := range column[string](t, `UPDATE requests SET reply = $2, data = $3 WHERE id = $1 AND reply IS NULL RETURNING run`,
+		id, encode(t, reply), []byte("{}")) {
+		t.notify(topicReply + run)
+	}
+}

@@ -1,0 +1,141 @@
+package journal
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+
+	"belay.dev/belay/internal/protocol"
+)
+
+// scoped are the tables whose rows belong to a scope.
+var scoped = []string{"scopes", "records", "leases", "runners", "requests", "outbox", "usage", "calls"}
+
+// Scope is a workflow, a lone task or a lone job.
+type Scope struct {
+	ID        string
+	Namespace string
+	Kind      string
+	Name      string
+	// Version counts the scope's commits.
+	Version int64
+}
+
+// Commit is all that one pass of the controller decided. It is written whole or not at all.
+type Commit struct {
+	// Scope has the Version on which the decisions rest.
+	Scope   Scope
+	Records []protocol.Record
+	Events  []Event
+	Replies map[int64]protocol.Reply
+	// Revoke are the ids of leases to take away.
+	Revoke []string
+	Grant  []Lease
+	// Completed are runs whose recorded model calls nobody will ask for again.
+	Completed []string
+}
+
+// Commit returns ErrStale if another commit came first, which fences a deposed leader.
+func (j *Journal) Commit(ctx context.Context, c Commit) error {
+	return j.write(ctx, func(t *tx) {
+		t.advance(c.Scope)
+		for _, id := range c.Revoke {
+			for _, pod := range column[string](t, `DELETE FROM leases WHERE id = $1 RETURNING pod`, id) {
+				t.notify(topicPod + pod)
+			}
+		}
+		for _, lease := range c.Grant {
+			t.grant(lease)
+		}
+		for _, r := range c.Records {
+			t.record(Ref{c.Scope.ID, r.Task, r.RunID}, r.Kind, r.Data)
+		}
+		for _, event := range c.Events {
+			t.event(c.Scope.ID, event)
+		}
+		for id, reply := range c.Replies {
+			t.reply(id, reply)
+		}
+		for _, run := range c.Completed {
+			t.exec(`DELETE FROM calls WHERE run = $1`, run)
+		}
+	})
+}
+
+// advance moves the scope from the given version to the next, creating it at version 0.
+func (t *tx) advance(s Scope) {
+	var changed int64
+	if s.Version == 0 {
+		changed = t.exec(`INSERT INTO scopes (scope, namespace, kind, name, version) VALUES ($1, $2, $3, $4, 1)
+			ON CONFLICT DO NOTHING`, s.ID, s.Namespace, s.Kind, s.Name)
+	} else {
+		changed = t.exec(`UPDATE scopes SET version = version + 1 WHERE scope = $1 AND version = $2`, s.ID, s.Version)
+	}
+	if changed == 0 {
+		t.fail(ErrStale)
+	}
+}
+
+// State returns a scope's version and its state records, in order. An unknown scope has version 0.
+func (j *Journal) State(ctx context.Context, scope string) (int64, []json.RawMessage, error) {
+	t := j.read(ctx)
+	// The version is read first: if a commit comes between, the next one here is refused.
+	version := value[int64](t, `SELECT coalesce(max(version), 0) FROM scopes WHERE scope = $1`, scope)
+	var changes []json.RawMessage
+	for _, data := range column[[]byte](t, `SELECT data FROM records WHERE scope = $1 AND kind = 'state' ORDER BY id`, scope) {
+		changes = append(changes, data)
+	}
+	return version, changes, t.err
+}
+
+// Scopes lists every scope.
+func (j *Journal) Scopes(ctx context.Context) ([]Scope, error) {
+	return j.scopes(ctx, `SELECT scope, namespace, kind, name, version FROM scopes`)
+}
+
+// Scope returns one scope, or ErrNotFound.
+func (j *Journal) Scope(ctx context.Context, id string) (Scope, error) {
+	found, err := j.scopes(ctx, `SELECT scope, namespace, kind, name, version FROM scopes WHERE scope = $1`, id)
+	if err != nil {
+		return Scope{}, err
+	}
+	if len(found) == 0 {
+		return Scope{}, ErrNotFound
+	}
+	return found[0], nil
+}
+
+func (j *Journal) scopes(ctx context.Context, query string, args ...any) ([]Scope, error) {
+	var scopes []Scope
+	t := j.read(ctx)
+	t.each(func(rows *sql.Rows) error {
+		var s Scope
+		err := rows.Scan(&s.ID, &s.Namespace, &s.Kind, &s.Name, &s.Version)
+		scopes = append(scopes, s)
+		return err
+	}, query, args...)
+	return scopes, t.err
+}
+
+// Delete removes a scope with everything in it.
+func (j *Journal) Delete(ctx context.Context, scope string) error {
+	return j.write(ctx, func(t *tx) {
+		for _, pod := range column[string](t, `DELETE FROM leases WHERE scope = $1 RETURNING pod`, scope) {
+			t.notify(topicPod + pod)
+		}
+		for _, table := range scoped {
+			t.exec(`DELETE FROM `+table+` WHERE scope = $1`, scope)
+		}
+	})
+}
+
+// DeleteOrphans removes what was written for a scope after its deletion, such as a model call that
+// was still in flight.
+func (j *Journal) DeleteOrphans(ctx context.Context) error {
+	t := j.read(ctx)
+	orphans := column[string](t, `SELECT scope FROM usage UNION SELECT scope FROM runners EXCEPT SELECT scope FROM scopes`)
+	for _, scope := range orphans {
+		t.fail(j.Delete(ctx, scope))
+	}
+	return t.err
+}
