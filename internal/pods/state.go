@@ -1,0 +1,113 @@
+package pods
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"belay.dev/belay/internal/protocol"
+)
+
+// Reasons that Waiting and Ended give, besides those of Kubernetes such as Unschedulable,
+// ImagePullBackOff and OOMKilled.
+const (
+	// ReasonStarting is a wait with nothing known to be wrong.
+	ReasonStarting = "Starting"
+	// ReasonCompleted is an exit with code 0, and ReasonError one with another code.
+	ReasonCompleted = "Completed"
+	ReasonError     = "Error"
+	ReasonEvicted   = "Evicted"
+	ReasonDeleted   = "Deleted"
+)
+
+const maxMessage = 1024
+
+// Waiting says why a Pod has not started. The reason is empty once it has.
+func Waiting(pod *corev1.Pod) (reason, message string) {
+	if state := mainState(pod); state.Running != nil || state.Terminated != nil {
+		return "", ""
+	}
+	if c := condition(pod, corev1.PodScheduled); c.Status == corev1.ConditionFalse {
+		return cmp.Or(c.Reason, corev1.PodReasonUnschedulable), about(pod, "cannot be scheduled", c.Message)
+	}
+	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		if w := status.State.Waiting; w != nil && !slices.Contains([]string{"", "ContainerCreating", "PodInitializing"}, w.Reason) {
+			return w.Reason, about(pod, "cannot start", cmp.Or(w.Message, w.Reason))
+		}
+	}
+	// The kubelet tells only Events of a missing Secret or ConfigMap, so name what it may be.
+	var sources []string
+	for _, v := range pod.Spec.Volumes {
+		if v.Secret != nil {
+			sources = append(sources, fmt.Sprintf("Secret %q", v.Secret.SecretName))
+		} else if v.ConfigMap != nil {
+			sources = append(sources, fmt.Sprintf("ConfigMap %q", v.ConfigMap.Name))
+		}
+	}
+	if len(sources) > 0 && condition(pod, corev1.PodReadyToStartContainers).Status != corev1.ConditionTrue {
+		return ReasonStarting, about(pod, "is starting", "it needs "+strings.Join(sources, ", "))
+	}
+	return ReasonStarting, about(pod, "is starting", "")
+}
+
+// Ended says whether a Pod's work is over, and why. A Pod that is being deleted counts, though its
+// processes may still run. Only ReasonCompleted is a success.
+func Ended(pod *corev1.Pod) (reason, message string, ended bool) {
+	exit := mainState(pod).Terminated
+	disruption := condition(pod, corev1.DisruptionTarget)
+	failed, deleted := pod.Status.Phase == corev1.PodFailed, pod.DeletionTimestamp != nil
+	switch {
+	case exit != nil && exit.ExitCode == 0:
+		return ReasonCompleted, "", true
+	case exit != nil && exit.Reason == "OOMKilled":
+		return exit.Reason, about(pod, "ran out of memory", "raise resources.limits.memory"), true
+	case pod.Status.Reason == ReasonEvicted,
+		disruption.Status == corev1.ConditionTrue && (exit != nil || failed || deleted):
+		return ReasonEvicted, about(pod, "was evicted", cmp.Or(pod.Status.Message, disruption.Message)), true
+	case deleted:
+		return ReasonDeleted, about(pod, "was deleted", ""), true
+	case failed && pod.Status.Reason != "":
+		return pod.Status.Reason, about(pod, "failed", pod.Status.Message), true
+	case exit != nil:
+		return ReasonError, about(pod, fmt.Sprintf("exited with code %d", exit.ExitCode), exit.Message), true
+	case !failed:
+		return "", "", false
+	}
+	for _, status := range pod.Status.InitContainerStatuses {
+		if t := status.State.Terminated; t != nil && t.ExitCode != 0 {
+			what := fmt.Sprintf("failed in init container %q with code %d", status.Name, t.ExitCode)
+			return ReasonError, about(pod, what, cmp.Or(t.Message, t.Reason)), true
+		}
+	}
+	return ReasonError, about(pod, "failed", pod.Status.Message), true
+}
+
+func mainState(pod *corev1.Pod) corev1.ContainerState {
+	for _, status := range pod.Status.ContainerStatuses {
+		if status.Name == Container {
+			return status.State
+		}
+	}
+	return corev1.ContainerState{}
+}
+
+func condition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
+	for _, c := range pod.Status.Conditions {
+		if c.Type == kind {
+			return c
+		}
+	}
+	return corev1.PodCondition{}
+}
+
+// about returns one line of bounded length.
+func about(pod *corev1.Pod, what, detail string) string {
+	message := fmt.Sprintf("Pod %s %s", pod.Name, what)
+	if words := strings.Fields(detail); len(words) > 0 {
+		message += ": " + strings.Join(words, " ")
+	}
+	return protocol.Cut(message, maxMessage)
+}
