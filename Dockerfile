@@ -1,0 +1,28 @@
+# docker build --target manager -t belay-manager .
+# docker build --target runner -t belay-runner .
+ARG GO_IMAGE=docker.io/library/golang:1.26
+ARG BASE_IMAGE=docker.io/library/debian:bookworm-slim
+
+FROM --platform=$BUILDPLATFORM $GO_IMAGE AS build
+ARG TARGETARCH
+WORKDIR /src
+COPY . .
+RUN --mount=type=cache,target=/go/pkg/mod --mount=type=cache,target=/root/.cache/go-build \
+    CGO_ENABLED=0 GOARCH=$TARGETARCH go build -ldflags='-s -w' -o /out/ ./cmd/manager ./agent-runner
+
+FROM $BASE_IMAGE AS base
+RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates curl git procps && \
+    rm -rf /var/lib/apt/lists/* && \
+    groupadd --gid 65532 nonroot && useradd --uid 65532 --gid 65532 --no-log-init --create-home --shell /bin/bash nonroot
+
+FROM base AS runner
+COPY --from=build /out/agent-runner /usr/local/bin/agent-runner
+USER 65532:65532
+ENTRYPOINT ["/usr/local/bin/agent-runner"]
+
+FROM scratch AS manager
+COPY --from=base /etc/passwd /etc/group /etc/
+COPY --from=base /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
+COPY --from=build /out/manager /manager
+USER 65532:65532
+ENTRYPOINT ["/manager"]

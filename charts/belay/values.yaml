@@ -1,0 +1,50 @@
+image: localhost/belay-manager:dev
+# Runner Pods use this image unless their agent names one.
+runnerImage: localhost/belay-runner:dev
+imagePullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# The namespaces that Belay works in and has rights in. They must exist. Empty means all.
+namespaces: []
+
+journal:
+  # SQLite keeps the journal on a volume. PostgreSQL takes its URL from the key "url" of the Secret.
+  driver: SQLite
+  secretName: belay-journal
+  # The volume, for SQLite. Uninstalling leaves it in place.
+  size: 10Gi
+  storageClassName: ""
+
+# An optional Secret whose keys become the manager's archive settings.
+archiveSecretName: belay-archive
+
+# More than one needs PostgreSQL.
+replicas: 1
+# A manager that is told to stop first finishes the model calls in flight, so that none is paid for twice.
+terminationGracePeriodSeconds: 660
+
+resources:
+  requests: {cpu: 100m, memory: 128Mi}
+  limits: {memory: 2Gi}
+# More environment variables for the manager, such as HTTPS_PROXY or OTEL_EXPORTER_OTLP_ENDPOINT.
+env: []
+podAnnotations: {}
+# On OpenShift, set runAsUser and fsGroup to null.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  fsGroup: 65532
+  fsGroupChangePolicy: OnRootMismatch
+  seccompProfile: {type: RuntimeDefault}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""
+
+crds:
+  # Helm upgrades the CRDs with the chart. Uninstalling leaves them, and so every workflow, in place.
+  install: true
+
+serviceMonitor:
+  enabled: false
+  labels: {}

@@ -1,0 +1,66 @@
+# Generated from charts/belay/templates/user-rbac.yaml by make generate. DO NOT EDIT.
+---
+# Kubernetes adds view to edit, and edit to admin, so each role holds only what it adds.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: belay-view
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+- apiGroups: [belay.dev]
+  resources: [agentworkflows, agenttasks, backgroundjobs, agentmodels]
+  verbs: [get, list, watch]
+# The plugin shows the gateway this account's token to read the namespace's transcripts.
+- apiGroups: [""]
+  resources: [serviceaccounts/token]
+  resourceNames: [belay-reader]
+  verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: belay-edit
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+rules:
+- apiGroups: [belay.dev]
+  resources: [agentworkflows, agenttasks, backgroundjobs]
+  verbs: [create, update, patch, delete, deletecollection]
+---
+# Whoever writes an AgentModel chooses where its key is sent.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: belay-admin
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-admin: "true"
+rules:
+- apiGroups: [belay.dev]
+  resources: [agentmodels]
+  verbs: [create, update, patch, delete, deletecollection]
+---
+# Lets the plugin reach the gateway through the API server. The gateway asks for a token of its own.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: belay-gateway-proxy
+  namespace: belay-system
+  labels:
+    app.kubernetes.io/name: belay
+rules:
+- apiGroups: [""]
+  resources: [services/proxy]
+  resourceNames: ["https:belay-gateway:443"]
+  verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: belay-gateway-proxy
+  namespace: belay-system
+  labels:
+    app.kubernetes.io/name: belay
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: belay-gateway-proxy}
+subjects:
+- {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
