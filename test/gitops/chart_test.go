@@ -1,0 +1,144 @@
+package gitops_test
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"os/exec"
+	"path/filepath"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
+)
+
+// command runs one of the tools that `make test` puts in bin/, away from any kubeconfig.
+func command(tool string, args ...string) *exec.Cmd {
+	cmd := exec.Command(must(filepath.Abs("../../bin/"+tool)), args...)
+	cmd.Env = []string{"HOME=" + GinkgoT().TempDir()}
+	return cmd
+}
+
+func run(tool string, args ...string) []byte {
+	GinkgoHelper()
+	cmd := command(tool, args...)
+	cmd.Stderr = GinkgoWriter
+	return must(cmd.Output())
+}
+
+func helmTemplate(values string) []string {
+	return []string{"template", "belay", "../../charts/belay", "--namespace", "belay-system", "--set", values}
+}
+
+// manifests holds objects by "Kind/name", or by "Kind/namespace/name" outside belay-system.
+type manifests map[string]unstructured.Unstructured
+
+func parse(stream []byte) manifests {
+	GinkgoHelper()
+	all := manifests{}
+	for decoder := utilyaml.NewYAMLToJSONDecoder(bytes.NewReader(stream)); ; {
+		var object unstructured.Unstructured
+		err := decoder.Decode(&object.Object)
+		if errors.Is(err, io.EOF) {
+			return all
+		}
+		Expect(err).NotTo(HaveOccurred())
+		name := object.GetName()
+		if namespace := object.GetNamespace(); namespace != "" && namespace != "belay-system" {
+			name = namespace + "/" + name
+		}
+		if name != "" {
+			all[object.GetKind()+"/"+name] = object
+		}
+	}
+}
+
+func chart(values string) manifests { return parse(run("helm", helmTemplate(values)...)) }
+
+func get[Object any](all manifests, key string) (object Object) {
+	GinkgoHelper()
+	Expect(all).To(HaveKey(key))
+	Expect(runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(all[key].Object, &object, true)).To(Succeed())
+	return object
+}
+
+var _ = Describe("The chart", func() {
+	It("installs what config/default does, and both keep the CRDs and the journal", func() {
+		byHelm, byKustomize := chart(""), parse(run("kubectl", "kustomize", "../../config/default"))
+		delete(byKustomize, "Namespace/belay-system")
+		Expect(byHelm).To(HaveLen(len(byKustomize)))
+		for key, want := range byKustomize {
+			got := byHelm[key]
+			if kind := want.GetKind(); kind == "CustomResourceDefinition" || kind == "PersistentVolumeClaim" {
+				Expect(got.GetAnnotations()).To(HaveKeyWithValue("helm.sh/resource-policy", "keep"), key)
+				Expect(want.GetLabels()).To(HaveKey("belay.dev/keep"), key)
+				Expect(got.Object["spec"]).To(Equal(want.Object["spec"]), key)
+			} else {
+				Expect(got).To(Equal(want), key)
+			}
+		}
+	})
+
+	It("grants no right on a namespaced resource cluster-wide when namespaces are chosen", func() {
+		all := chart("namespaces={red,blue}")
+		Expect(all).NotTo(HaveKey("ClusterRoleBinding/belay-manager"))
+		Expect(all).To(And(HaveKey("RoleBinding/red/belay-manager"), HaveKey("RoleBinding/blue/belay-manager")))
+		Expect(get[rbacv1.ClusterRole](all, "ClusterRole/belay-manager-cluster").Rules).To(And(
+			ContainElement(HaveField("Resources", ConsistOf("tokenreviews"))),
+			Not(ContainElement(HaveField("Resources", ContainElement(BeElementOf("secrets", "pods", "agenttasks"))))),
+		))
+		Expect(get[appsv1.Deployment](all, "Deployment/belay-manager").Spec.Template.Spec.Containers[0].Env).
+			To(ContainElement(corev1.EnvVar{Name: "BELAY_NAMESPACES", Value: "red,blue"}))
+	})
+
+	It("rolls several replicas on PostgreSQL, which cannot start without its URL", func() {
+		all := chart("journal.driver=PostgreSQL,replicas=3")
+		Expect(all).NotTo(HaveKey("PersistentVolumeClaim/belay-journal"))
+		Expect(all).To(HaveKey("PodDisruptionBudget/belay-manager"))
+		manager := get[appsv1.Deployment](all, "Deployment/belay-manager").Spec
+		Expect(manager.Strategy.Type).To(Equal(appsv1.RollingUpdateDeploymentStrategyType))
+		Expect(manager.Template.Spec.Containers[0].Env).To(ContainElement(And(
+			HaveField("Name", "BELAY_JOURNAL_URL"), HaveField("ValueFrom.SecretKeyRef.Optional", HaveValue(BeFalse())))))
+	})
+
+	It("passes the Pod's settings on", func() {
+		pod := get[appsv1.Deployment](chart("nodeSelector.disk=ssd,imagePullSecrets[0].name=pull,env[0].name=A,env[0].value=b,"+
+			"podSecurityContext.runAsUser=null"), "Deployment/belay-manager").Spec.Template.Spec
+		Expect(pod.NodeSelector).To(Equal(map[string]string{"disk": "ssd"}))
+		Expect(pod.ImagePullSecrets).To(ConsistOf(HaveField("Name", "pull")))
+		Expect(pod.Containers[0].Env).To(ContainElement(corev1.EnvVar{Name: "A", Value: "b"}))
+		Expect(pod.SecurityContext.RunAsUser).To(BeNil())
+	})
+
+	It("points its network policies at the manager's Pods", func() {
+		all := chart("networkPolicy.enabled=true,namespaces={red},networkPolicy.apiServerCIDRs={192.0.2.0/24}," +
+			"networkPolicy.agentEgress[0].ports[0].port=22")
+		labels := get[appsv1.Deployment](all, "Deployment/belay-manager").Spec.Template.Labels
+		manager := get[networkingv1.NetworkPolicy](all, "NetworkPolicy/belay-manager").Spec
+		Expect(manager.PodSelector.MatchLabels).To(Equal(labels))
+		Expect(manager.Ingress[0].From).To(ContainElement(HaveField("IPBlock", Equal(&networkingv1.IPBlock{CIDR: "192.0.2.0/24"}))))
+		Expect(get[networkingv1.NetworkPolicy](all, "NetworkPolicy/red/belay-agents").Spec.Egress).To(HaveExactElements(
+			HaveField("Ports", HaveEach(HaveField("Port.IntVal", int32(53)))),
+			HaveField("To", ConsistOf(HaveField("PodSelector.MatchLabels", labels))),
+			HaveField("Ports", ConsistOf(HaveField("Port.IntVal", int32(22)))),
+		))
+	})
+
+	DescribeTable("refuses values that cannot work",
+		func(values, message string) {
+			output, err := command("helm", helmTemplate(values)...).CombinedOutput()
+			Expect(err).To(HaveOccurred())
+			Expect(string(output)).To(ContainSubstring(message))
+		},
+		Entry("replicas on SQLite", "replicas=2", "set journal.driver to PostgreSQL"),
+		Entry("an unknown driver", "journal.driver=mysql", "must be one of 'SQLite', 'PostgreSQL'"),
+		Entry("a misspelt key", "namespace=red", "'namespace' not allowed"),
+		Entry("a name that is no namespace's", "namespaces={Red Team}", "'Red Team' does not match"),
+	)
+})

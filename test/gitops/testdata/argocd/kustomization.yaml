@@ -1,0 +1,3 @@
+namespace: argocd
+resources: [argocd-cm.yaml]
+components: [../../../../config/argocd]
