@@ -11,9 +11,9 @@ RUN --mount=type=cache,target=/go/pkg/mod --mount=type=cache,target=/root/.cache
     CGO_ENABLED=0 GOARCH=$TARGETARCH go build -ldflags='-s -w' -o /out/ ./cmd/manager ./agent-runner
 
 FROM $BASE_IMAGE AS base
-RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates curl git procps && \
+RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates curl git openssh-client procps && \
     rm -rf /var/lib/apt/lists/* && \
-    groupadd --gid 65532 nonroot && useradd --uid 65532 --gid 65532 --no-log-init --create-home --shell /bin/bash nonroot
+    groupadd --gid 65532 agent && useradd --uid 65532 --gid 65532 --no-log-init --create-home --shell /bin/bash agent
 
 FROM base AS runner
 COPY --from=build /out/agent-runner /usr/local/bin/agent-runner

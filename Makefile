@@ -4,7 +4,6 @@ SHELL := bash
 MAKEFLAGS += --no-print-directory
 export CGO_ENABLED := 0
 
-VERSION ?= 0.1.0
 IMG ?= localhost/belay-manager:dev
 RUNNER_IMG ?= $(subst belay-manager,belay-runner,$(IMG))
 # Ginkgo processes for the end-to-end suite. Its specs mostly wait, so this may exceed the cores.
@@ -12,7 +11,7 @@ PROCS ?= 4
 # Passed on to a suite or the benchmark, as in `make e2e ARGS=--focus=diamond`.
 ARGS ?=
 
-CLUSTER_SUITES := e2e|chaos|bench|install
+CLUSTER_SUITES := e2e|chaos|bench|install|agents
 SCRIPTS = .ci/run $(shell grep -rlE '^\#(!/usr/bin/env bash| shellcheck shell)' hack)
 
 .PHONY: help
@@ -39,7 +38,7 @@ bin/scripted-model:
 test: ## Run the unit and envtest suites. Needs no cluster and no root.
 	@hack/tools kubernetes etcd postgresql helm
 	KUBEBUILDER_ASSETS="$(CURDIR)/bin" PATH="$$(dirname "$$(realpath bin/postgres)"):$(CURDIR)/bin:$$PATH" \
-		go test $(ARGS) $$(go list ./... | grep -vE '/test/($(CLUSTER_SUITES))(/|$$)')
+		go test -count=1 $(ARGS) $$(go list ./... | grep -vE '/test/($(CLUSTER_SUITES))(/|$$)')
 
 .PHONY: lint
 lint: ## Run golangci-lint, go vet and shellcheck, and check that generated files are up to date.
@@ -78,6 +77,16 @@ endef
 e2e: up build bin/ginkgo ## Run the end-to-end suite.
 	$(call suite,e2e,--procs=$(PROCS))
 
+.PHONY: e2e-agents
+e2e-agents: up build bin/ginkgo ## Run third-party agent programs as command agents. Needs npm.
+	test/agents/prepare
+	$(call suite,agents,-v)
+
+.PHONY: e2e-install
+e2e-install: up build bin/ginkgo ## Uninstall, install by Helm, upgrade and uninstall again.
+	@hack/tools helm
+	$(call suite,install,-v)
+
 .PHONY: chaos
 chaos: up build bin/ginkgo ## Run the fault-injection suite.
 	$(call suite,chaos,-v)
@@ -86,3 +95,30 @@ chaos: up build bin/ginkgo ## Run the fault-injection suite.
 bench: up build ## Measure latency and throughput.
 	go build -o bin/bench ./test/bench
 	hack/cluster exec bin/bench $(ARGS)
+
+##@ Install in the cluster of your kubeconfig
+
+.PHONY: docker-build
+docker-build: ## Build IMG and RUNNER_IMG with Docker.
+	docker build --target manager --tag '$(IMG)' .
+	docker build --target runner --tag '$(RUNNER_IMG)' .
+
+.PHONY: docker-push
+docker-push: ## Push IMG and RUNNER_IMG.
+	docker push '$(IMG)'
+	docker push '$(RUNNER_IMG)'
+
+.PHONY: deploy
+deploy: ## Install or upgrade Belay with IMG and RUNNER_IMG.
+	@hack/tools kubernetes
+	hack/manifests '$(IMG)' '$(RUNNER_IMG)' | bin/kubectl apply --server-side --force-conflicts -f -
+	bin/kubectl -n belay-system rollout status deployment/belay-manager --timeout 15m
+
+.PHONY: undeploy
+undeploy: ## Uninstall Belay, but keep its CRDs, its namespace and the journal.
+	@hack/tools kubernetes
+	bin/kubectl delete -k config/default --selector '!belay.dev/keep' --ignore-not-found --cascade foreground
+
+.PHONY: dist
+dist: ## Write the chart, install.yaml, the images and the plugin's archives to dist/.
+	@hack/dist

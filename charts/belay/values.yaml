@@ -48,3 +48,15 @@ crds:
 serviceMonitor:
   enabled: false
   labels: {}
+
+networkPolicy:
+  enabled: false
+  # Where the API server's connections come from; the plugin reaches the gateway through it. Once this is set,
+  # the gateway accepts only those and Belay's Pods.
+  apiServerCIDRs: []
+  # Only this namespace may read the metrics.
+  metricsNamespace: monitoring
+  # The namespaces in which Belay's Pods may reach only DNS and the gateway. Defaults to `namespaces`.
+  agentNamespaces: []
+  # More egress rules for those Pods: Git hosts, MCP servers, package registries.
+  agentEgress: []
