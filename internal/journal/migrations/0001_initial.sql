@@ -81,7 +81,24 @@ CREATE TABLE calls (
     run   TEXT NOT NULL,
     name  TEXT NOT NULL,
     scope TEXT NOT NULL,
+    claim TEXT NOT NULL,
     reply BYTEA,
     PRIMARY KEY (run, name)
 );
 CREATE INDEX calls_by_scope ON calls (scope);
+
+-- Only managers that share a journal use flights and limits.
+CREATE TABLE flights (
+    run   TEXT NOT NULL,
+    name  TEXT NOT NULL,
+    scope TEXT NOT NULL,
+    claim TEXT NOT NULL,
+    beats BIGINT NOT NULL,
+    PRIMARY KEY (run, name)
+);
+
+CREATE TABLE limits (
+    name  TEXT PRIMARY KEY,
+    at    BIGINT NOT NULL,
+    state BYTEA NOT NULL
+);

@@ -1,0 +1,208 @@
+package modelproxy
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"belay.dev/belay/api/v1alpha1"
+	"belay.dev/belay/internal/protocol"
+)
+
+// endpoint is a path that the proxy forwards.
+type endpoint struct {
+	api v1alpha1.API
+	// free endpoints cost nothing, so they are not limited, counted or recorded.
+	free bool
+	// generates marks those that take the AgentModel's request fields and output cap.
+	generates bool
+}
+
+var endpoints = map[string]endpoint{
+	"v1/messages":               {api: v1alpha1.Anthropic, generates: true},
+	"v1/messages/count_tokens":  {api: v1alpha1.Anthropic, free: true},
+	"v1/responses":              {api: v1alpha1.OpenAIResponses, generates: true},
+	"v1/responses/compact":      {api: v1alpha1.OpenAIResponses},
+	"v1/responses/input_tokens": {api: v1alpha1.OpenAIResponses, free: true},
+	"v1/chat/completions":       {api: v1alpha1.OpenAIChat, generates: true},
+}
+
+// forwarded are the only headers of a caller that reach the provider.
+var forwarded = []string{"Accept", "Anthropic-Beta", "Anthropic-Version", "Openai-Beta", "Originator", "User-Agent", "X-App", "X-Stainless-Retry-Count"}
+
+const (
+	// bytesPerToken is for estimates, which the provider's count replaces.
+	bytesPerToken = 4
+	maxKeyLength  = 256
+)
+
+// request is a Call as the provider gets it.
+type request struct {
+	Call
+	endpoint  endpoint
+	base, url *url.URL
+	header    http.Header
+	body      shaped
+	// estimatedInput is in tokens.
+	estimatedInput int64
+}
+
+func newRequest(w http.ResponseWriter, r *http.Request, c Call) (*request, *failure) {
+	spec := &c.Model.Spec
+	c.APIKey = strings.TrimSpace(c.APIKey)
+	req := &request{Call: c, endpoint: endpoints[c.Path]}
+	if req.endpoint.api != spec.API || r.Method != http.MethodPost {
+		paths := slices.DeleteFunc(slices.Sorted(maps.Keys(endpoints)), func(path string) bool { return endpoints[path].api != spec.API })
+		return nil, failf(http.StatusNotFound, "AgentModel %q speaks the %s API, so Belay forwards only POST /%s, and not %.10s /%.100s",
+			c.Model.Name, spec.API, strings.Join(paths, ", /"), r.Method, c.Path)
+	}
+	if len(c.Key) > maxKeyLength || strings.ContainsFunc(c.Key, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return nil, failf(http.StatusBadRequest, "%s must be at most %d printable ASCII characters", protocol.HeaderCall, maxKeyLength)
+	}
+	if refusal := req.address(r.URL.Query()); refusal != nil {
+		return nil, refusal
+	}
+	body, refusal := readBody(w, r)
+	if refusal != nil {
+		return nil, refusal
+	}
+	if req.body, refusal = shape(body, spec, req.endpoint); refusal != nil {
+		return nil, refusal
+	}
+	req.estimatedInput = int64(len(req.body.json) / bytesPerToken)
+	req.header = req.headers(r.Header)
+	return req, nil
+}
+
+func readBody(w http.ResponseWriter, r *http.Request) ([]byte, *failure) {
+	tooLarge := failf(http.StatusRequestEntityTooLarge, "request too large: the gateway takes %d bytes", protocol.MaxBody)
+	if r.ContentLength > protocol.MaxBody {
+		return nil, tooLarge
+	}
+	// A length that is only claimed reserves little.
+	body := bytes.NewBuffer(make([]byte, 0, min(r.ContentLength, 1<<20)+bytes.MinRead))
+	_, err := body.ReadFrom(http.MaxBytesReader(w, r.Body, protocol.MaxBody))
+	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return nil, tooLarge
+	}
+	if err != nil {
+		panic(http.ErrAbortHandler)
+	}
+	return body.Bytes(), nil
+}
+
+// address joins the base URL and the path as the provider's SDK would.
+func (r *request) address(query url.Values) *failure {
+	base, path := "https://api.openai.com/v1", strings.TrimPrefix(r.Path, "v1/")
+	if r.Model.Spec.API == v1alpha1.Anthropic {
+		base, path = "https://api.anthropic.com", r.Path
+	}
+	var err error
+	if r.base, err = url.Parse(cmp.Or(r.Model.Spec.BaseURL, base)); err != nil || r.base.Host == "" {
+		return failf(http.StatusBadRequest, "the baseURL of AgentModel %q is not a URL", r.Model.Name)
+	}
+	r.url = r.base.JoinPath(path)
+	r.url.Path = "/" + strings.TrimPrefix(r.url.Path, "/")
+	if query.Get("beta") == "true" {
+		r.url.RawQuery = strings.TrimPrefix(r.url.RawQuery+"&beta=true", "&")
+	}
+	return nil
+}
+
+func (r *request) headers(from http.Header) http.Header {
+	header := http.Header{"Content-Type": {"application/json"}}
+	anthropic := r.Model.Spec.API == v1alpha1.Anthropic
+	if anthropic {
+		header.Set("Anthropic-Version", "2023-06-01")
+	}
+	for _, name := range forwarded {
+		if values := from[name]; len(values) > 0 {
+			header[name] = values
+		}
+	}
+	// Servers that copy an API differ in which of its two key headers they read, so both are sent.
+	if r.APIKey != "" {
+		header.Set("Authorization", "Bearer "+r.APIKey)
+		if anthropic {
+			header.Set("X-Api-Key", r.APIKey)
+		} else if isAzure(r.base.Hostname()) {
+			header.Set("Api-Key", r.APIKey)
+		}
+	}
+	for name, value := range r.Headers {
+		value = strings.TrimSpace(value)
+		if strings.EqualFold(name, "Anthropic-Beta") {
+			value = strings.Join(append([]string{value}, header.Values(name)...), ",")
+		}
+		header.Set(name, value)
+	}
+	return header
+}
+
+func isAzure(host string) bool {
+	return slices.ContainsFunc([]string{".azure.com", ".azure.us", ".azure.cn", ".azure-api.net"}, func(suffix string) bool {
+		return strings.HasSuffix(strings.ToLower(host), suffix)
+	})
+}
+
+// secrets are the values that must not come back from the provider.
+func (r *request) secrets() []string {
+	secrets := []string{r.APIKey}
+	for _, h := range r.Model.Spec.Headers {
+		if h.SecretKeyRef != nil {
+			// The last word is the token of a value such as "Bearer token".
+			value := strings.TrimSpace(r.Headers[h.Name])
+			secrets = append(secrets, value[strings.LastIndexByte(value, ' ')+1:])
+		}
+	}
+	return secrets
+}
+
+// minSecret spares placeholder keys such as "none", whose removal would garble the provider's words.
+const minSecret = 8
+
+// scrub removes the secrets from text, as they are and as JSON and URLs escape them.
+func (r *request) scrub(text string) string {
+	for _, secret := range r.secrets() {
+		if len(secret) < minSecret {
+			continue
+		}
+		quoted := quote(secret)
+		for _, form := range []string{secret, quoted[1 : len(quoted)-1], strings.ReplaceAll(secret, "/", `\/`), url.QueryEscape(secret)} {
+			text = strings.ReplaceAll(text, form, "[redacted]")
+		}
+	}
+	return text
+}
+
+func quote(text string) string {
+	quoted, _ := json.Marshal(text)
+	return string(quoted)
+}
+
+// listModels answers the model list itself, since the AgentModel's is the only model that a caller can use.
+func listModels(w http.ResponseWriter, r *http.Request, c Call) (answered bool) {
+	one := strings.HasPrefix(c.Path, "v1/models/")
+	if r.Method != http.MethodGet || !one && c.Path != "v1/models" {
+		return false
+	}
+	// The fields are those of both vendors, and "models" is the list that Codex reads.
+	id := quote(c.Model.Spec.Model)
+	body := `{"id":` + id + `,"object":"model","type":"model","display_name":` + id + `,"owned_by":"belay","created":0,` +
+		`"created_at":"1970-01-01T00:00:00Z"}`
+	if !one {
+		body = `{"object":"list","data":[` + body + `],"has_more":false,"first_id":` + id + `,"last_id":` + id + `,"models":[]}`
+	}
+	jsonReply(http.StatusOK, body).write(w)
+	return true
+}
+
+func jsonReply(status int, body string) reply {
+	return reply{status, http.Header{"Content-Type": {"application/json"}}, []byte(body)}
+}

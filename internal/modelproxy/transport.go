@@ -1,0 +1,63 @@
+package modelproxy
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"syscall"
+	"time"
+)
+
+var errForbiddenAddress = errors.New("a link-local or cloud metadata address, which Belay never calls")
+
+var forbiddenRanges = []netip.Prefix{
+	netip.MustParsePrefix("169.254.0.0/16"),
+	netip.MustParsePrefix("fe80::/10"),
+	netip.MustParsePrefix("64:ff9b::169.254.0.0/112"), // link-local through NAT64
+	netip.MustParsePrefix("fd00:ec2::/32"),            // AWS
+	netip.MustParsePrefix("fd20:ce::254/128"),         // Google Cloud
+	netip.MustParsePrefix("100.100.100.200/32"),       // Alibaba Cloud
+}
+
+// checkHost refuses an IP address at which a node hands out its own credentials. A name passes.
+func checkHost(host string) error {
+	addr, _ := netip.ParseAddr(host)
+	addr = addr.WithZone("").Unmap()
+	if slices.ContainsFunc(forbiddenRanges, func(p netip.Prefix) bool { return p.Contains(addr) }) {
+		return fmt.Errorf("%s is %w", addr, errForbiddenAddress)
+	}
+	return nil
+}
+
+// checkDial sees the address after its name is resolved, so DNS cannot lead past it.
+func checkDial(_, address string, _ syscall.RawConn) error {
+	host, _, err := net.SplitHostPort(address)
+	if err != nil {
+		return err
+	}
+	return checkHost(host)
+}
+
+// newTransport is used without an http.Client, so no redirect is followed.
+func newTransport() *http.Transport {
+	return &http.Transport{
+		Proxy: func(r *http.Request) (*url.URL, error) {
+			// Behind a proxy, the dialer sees only the proxy's address.
+			if err := checkHost(r.URL.Hostname()); err != nil {
+				return nil, err
+			}
+			return http.ProxyFromEnvironment(r)
+		},
+		DialContext:            (&net.Dialer{Timeout: 30 * time.Second, Control: checkDial}).DialContext,
+		TLSHandshakeTimeout:    30 * time.Second,
+		ForceAttemptHTTP2:      true,
+		HTTP2:                  &http.HTTP2Config{SendPingTimeout: time.Minute},
+		MaxIdleConnsPerHost:    128,
+		IdleConnTimeout:        time.Minute,
+		MaxResponseHeaderBytes: 256 << 10,
+	}
+}
