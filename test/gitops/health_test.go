@@ -3,6 +3,7 @@ package gitops_test
 import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	kstatus "sigs.k8s.io/cli-utils/pkg/kstatus/status"
@@ -37,6 +38,13 @@ var _ = Describe("Health, in Argo CD and by kstatus", func() {
 		Entry(nil, v1alpha1.Failed, "Degraded", kstatus.FailedStatus),
 		Entry(nil, v1alpha1.Cancelled, "Degraded", kstatus.FailedStatus),
 	)
+
+	It("counts a task that was skipped for its blocker's failure as failed", func() {
+		p := progress(v1alpha1.Skipped)
+		p.Reason = v1alpha1.ReasonBlockerFailed
+		p.SetConditions(p.Phase, metav1.Now())
+		expectHealth(task(p), "Degraded", kstatus.FailedStatus)
+	})
 
 	It("follows the conditions of a model, which has no phase", func() {
 		expectHealth(model(progress(v1alpha1.Completed)), "Healthy", kstatus.CurrentStatus)
