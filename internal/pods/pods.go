@@ -52,6 +52,8 @@ type Options struct {
 	MCPServers []v1alpha1.MCPServer
 	// Claim is the workspace's PersistentVolumeClaim. Without one the workspace is an empty folder.
 	Claim string
+	// Existing marks a claim of the user's, whose root is the workspace. It holds no checkpoints.
+	Existing bool
 	// OneNode keeps all Pods that use Claim on one node, as ReadWriteOnce needs.
 	OneNode bool
 	// SecretVars are the names of the variables that Settings.EnvFrom takes from Secrets.
@@ -118,7 +120,7 @@ func forWorkspace(o Options) Options {
 	s := o.Settings
 	s.Image, s.Env, s.EnvFrom, s.Mounts = "", nil, nil, nil
 	s.Resources = v1alpha1.Resources{Requests: basic(s.Resources.Requests), Limits: basic(s.Resources.Limits)}
-	return Options{Settings: s, Claim: o.Claim, OneNode: o.OneNode}
+	return Options{Settings: s, Claim: o.Claim, Existing: o.Existing, OneNode: o.OneNode}
 }
 
 // pod is a template under construction.
@@ -188,7 +190,9 @@ func (p *pod) mountWorkspace(o Options) {
 		return
 	}
 	claim := &corev1.PersistentVolumeClaimVolumeSource{ClaimName: o.Claim}
-	p.mount("workspace", protocol.WorkspaceDir, corev1.VolumeSource{PersistentVolumeClaim: claim}).SubPath = "workspace"
+	if mount := p.mount("workspace", protocol.WorkspaceDir, corev1.VolumeSource{PersistentVolumeClaim: claim}); !o.Existing {
+		mount.SubPath = "workspace"
+	}
 	if !o.OneNode {
 		return
 	}
@@ -204,7 +208,7 @@ func (p *pod) mountWorkspace(o Options) {
 }
 
 func (p *pod) mountCheckpoints(o Options) {
-	if o.Claim != "" {
+	if o.Claim != "" && !o.Existing {
 		p.main.VolumeMounts = append(p.main.VolumeMounts,
 			corev1.VolumeMount{Name: "workspace", MountPath: protocol.CheckpointDir, SubPath: "checkpoints"})
 	}

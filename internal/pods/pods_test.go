@@ -65,6 +65,15 @@ var _ = Describe("a Pod template", func() {
 			HaveField("Name", pods.HeaderVar(ref))))
 	})
 
+	It("keeps checkpoints beside the workspace on Belay's claim, and mounts a user's claim whole", func() {
+		mounts := func(o pods.Options) []corev1.VolumeMount { return built(config.Runner(o)).Spec.Containers[0].VolumeMounts }
+		Expect(mounts(pods.Options{Claim: "c"})).To(ContainElements(
+			corev1.VolumeMount{Name: "workspace", MountPath: protocol.WorkspaceDir, SubPath: "workspace"},
+			corev1.VolumeMount{Name: "workspace", MountPath: protocol.CheckpointDir, SubPath: "checkpoints"}))
+		Expect(mounts(pods.Options{Claim: "c", Existing: true})).To(And(
+			ContainElement(HaveField("MountPath", protocol.WorkspaceDir)), HaveEach(HaveField("SubPath", ""))))
+	})
+
 	It("follows the other users of a claim to their node, only where it must", func() {
 		Expect(built(config.Runner(pods.Options{Claim: "c"})).Spec.Affinity).To(BeNil())
 		o := pods.Options{Claim: "c", OneNode: true}
@@ -93,7 +102,8 @@ var _ = Describe("a Pod template", func() {
 	})
 
 	DescribeTable("is refused, with the field's name", func(s settings, text string) {
-		Expect(config.Runner(pods.Options{Settings: s})).Error().To(MatchError(ContainSubstring(text)))
+		_, err := config.Runner(pods.Options{Settings: s})
+		Expect(err).To(MatchError(ContainSubstring(text)))
 	},
 		Entry("for a wrong unit", limits("memory", "2GB"), `resources.limits.memory: "2GB"`),
 		Entry("for a huge exponent", limits("cpu", "1e999999999"), "resources.limits.cpu"),
@@ -113,7 +123,8 @@ var _ = Describe("a claim", func() {
 	})
 
 	It("is refused a size with no unit", func() {
-		Expect(pods.Claim(v1alpha1.Workspace{Size: "10"})).Error().To(MatchError(ContainSubstring("workspace.size")))
+		_, err := pods.Claim(v1alpha1.Workspace{Size: "10"})
+		Expect(err).To(MatchError(ContainSubstring("workspace.size")))
 	})
 })
 
