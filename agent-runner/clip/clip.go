@@ -1,0 +1,57 @@
+// Package clip keeps a bounded part of output of any length.
+package clip
+
+import (
+	"fmt"
+	"strings"
+	"sync"
+)
+
+// Buffer keeps the first Head and the last Tail bytes that are written to it.
+// It is safe for concurrent use.
+type Buffer struct {
+	Head, Tail int
+
+	mu         sync.Mutex
+	head, tail []byte
+	total      int64
+}
+
+// Write implements io.Writer.
+func (b *Buffer) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.total += int64(len(p))
+	n := min(len(p), b.Head-len(b.head))
+	b.head = append(b.head, p[:n]...)
+	b.tail = append(b.tail, last(p[n:], b.Tail)...)
+	if len(b.tail) > 2*b.Tail {
+		b.tail = append(b.tail[:0], last(b.tail, b.Tail)...)
+	}
+	return len(p), nil
+}
+
+// Parts returns what is kept, as it was written, and the number of bytes between the two parts.
+func (b *Buffer) Parts() (head string, dropped int64, tail string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	head, tail = string(b.head), string(last(b.tail, b.Tail))
+	return head, b.total - int64(len(head)+len(tail)), tail
+}
+
+// String returns what is kept as Text, with a note where anything was left out.
+func (b *Buffer) String() string {
+	head, dropped, tail := b.Parts()
+	if dropped == 0 {
+		return Text(head + tail)
+	}
+	return Text(fmt.Sprintf("%s\n[%d bytes left out]\n%s", head, dropped, tail))
+}
+
+// Text returns valid UTF-8 without NUL, which providers and databases accept. It is never longer
+// than raw.
+func Text(raw string) string {
+	return strings.ReplaceAll(strings.ToValidUTF8(raw, "?"), "\x00", "?")
+}
+
+func last(p []byte, n int) []byte { return p[max(0, len(p)-n):] }

@@ -1,0 +1,119 @@
+// The agent-runner program is the entry point of every Pod that Belay starts.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"runtime/debug"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"belay.dev/belay/agent-runner/checkpoint"
+	"belay.dev/belay/agent-runner/process"
+	"belay.dev/belay/agent-runner/redact"
+	"belay.dev/belay/agent-runner/runner"
+	"belay.dev/belay/agent-runner/workspace"
+	"belay.dev/belay/internal/protocol"
+)
+
+const usage = `usage: agent-runner COMMAND
+
+  serve               run the tasks that the gateway assigns to this Pod
+  job                 run this Pod's BackgroundJob
+  clone URL REVISION  clone a repository into the workspace
+  restore ID          make the workspace what it was at a checkpoint
+  pack PATH           write a part of the workspace to standard output, as tar
+  idle                wait to be stopped
+  install DIR         copy this program into a folder`
+
+// terminationLog is what the kubelet reads into the Pod's status.
+const terminationLog = "/dev/termination-log"
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
+	secrets := podSecrets()
+	slog.SetDefault(slog.New(slog.NewTextHandler(secrets.Writer(os.Stderr), nil)))
+	var report io.Writer = os.Stderr
+	if last, err := os.OpenFile(terminationLog, os.O_WRONLY, 0); err == nil {
+		_ = debug.SetCrashOutput(last, debug.CrashOptions{})
+		report = io.MultiWriter(os.Stderr, last)
+	}
+	err := run(ctx, secrets, os.Args[1:])
+	stop()
+	if err != nil {
+		_, _ = fmt.Fprintln(report, secrets.Values().String(err.Error()))
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, secrets *redact.Secrets, args []string) error {
+	is := func(command string, operands int) bool { return len(args) == 1+operands && args[0] == command }
+	switch {
+	case is("serve", 0):
+		client, err := host()
+		if err != nil {
+			return err
+		}
+		return runner.Serve(ctx, runner.Config{Client: client, Env: os.Environ(), Secrets: secrets,
+			Workspace: protocol.WorkspaceDir, Checkpoints: protocol.CheckpointDir})
+	case is("clone", 2):
+		return workspace.Clone{URL: args[1], Revision: args[2], Dir: protocol.WorkspaceDir,
+			SecretDir: protocol.GitSecretDir, Env: os.Environ(), Secrets: secrets}.Run(ctx)
+	case is("restore", 1):
+		return checkpoint.NewStore(protocol.WorkspaceDir, protocol.CheckpointDir).Restore(ctx, args[1])
+	case is("pack", 1):
+		return workspace.Pack(os.Stdout, protocol.WorkspaceDir, args[1])
+	case is("idle", 0):
+		<-ctx.Done()
+		return nil
+	case is("install", 1):
+		return install(args[1])
+	}
+	return errors.New(usage)
+}
+
+// host readies the Pod for an agent's programs, and returns its client of the gateway.
+func host() (*protocol.Client, error) {
+	process.Adopt()
+	// Those programs run as the same user. This keeps them out of the runner's memory and variables.
+	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+		return nil, err
+	}
+	if err := workspace.ConfigureGit(os.Getenv("HOME")); err != nil {
+		slog.Warn("git may refuse to work in the workspace", "cause", err)
+	}
+	return protocol.InPod()
+}
+
+func podSecrets() *redact.Secrets {
+	list := func(name string) []string {
+		return strings.FieldsFunc(os.Getenv(name), func(r rune) bool { return r == '\n' })
+	}
+	var values []string
+	for _, name := range list(protocol.EnvSecretVars) {
+		values = append(values, os.Getenv(name))
+	}
+	return redact.New(values, append(list(protocol.EnvSecretDirs), filepath.Dir(protocol.TokenPath), protocol.GitSecretDir))
+}
+
+func install(dir string) error {
+	self, err := os.Open("/proc/self/exe")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = self.Close() }()
+	installed, err := os.OpenFile(filepath.Join(dir, "agent-runner"), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o755)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(installed, self)
+	return errors.Join(err, installed.Close())
+}

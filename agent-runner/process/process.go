@@ -1,0 +1,238 @@
+// Package process starts a task's programs, and makes sure that they end with it.
+package process
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// markVar is inherited by all that a command starts, which finds those that left its session.
+	markVar = "BELAY_PROCESS"
+	// termGrace is the time between SIGTERM and SIGKILL.
+	termGrace = time.Second
+	// pipeGrace is how long output is still taken from what a command has left running.
+	pipeGrace = 100 * time.Millisecond
+)
+
+// Group is the processes of one task.
+type Group struct {
+	dir  string
+	env  []string
+	mark string
+
+	// The fields below are guarded by children.
+	started int
+	closed  bool
+	// sessions are those of the group's commands that may still have members.
+	sessions []int
+}
+
+// NewGroup returns a group whose programs run in dir, with env less Belay's own variables.
+func NewGroup(dir string, env []string) *Group {
+	env = slices.DeleteFunc(slices.Clone(env), func(v string) bool { return strings.HasPrefix(v, "BELAY_") })
+	return &Group{dir: dir, env: append(env, "PWD="+dir), mark: markVar + "=" + rand.Text() + "."}
+}
+
+// Close kills all that the group has started, and returns once it is dead.
+func (g *Group) Close() {
+	children.Lock()
+	g.closed = true
+	delete(children.groups, g)
+	own := family{mark: g.mark, sessions: slices.Clone(g.sessions), strays: true}
+	started := g.started > 0
+	children.Unlock()
+	if started {
+		own.kill()
+	}
+}
+
+// Command is a program to start.
+type Command struct {
+	Args []string
+	// Env is added to the group's environment.
+	Env []string
+	// Stdin is empty if nil.
+	Stdin *os.File
+	// Stdout takes standard error too, in order, if Stderr is nil.
+	Stdout, Stderr io.Writer
+}
+
+// Shell returns the arguments that run a script: in bash, or in sh where there is none.
+func Shell(script string) []string {
+	shell, err := exec.LookPath("bash")
+	if err != nil {
+		shell = "/bin/sh"
+	}
+	return []string{shell, "-c", "--", script}
+}
+
+// Process is a started Command.
+type Process struct {
+	family family
+	done   chan struct{}
+	code   int
+}
+
+// Start starts a command in a session of its own, so with no terminal.
+func (g *Group) Start(c Command) (*Process, error) {
+	cmd := exec.Command(c.Args[0], c.Args[1:]...)
+	cmd.Dir, cmd.SysProcAttr = g.dir, &syscall.SysProcAttr{Setsid: true}
+	if c.Stdin != nil {
+		cmd.Stdin = c.Stdin
+	}
+	var pipes []*pipe
+	for _, to := range []io.Writer{c.Stdout, c.Stderr} {
+		if to == nil {
+			continue
+		}
+		p, end, err := newPipe(to)
+		if err != nil {
+			return nil, err
+		}
+		defer func() { _ = end.Close() }()
+		if pipes = append(pipes, p); cmd.Stdout == nil {
+			cmd.Stdout = end
+		}
+		cmd.Stderr = end
+	}
+
+	children.Lock()
+	defer children.Unlock()
+	if g.closed {
+		return nil, errors.New("the task has ended")
+	}
+	if err := becomeSubreaper(); err != nil {
+		return nil, err
+	}
+	g.started++
+	mark := fmt.Sprintf("%s%d.", g.mark, g.started)
+	cmd.Env = slices.Concat(g.env, c.Env, []string{mark})
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
+	pid := cmd.Process.Pid
+	children.groups[g], children.waited[pid] = true, true
+	g.sessions = append(g.sessions, pid)
+	p := &Process{family: family{mark: mark, sessions: []int{pid}}, done: make(chan struct{})}
+	go func() {
+		defer close(p.done)
+		_ = cmd.Wait()
+		p.code = exitCode(cmd.ProcessState)
+		g.forget(pid)
+		for _, pipe := range pipes {
+			_ = pipe.from.SetReadDeadline(time.Now().Add(pipeGrace))
+		}
+		for _, pipe := range pipes {
+			<-pipe.copied
+		}
+	}()
+	return p, nil
+}
+
+// forget drops a pid that has been waited for, since its number may come again.
+func (g *Group) forget(pid int) {
+	children.Lock()
+	defer children.Unlock()
+	delete(children.waited, pid)
+	if syscall.Kill(-pid, 0) != nil {
+		g.sessions = slices.DeleteFunc(g.sessions, func(session int) bool { return session == pid })
+	}
+}
+
+// Run starts a command and waits for it.
+func (g *Group) Run(ctx context.Context, c Command) (code int, err error) {
+	if ctx.Err() != nil {
+		return 0, context.Cause(ctx)
+	}
+	p, err := g.Start(c)
+	if err != nil {
+		return 0, err
+	}
+	return p.Wait(ctx)
+}
+
+// Wait returns the exit code, as a shell gives it, once the output has been written. What the
+// command has left running goes on until the group is closed. If ctx ends first, the command is
+// killed with all that it started: at once on a cancel, and after SIGTERM on a deadline.
+func (p *Process) Wait(ctx context.Context) (code int, err error) {
+	select {
+	case <-p.done:
+		return p.code, nil
+	case <-ctx.Done():
+	}
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		p.family.signal(syscall.SIGTERM)
+		p.family.await(0, termGrace)
+	}
+	p.family.kill()
+	<-p.done
+	return p.code, context.Cause(ctx)
+}
+
+func exitCode(state *os.ProcessState) int {
+	if state == nil {
+		return -1
+	}
+	if status := state.Sys().(syscall.WaitStatus); status.Signaled() {
+		return 128 + int(status.Signal())
+	}
+	return state.ExitCode()
+}
+
+// pipe copies a command's output until its end or its read deadline.
+type pipe struct {
+	from   *os.File
+	copied chan struct{}
+}
+
+func newPipe(to io.Writer) (*pipe, *os.File, error) {
+	from, end, err := os.Pipe()
+	if err != nil {
+		return nil, nil, err
+	}
+	p := &pipe{from: from, copied: make(chan struct{})}
+	go func() {
+		defer func() { _ = from.Close() }()
+		if _, err := io.Copy(to, from); errors.Is(err, os.ErrDeadlineExceeded) {
+			// A busy runner may not have read all that the command wrote before it exited.
+			_ = from.SetReadDeadline(time.Time{})
+			_, _ = io.CopyN(to, from, buffered(from))
+		}
+		close(p.copied)
+		// What was left running would die of SIGPIPE if nobody read on.
+		_ = from.SetReadDeadline(time.Time{})
+		_, _ = io.Copy(io.Discard, from)
+	}()
+	return p, end, nil
+}
+
+func buffered(pipe *os.File) int64 {
+	var n int
+	if raw, err := pipe.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { n, _ = unix.IoctlGetInt(int(fd), unix.TIOCINQ) })
+	}
+	return int64(n)
+}
+
+// children is what this program knows of its own. Holding it keeps new ones from starting.
+var children = struct {
+	sync.Mutex
+	// waited are the pids that os/exec waits for.
+	waited map[int]bool
+	// groups have started something and are not closed.
+	groups  map[*Group]bool
+	adopted bool
+}{waited: map[int]bool{}, groups: map[*Group]bool{}}

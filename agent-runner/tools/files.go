@@ -1,0 +1,189 @@
+package tools
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"belay.dev/belay/agent-runner/redact"
+	"belay.dev/belay/internal/protocol"
+)
+
+const (
+	// maxLine is how much of a line is read, and maxShown how much of it is shown.
+	maxLine  = 1 << 20
+	maxShown = 2000
+	// scanTimeout bounds a tool that reads through files of any size or number.
+	scanTimeout = time.Minute
+)
+
+var errBinary = errors.New("it is not a text file")
+
+// files is the workspace during one call. Its os.Root confines every access, whatever links are
+// made meanwhile.
+type files struct {
+	*os.Root
+	secrets redact.Values
+	// dir is the workspace as the model knows it, and real the same with links resolved.
+	dir, real string
+}
+
+// withFiles adapts a tool that acts on files.
+func withFiles[In any](run func(files, context.Context, In) (string, error)) func(Workspace, context.Context, In) (string, error) {
+	return func(w Workspace, ctx context.Context, in In) (string, error) {
+		real, err := filepath.EvalSymlinks(w.Dir)
+		if err != nil {
+			return "", err
+		}
+		root, err := os.OpenRoot(real)
+		if err != nil {
+			return "", err
+		}
+		defer func() { _ = root.Close() }()
+		ctx, cancel := context.WithTimeoutCause(ctx, scanTimeout, fmt.Errorf("stopped after %s; ask for less at once", scanTimeout))
+		defer cancel()
+		return run(files{root, w.Secrets.Values(), w.Dir, real}, ctx, in)
+	}
+}
+
+// locate returns a path's name within the root. It follows links, so that absolute ones work and a
+// write goes to a link's target.
+func (f files) locate(path string) (string, error) {
+	existing, rest := filepath.Clean(path), ""
+	if !filepath.IsAbs(path) {
+		existing = filepath.Join(f.dir, path)
+	}
+	for {
+		if real, err := filepath.EvalSymlinks(existing); err == nil {
+			if name, _ := filepath.Rel(f.real, filepath.Join(real, rest)); filepath.IsLocal(name) {
+				return name, nil
+			}
+			return "", fmt.Errorf("%s is outside the workspace; use a path under %s", path, f.dir)
+		}
+		existing, rest = filepath.Dir(existing), filepath.Join(filepath.Base(existing), rest)
+	}
+}
+
+// show is the inverse of locate.
+func (f files) show(name string) string { return filepath.Join(f.dir, name) }
+
+// failed words an error without the system call that met it.
+func (f files) failed(verb, name string, err error) error {
+	if inner, ok := errors.AsType[*fs.PathError](err); ok {
+		err = inner.Err
+	}
+	return fmt.Errorf("cannot %s %s: %w", verb, f.show(name), err)
+}
+
+// open opens a regular file. It does not wait for the other end of a FIFO.
+func (f files) open(name string) (*os.File, error) {
+	file, err := f.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	info, err := file.Stat()
+	if err == nil {
+		err = regular(info)
+	}
+	if err != nil {
+		_ = file.Close()
+		return nil, err
+	}
+	return file, nil
+}
+
+func regular(info fs.FileInfo) error {
+	switch {
+	case info.IsDir():
+		return errors.New("it is a folder")
+	case !info.Mode().IsRegular():
+		return errors.New("it is not a regular file")
+	}
+	return nil
+}
+
+// lines calls visit with each line of a text file, without its ending, until it returns false.
+func (f files) lines(ctx context.Context, name string, visit func(number int, line []byte) bool) error {
+	file, err := f.open(name)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }()
+	reader := bufio.NewReaderSize(file, 8<<10)
+	if start, _ := reader.Peek(reader.Size()); bytes.IndexByte(start, 0) >= 0 {
+		return errBinary
+	}
+	var line []byte
+	for number := 1; ctx.Err() == nil; {
+		part, more, err := reader.ReadLine()
+		if err != nil && !errors.Is(err, io.EOF) {
+			return err
+		}
+		if err != nil && len(line) == 0 {
+			return nil
+		}
+		if line = append(line, part[:min(len(part), maxLine-len(line))]...); more {
+			continue
+		}
+		if !visit(number, line) {
+			return nil
+		}
+		number, line = number+1, line[:0]
+	}
+	return context.Cause(ctx)
+}
+
+// shown returns as much of a line as the model is shown.
+func (f files) shown(line []byte) string {
+	text := f.secrets.String(string(line))
+	if len(text) > maxShown {
+		return protocol.Cut(text, maxShown) + " [line cut]"
+	}
+	return text
+}
+
+// replace writes a file in one step, keeps its mode, and returns once it is on disk.
+func (f files) replace(name string, content []byte) error {
+	old, err := f.Stat(name)
+	switch {
+	case err == nil:
+		err = regular(old)
+	case errors.Is(err, fs.ErrNotExist):
+		err = f.MkdirAll(filepath.Dir(name), 0o777)
+	}
+	if err != nil {
+		return err
+	}
+	temp := filepath.Join(filepath.Dir(name), ".belay-"+rand.Text())
+	file, err := f.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if err != nil {
+		return err
+	}
+	if old != nil {
+		err = file.Chmod(old.Mode())
+	}
+	if err == nil {
+		_, err = file.Write(content)
+	}
+	if err = errors.Join(err, file.Sync(), file.Close()); err == nil {
+		err = f.Rename(temp, name)
+	}
+	if err != nil {
+		_ = f.Remove(temp)
+		return err
+	}
+	dir, err := f.Open(filepath.Dir(name))
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}

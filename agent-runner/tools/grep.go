@@ -1,0 +1,125 @@
+package tools
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"regexp"
+	"strings"
+)
+
+// maxContext bounds the lines shown before and after a match.
+const maxContext = 100
+
+// The values of output_mode.
+const (
+	modeContent = "content"
+	modeFiles   = "files_with_matches"
+	modeCount   = "count"
+)
+
+type grepInput struct {
+	Pattern    string `json:"pattern" jsonschema:"A regular expression in RE2 syntax, matched against each line."`
+	Path       string `json:"path,omitempty" jsonschema:"The file or folder to search. Defaults to the workspace."`
+	Glob       string `json:"glob,omitempty" jsonschema:"Search only files that match, such as *.go."`
+	OutputMode string `json:"output_mode,omitempty" jsonschema:"content (the default), files_with_matches or count."`
+	IgnoreCase bool   `json:"-i,omitempty" jsonschema:"Ignore case."`
+	Before     int    `json:"-B,omitempty" jsonschema:"Lines to show before each match."`
+	After      int    `json:"-A,omitempty" jsonschema:"Lines to show after each match."`
+	Around     int    `json:"-C,omitempty" jsonschema:"Lines to show before and after each match."`
+	HeadLimit  int    `json:"head_limit,omitempty" jsonschema:"The most lines to return."`
+}
+
+var grep = define(Tool{
+	Name:        "Grep",
+	Description: "Searches the text files of the workspace, and returns path:number:line for each match. It enters .git and node_modules only if they are named.",
+	ReadOnly:    true,
+}, withFiles(files.grep))
+
+// search is one call of Grep.
+type search struct {
+	files
+	in   grepInput
+	re   *regexp.Regexp
+	out  strings.Builder
+	rows int
+	full bool
+}
+
+func (f files) grep(ctx context.Context, in grepInput) (string, error) {
+	if in.OutputMode = cmp.Or(in.OutputMode, modeContent); in.OutputMode != modeContent && in.OutputMode != modeFiles && in.OutputMode != modeCount {
+		return "", fmt.Errorf("output_mode %q is not %s, %s or %s", in.OutputMode, modeContent, modeFiles, modeCount)
+	}
+	if in.IgnoreCase {
+		in.Pattern = "(?i)" + in.Pattern
+	}
+	re, err := regexp.Compile(in.Pattern)
+	if err != nil {
+		return "", err
+	}
+	if in.Glob = cmp.Or(in.Glob, "*"); !strings.Contains(in.Glob, "/") {
+		in.Glob = "**/" + in.Glob
+	}
+	if err := checkPattern(in.Glob); err != nil {
+		return "", err
+	}
+	start, err := f.locate(in.Path)
+	if err != nil {
+		return "", err
+	}
+	in.Before, in.After = min(max(in.Before, in.Around, 0), maxContext), min(max(in.After, in.Around, 0), maxContext)
+	s := &search{files: f, in: in, re: re}
+	if info, statErr := f.Stat(start); statErr == nil && info.IsDir() {
+		err = f.walk(ctx, start, in.Glob, func(name string) bool {
+			// Binary files, FIFOs and links that lead outside are passed over.
+			_ = s.file(ctx, name)
+			return !s.full
+		})
+		err = cmp.Or(err, context.Cause(ctx))
+	} else if err = s.file(ctx, start); err != nil {
+		err = f.failed("search", start, err)
+	}
+	if err != nil {
+		return s.out.String(), err
+	}
+	return cmp.Or(s.out.String(), "No line matches."), nil
+}
+
+func (s *search) file(ctx context.Context, name string) error {
+	path := s.show(name)
+	var before []string
+	matches, showUntil := 0, 0
+	err := s.lines(ctx, name, func(number int, line []byte) bool {
+		row := func(mark rune) string { return fmt.Sprintf("%s%c%d%c%s", path, mark, number, mark, s.shown(line)) }
+		switch match := s.re.Match(line); {
+		case match && s.in.OutputMode == modeFiles:
+			s.add(path)
+			return false
+		case match && s.in.OutputMode == modeCount:
+			matches++
+		case match:
+			s.add(append(before, row(':'))...)
+			before, showUntil = nil, number+s.in.After
+		case number <= showUntil:
+			s.add(row('-'))
+		case s.in.Before > 0:
+			before = append(before[max(0, len(before)+1-s.in.Before):], row('-'))
+		}
+		return !s.full
+	})
+	if matches > 0 {
+		s.add(fmt.Sprintf("%s:%d", path, matches))
+	}
+	return err
+}
+
+func (s *search) add(rows ...string) {
+	for _, row := range rows {
+		if s.full = s.out.Len() >= maxText || s.in.HeadLimit > 0 && s.rows >= s.in.HeadLimit; s.full {
+			s.out.WriteString(moreNote)
+			return
+		}
+		s.out.WriteString(row + "\n")
+		s.rows++
+	}
+}
