@@ -29,6 +29,7 @@ type Work struct {
 	// +optional
 	Outcomes []string `json:"outcomes,omitempty"`
 	// outputSchema is a JSON Schema that the output must meet.
+	// +kubebuilder:validation:Type=object
 	// +optional
 	OutputSchema *apiextensionsv1.JSON `json:"outputSchema,omitempty"`
 	// timeout bounds each attempt, not counting time spent waiting for a person, suspended or queued
@@ -48,7 +49,7 @@ type Work struct {
 	Human bool `json:"human,omitempty"`
 }
 
-// AgentTaskSpec is one task. On a task that Belay made, only answer and cancel are for users to set.
+// AgentTaskSpec is one task. On a task that Belay made, only answer, suspend and cancel are for users to set.
 // +kubebuilder:validation:XValidation:rule="has(self.agent) != (has(self.human) && self.human)",message="set either agent or human: true"
 type AgentTaskSpec struct {
 	Work `json:",inline"`

@@ -141,15 +141,16 @@ type Budget struct {
 }
 
 // Workspace describes the volume that the tasks share.
-// +kubebuilder:validation:XValidation:rule="!has(self.claimName) || !(has(self.storageClassName) || has(self.accessMode) || has(self.retention))",message="an existing claim takes no storageClassName, accessMode or retention"
+// +kubebuilder:validation:XValidation:rule="!has(self.claimName) || !(has(self.storageClassName) || has(self.accessMode) || has(self.retention) || has(self.size) || has(self.checkpoints))",message="an existing claim takes no size, storageClassName, accessMode, retention or checkpoints"
 type Workspace struct {
-	// claimName uses an existing PersistentVolumeClaim, which Belay never deletes.
+	// claimName uses an existing PersistentVolumeClaim, which Belay never deletes and never checkpoints.
 	// +kubebuilder:validation:MaxLength=253
 	// +optional
 	ClaimName string `json:"claimName,omitempty"`
 	// size of the volume. Defaults to 10Gi.
+	// +kubebuilder:validation:MaxLength=32
 	// +optional
-	Size Text `json:"size,omitempty"`
+	Size string `json:"size,omitempty"`
 	// storageClassName of the volume. Defaults to the cluster's default.
 	// +kubebuilder:validation:MaxLength=253
 	// +optional

@@ -28,6 +28,8 @@ const (
 	LabelScope = "belay.dev/scope"
 	// LabelTask is a task's name within its workflow, the same in every round.
 	LabelTask = "belay.dev/task"
+	// LabelRound is the round of a task that Belay made.
+	LabelRound = "belay.dev/round"
 	// LabelRole tells Belay's Pods apart: runner, workspace or job.
 	LabelRole = "belay.dev/role"
 	// AnnotationRequest holds a Request, as JSON.

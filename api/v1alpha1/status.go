@@ -22,6 +22,9 @@ const (
 	Skipped      Phase = "Skipped"
 )
 
+// Phases lists them all.
+var Phases = []Phase{Pending, Blocked, Running, WaitingInput, Suspended, Completed, Failed, Cancelled, Skipped}
+
 // Ended reports whether nothing more is to happen in this phase.
 func (p Phase) Ended() bool {
 	return p == Completed || p == Failed || p == Cancelled || p == Skipped
@@ -36,6 +39,9 @@ const (
 	// ConditionStalled is true once the work has failed or was cancelled.
 	ConditionStalled = "Stalled"
 )
+
+// ReasonBlockerFailed marks a Skipped task that was needed, and so counts as stalled.
+const ReasonBlockerFailed = "BlockerFailed"
 
 // Observed is the part of status that every kind has.
 type Observed struct {
@@ -65,15 +71,16 @@ func (o *Observed) SetConditions(phase Phase, now metav1.Time) {
 		meta.SetStatusCondition(&o.Conditions, metav1.Condition{Type: kind, Status: status, Reason: reason,
 			Message: o.Message, ObservedGeneration: o.ObservedGeneration, LastTransitionTime: now})
 	}
+	stalled := phase == Failed || phase == Cancelled || reason == ReasonBlockerFailed
 	ready := metav1.ConditionFalse
-	if phase == Completed || phase == Skipped {
+	if phase.Ended() && !stalled {
 		ready = metav1.ConditionTrue
 	}
 	set(ConditionReady, ready)
 	for _, c := range []struct {
 		kind  string
 		holds bool
-	}{{ConditionReconciling, !phase.Ended()}, {ConditionStalled, phase == Failed || phase == Cancelled}} {
+	}{{ConditionReconciling, !phase.Ended()}, {ConditionStalled, stalled}} {
 		if c.holds {
 			set(c.kind, metav1.ConditionTrue)
 		} else {

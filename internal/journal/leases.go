@@ -28,6 +28,8 @@ type Assignment struct {
 	// Root is the workflow or lone task.
 	Root  Object `json:"root"`
 	Model string `json:"model"`
+	// Origins are where the conversation comes from, nearest first. The first that has entries counts.
+	Origins []protocol.Origin `json:"origins,omitempty"`
 	// Claim is the workspace's PersistentVolumeClaim, and Pod the settings that jobs inherit.
 	Claim string               `json:"claim,omitempty"`
 	Pod   v1alpha1.PodSettings `json:"pod"`

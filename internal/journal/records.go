@@ -65,13 +65,26 @@ func (j *Journal) Entries(ctx context.Context, run string, beforeTurn int32) ([]
 
 // Output returns a run's whole output, or ErrNotFound.
 func (j *Journal) Output(ctx context.Context, run string) (string, error) {
-	t := j.read(ctx)
-	var output string
-	data := value[[]byte](t, `SELECT data FROM records WHERE run = $1 AND kind = 'output' ORDER BY id LIMIT 1`, run)
-	if t.err != nil {
-		return "", t.err
+	output, err := first[protocol.Output](j.read(ctx), run, protocol.RecordOutput)
+	return output.Text, err
+}
+
+// Created returns the results, without their outputs, of the tasks that a completed run created.
+func (j *Journal) Created(ctx context.Context, run string) ([]protocol.Result, error) {
+	results, err := first[[]protocol.Result](j.read(ctx), run, protocol.RecordCreated)
+	if errors.Is(err, ErrNotFound) {
+		return nil, nil
 	}
-	return output, json.Unmarshal(data, &output)
+	return results, err
+}
+
+func first[T any](t *tx, run, kind string) (v T, err error) {
+	data := value[[]byte](t, `SELECT data FROM records WHERE run = $1 AND kind = $2 ORDER BY id LIMIT 1`, run, kind)
+	if t.err != nil {
+		return v, t.err
+	}
+	err = json.Unmarshal(data, &v)
+	return v, err
 }
 
 // Progress returns a number that grows whenever a run gets a model's reply or a tool's result.
@@ -94,11 +107,10 @@ type Mark struct {
 	Checkpoint string
 }
 
-// Marks returns a scope's checkpoints, and the end of each turn of one run, in order of time.
-func (j *Journal) Marks(ctx context.Context, scope, run string) ([]Mark, error) {
+// Marks returns a scope's checkpoints in order, and then the end of each turn of the given runs.
+func (j *Journal) Marks(ctx context.Context, scope string, runs []string) ([]Mark, error) {
 	var marks []Mark
-	t := j.read(ctx)
-	t.each(func(rows *sql.Rows) error {
+	scan := func(rows *sql.Rows) error {
 		var m Mark
 		var at int64
 		var data []byte
@@ -110,8 +122,12 @@ func (j *Journal) Marks(ctx context.Context, scope, run string) ([]Mark, error) 
 		m.Time, m.Checkpoint = time.UnixMicro(at), entry.Text
 		marks = append(marks, m)
 		return err
-	}, `SELECT run, at, turn, data FROM records WHERE scope = $1 AND kind = 'checkpoint'
-		UNION ALL SELECT run, max(at), turn, NULL FROM records WHERE run = $2 AND seq > 0 GROUP BY run, turn ORDER BY 2`, scope, run)
+	}
+	t := j.read(ctx)
+	t.each(scan, `SELECT run, at, turn, data FROM records WHERE scope = $1 AND kind = 'checkpoint' ORDER BY id`, scope)
+	for _, run := range runs {
+		t.each(scan, `SELECT run, max(at), turn, NULL FROM records WHERE run = $1 AND seq > 0 GROUP BY run, turn`, run)
+	}
 	return marks, t.err
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"encoding/json"
+	"errors"
 
 	"belay.dev/belay/internal/protocol"
 )
@@ -15,12 +16,20 @@ type Request struct {
 	protocol.Request
 }
 
+// ErrTooLarge refuses a request that would crowd the inbox, which every pass reads whole.
+var ErrTooLarge = errors.New("a task may have 8 open requests, of 2 MiB each")
+
 // Ask files a request under a lease. A key that the run has used before changes nothing.
 func (j *Journal) Ask(ctx context.Context, lease Lease, request protocol.Request) error {
 	return j.write(ctx, func(t *tx) {
 		t.fence(lease)
+		data := encode(t, request)
+		if len(data) > 8*protocol.MaxOutput || request.Key != protocol.KeyEnd && (len(data) > 2<<20 ||
+			value[int](t, `SELECT count(*) FROM requests WHERE scope = $1 AND reply IS NULL AND run = $2 AND name <> $3`, lease.Scope, lease.Run, request.Key) >= 8) {
+			t.fail(ErrTooLarge)
+		}
 		t.exec(`INSERT INTO requests (scope, run, name, data) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING`,
-			lease.Scope, lease.Run, request.Key, encode(t, request))
+			lease.Scope, lease.Run, request.Key, data)
 		t.notify(topicInbox + lease.Scope)
 	})
 }

@@ -102,7 +102,7 @@ func (p *Proxy) Serve(w http.ResponseWriter, r *http.Request, c Call) {
 			err = p.start(r.Context(), f, req)
 		}
 		if err != nil {
-			writeOwnError(w, err)
+			WriteOwnError(w, err)
 			return
 		}
 		if f.follow(r.Context(), w) {
@@ -202,9 +202,9 @@ func (p *Proxy) every(period time.Duration, work func(context.Context) error) {
 	}
 }
 
-// writeOwnError answers as the gateway, where everything else answers as the provider.
-func writeOwnError(w http.ResponseWriter, err error) {
-	status := http.StatusServiceUnavailable
+// WriteOwnError answers as the gateway, where everything else answers as the provider.
+func WriteOwnError(w http.ResponseWriter, err error) (status int) {
+	status = http.StatusServiceUnavailable
 	if refused, ok := errors.AsType[*protocol.RefusedError](err); ok {
 		status = refused.Status
 	} else if errors.Is(err, journal.ErrLeaseLost) || errors.Is(err, protocol.ErrLeaseLost) {
@@ -212,4 +212,5 @@ func writeOwnError(w http.ResponseWriter, err error) {
 	}
 	w.Header().Set(protocol.HeaderError, "true")
 	http.Error(w, err.Error(), status)
+	return status
 }

@@ -162,7 +162,7 @@ func quantity(field string, text v1alpha1.Text) (resource.Quantity, error) {
 
 // Claim returns the claim for a workspace.
 func Claim(w v1alpha1.Workspace) (corev1.PersistentVolumeClaimSpec, error) {
-	size, err := quantity("workspace.size", cmp.Or(w.Size, "10Gi"))
+	size, err := quantity("workspace.size", cmp.Or(v1alpha1.Text(w.Size), "10Gi"))
 	if err == nil && size.CmpInt64(1<<20) < 0 {
 		err = fmt.Errorf("workspace.size: %q is less than 1Mi; give it a unit, as in 10Gi", w.Size)
 	}

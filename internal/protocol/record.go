@@ -9,8 +9,10 @@ import (
 const (
 	// RecordState is a change of the state machine.
 	RecordState = "state"
-	// RecordOutput is the whole output of a run, as a JSON string.
+	// RecordOutput is the Output of a run.
 	RecordOutput = "output"
+	// RecordCreated lists the Results, without their outputs, of the tasks that a run created.
+	RecordCreated = "created"
 	// RecordCall is a model call that reached the provider.
 	RecordCall = "call"
 )
@@ -27,3 +29,17 @@ type Record struct {
 	Kind string          `json:"kind"`
 	Data json.RawMessage `json:"data"`
 }
+
+// Output is the whole output of a task.
+type Output struct {
+	Text string `json:"text"`
+}
+
+// How a user reads a history: GET HistoryPath + the scope's UID, with the parameters after, task and
+// kind, gives the next page of Records, and an empty one at the end. HeaderToken holds a token of
+// ReaderAudience for the ServiceAccount named Reader in the scope's namespace.
+const (
+	HistoryPath    = "/v1/history/"
+	Reader         = "belay-reader"
+	ReaderAudience = "belay.dev/reader"
+)

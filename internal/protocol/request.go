@@ -44,6 +44,9 @@ type Fail struct {
 	Message string `json:"message"`
 	// Final is true when another attempt would fail alike: no money, a bad key, a refusal.
 	Final bool `json:"final,omitempty"`
+	// Transient is true when the conversation is sound and the provider was not. Another attempt
+	// then goes on from it instead of starting again.
+	Transient bool `json:"transient,omitempty"`
 }
 
 // The types below are the arguments of the tools of the same names.

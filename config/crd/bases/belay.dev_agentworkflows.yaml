@@ -897,6 +897,7 @@ spec:
                     outputSchema:
                       description: outputSchema is a JSON Schema that the output must
                         meet.
+                      type: object
                       x-kubernetes-preserve-unknown-fields: true
                     retries:
                       description: retries is how often a failed or timed-out task
@@ -1026,7 +1027,7 @@ spec:
                     type: boolean
                   claimName:
                     description: claimName uses an existing PersistentVolumeClaim,
-                      which Belay never deletes.
+                      which Belay never deletes and never checkpoints.
                     maxLength: 253
                     type: string
                   git:
@@ -1080,7 +1081,8 @@ spec:
                         && duration(self) > duration('0s')
                   size:
                     description: size of the volume. Defaults to 10Gi.
-                    x-kubernetes-preserve-unknown-fields: true
+                    maxLength: 32
+                    type: string
                   storageClassName:
                     description: storageClassName of the volume. Defaults to the cluster's
                       default.
@@ -1088,10 +1090,10 @@ spec:
                     type: string
                 type: object
                 x-kubernetes-validations:
-                - message: an existing claim takes no storageClassName, accessMode
-                    or retention
+                - message: an existing claim takes no size, storageClassName, accessMode,
+                    retention or checkpoints
                   rule: '!has(self.claimName) || !(has(self.storageClassName) || has(self.accessMode)
-                    || has(self.retention))'
+                    || has(self.retention) || has(self.size) || has(self.checkpoints))'
             required:
             - tasks
             type: object

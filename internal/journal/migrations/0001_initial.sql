@@ -1,5 +1,5 @@
 -- SERIAL_KEY stands for each database's self-numbering primary key. Times are Unix microseconds.
--- Every table but those of the rate limit has a scope column, by which a scope is deleted whole.
+-- Every table but limits and refusals has a scope column, by which a scope is deleted whole.
 
 CREATE TABLE scopes (
     scope     TEXT PRIMARY KEY,
@@ -76,6 +76,12 @@ CREATE TABLE usage (
     queued      BIGINT NOT NULL
 );
 CREATE INDEX usage_by_scope ON usage (scope);
+
+CREATE TABLE refusals (
+    model   TEXT PRIMARY KEY,
+    version TEXT NOT NULL,
+    problem BYTEA NOT NULL
+);
 
 CREATE TABLE calls (
     run   TEXT NOT NULL,

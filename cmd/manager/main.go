@@ -1,0 +1,62 @@
+// Command manager runs Belay's controllers and gateway. Its settings are environment variables.
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"strings"
+
+	"github.com/go-logr/logr"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client/config"
+	logf "sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager/signals"
+
+	"belay.dev/belay/internal/journal"
+	"belay.dev/belay/internal/manager"
+)
+
+func main() {
+	log := logr.FromSlogHandler(slog.NewJSONHandler(os.Stderr, nil))
+	logf.SetLogger(log)
+	klog.SetLogger(log)
+	if err := run(signals.SetupSignalHandler()); err != nil {
+		log.Error(err, "The manager has stopped")
+		_ = os.WriteFile("/dev/termination-log", []byte(err.Error()), 0o600) // for kubectl describe
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context) (err error) {
+	o := manager.Options{
+		Namespace:   cmp.Or(os.Getenv("POD_NAMESPACE"), "belay-system"),
+		Namespaces:  strings.Fields(strings.ReplaceAll(os.Getenv("BELAY_NAMESPACES"), ",", " ")),
+		RunnerImage: cmp.Or(os.Getenv("BELAY_RUNNER_IMAGE"), "localhost/belay-runner:dev"),
+		Clock:       clock.RealClock{}, MetricsAddress: ":8080", ProbeAddress: ":8081",
+	}
+	o.GatewayURL = fmt.Sprintf("https://belay-gateway.%s.svc", o.Namespace)
+	if o.Config, err = config.GetConfig(); err != nil {
+		return err
+	}
+	if o.Journal, err = openJournal(ctx); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, o.Journal.Close()) }()
+	if o.Gateway, err = new(net.ListenConfig).Listen(ctx, "tcp", ":8443"); err != nil {
+		return err
+	}
+	return manager.Run(ctx, o)
+}
+
+func openJournal(ctx context.Context) (*journal.Journal, error) {
+	if url := strings.TrimSpace(os.Getenv("BELAY_JOURNAL_URL")); url != "" {
+		return journal.OpenPostgres(ctx, url)
+	}
+	return journal.OpenSQLite(ctx, "/var/lib/belay")
+}

@@ -1,0 +1,87 @@
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: belay-manager
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - create
+  - list
+- apiGroups:
+  - ""
+  resources:
+  - persistentvolumeclaims
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - pods
+  verbs:
+  - create
+  - delete
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - secrets
+  verbs:
+  - get
+- apiGroups:
+  - ""
+  resources:
+  - serviceaccounts
+  verbs:
+  - create
+- apiGroups:
+  - authentication.k8s.io
+  resources:
+  - tokenreviews
+  verbs:
+  - create
+- apiGroups:
+  - belay.dev
+  resources:
+  - agentmodels
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - belay.dev
+  resources:
+  - agentmodels/status
+  - agenttasks/finalizers
+  - agenttasks/status
+  - agentworkflows/finalizers
+  - agentworkflows/status
+  verbs:
+  - update
+- apiGroups:
+  - belay.dev
+  resources:
+  - agenttasks
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - belay.dev
+  resources:
+  - agentworkflows
+  verbs:
+  - get
+  - list
+  - watch

@@ -1,0 +1,86 @@
+package controller
+
+import (
+	"context"
+	"slices"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	"belay.dev/belay/api/v1alpha1"
+	"belay.dev/belay/internal/journal"
+)
+
+var (
+	handOff = promauto.With(metrics.Registry).NewHistogram(prometheus.HistogramOpts{
+		Name: "belay_task_handoff_seconds", Help: "Time from a task's last blocker ending to a runner getting its lease.",
+		Buckets: prometheus.ExponentialBuckets(0.001, 3, 12),
+	})
+	recoveries = promauto.With(metrics.Registry).NewCounterVec(prometheus.CounterOpts{
+		Name: "belay_recoveries_total", Help: "Recovery steps, by the reason of their Event.",
+	}, []string{"namespace", "reason"})
+	tasksByPhase = prometheus.NewDesc("belay_tasks", "AgentTasks that are not superseded, by phase.", []string{"namespace", "phase"}, nil)
+)
+
+// recoveryReasons bounds the label's values, which a runner could otherwise make up.
+var recoveryReasons = []string{"Resumed", "Retrying", "Rewound", "OutputEscalated", "OutputContinued", "ContextCompacted", "ModelBackoff", "ModelFallback"}
+
+func countEvent(event journal.Event) {
+	switch {
+	case slices.Contains(recoveryReasons, event.Reason):
+		recoveries.WithLabelValues(event.Object.Namespace, event.Reason).Inc()
+	case !slices.Contains(v1alpha1.Phases, v1alpha1.Phase(event.Reason)):
+		recoveries.WithLabelValues(event.Object.Namespace, "Other").Inc()
+	}
+}
+
+// timeHandOffs measures the tasks that the pass has just started.
+func (p *pass) timeHandOffs() {
+	for _, t := range p.decision.Changed {
+		if t.Leases != 1 || t.Saved.Leases != 0 || len(t.Def.BlockedBy) == 0 {
+			continue
+		}
+		ready := t.Born
+		for _, b := range p.state.Blockers(t) {
+			if b.Ended.After(ready) {
+				ready = b.Ended
+			}
+		}
+		handOff.Observe(p.Clock.Since(ready).Seconds())
+	}
+}
+
+// phaseCollector counts the cache's tasks when it is scraped.
+type phaseCollector struct{ cache client.Reader }
+
+func (phaseCollector) Describe(out chan<- *prometheus.Desc) { out <- tasksByPhase }
+
+func (c phaseCollector) Collect(out chan<- prometheus.Metric) {
+	var list v1alpha1.AgentTaskList
+	if err := c.cache.List(context.Background(), &list, client.UnsafeDisableDeepCopy); err != nil {
+		out <- prometheus.NewInvalidMetric(tasksByPhase, err)
+		return
+	}
+	counts := map[[2]string]float64{}
+	for _, task := range pointers(list.Items) {
+		if task.Status.Phase != "" && !task.Status.Superseded {
+			counts[[2]string{task.Namespace, string(task.Status.Phase)}]++
+		}
+	}
+	for labels, count := range counts {
+		out <- prometheus.MustNewConstMetric(tasksByPhase, prometheus.GaugeValue, count, labels[:]...)
+	}
+}
+
+// reportPhases has the leader alone report the gauge, so that a sum over managers is right.
+func (d Deps) reportPhases(ctx context.Context) error {
+	collector := phaseCollector{d.Client}
+	if err := metrics.Registry.Register(collector); err != nil {
+		return err
+	}
+	<-ctx.Done()
+	metrics.Registry.Unregister(collector)
+	return nil
+}

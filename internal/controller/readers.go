@@ -1,0 +1,38 @@
+package controller
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	logf "sigs.k8s.io/controller-runtime/pkg/log"
+
+	"belay.dev/belay/internal/protocol"
+)
+
+// +kubebuilder:rbac:groups="",resources=serviceaccounts,verbs=create
+
+// readerAccounts gives each namespace that has work the ServiceAccount whose tokens read its
+// journals. The account has no rights in Kubernetes.
+type readerAccounts struct {
+	// made holds when each namespace's account was last made or found.
+	made sync.Map
+}
+
+// ensure is called for a scope that is new to this manager. The namespace may have been made anew
+// since the last one, so only a burst of scopes shares a request.
+func (a *readerAccounts) ensure(ctx context.Context, c client.Client, namespace string, now time.Time) {
+	last, _ := a.made.Load(namespace)
+	if at, known := last.(time.Time); known && now.Sub(at) < 5*time.Second {
+		return
+	}
+	a.made.Store(namespace, now)
+	account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: protocol.Reader},
+		AutomountServiceAccountToken: new(false)}
+	if err := client.IgnoreAlreadyExists(c.Create(ctx, account)); err != nil {
+		logf.FromContext(ctx).Error(err, "Creating the ServiceAccount for reading journals", "namespace", namespace)
+	}
+}

@@ -1,0 +1,136 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/selection"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	"belay.dev/belay/api/v1alpha1"
+)
+
+// The cache's indexes.
+const (
+	ownerIndex   = "owner"
+	blockerIndex = "blocker"
+)
+
+// CacheOptions keeps out of the cache every Pod, claim and Job that is not Belay's.
+func CacheOptions(namespaces []string) cache.Options {
+	hasScope, _ := labels.NewRequirement(v1alpha1.LabelScope, selection.Exists, nil)
+	options := cache.Options{
+		DefaultTransform: cache.TransformStripManagedFields(), DefaultLabelSelector: labels.NewSelector().Add(*hasScope),
+		ByObject: map[client.Object]cache.ByObject{},
+	}
+	for _, kind := range []client.Object{&v1alpha1.AgentWorkflow{}, &v1alpha1.AgentTask{}, &v1alpha1.BackgroundJob{}, &v1alpha1.AgentModel{}} {
+		options.ByObject[kind] = cache.ByObject{Label: labels.Everything()}
+	}
+	for _, namespace := range namespaces {
+		if options.DefaultNamespaces == nil {
+			options.DefaultNamespaces = map[string]cache.Config{}
+		}
+		options.DefaultNamespaces[namespace] = cache.Config{}
+	}
+	return options
+}
+
+// Setup adds all the controllers to a manager. They run while it leads.
+func Setup(ctx context.Context, mgr manager.Manager, d Deps) error {
+	d.events = &publisher{client: d.Client, journal: d.Journal, shown: map[string]time.Time{}}
+	return errors.Join(
+		setupIndexes(ctx, mgr.GetFieldIndexer()),
+		setupScopes(mgr, d),
+		builder.ControllerManagedBy(mgr).For(&v1alpha1.AgentModel{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+			WithOptions(options[reconcile.Request](4)).Complete(modelReconciler{d}),
+		builder.TypedControllerManagedBy[string](mgr).Named("events").WithOptions(options[string](8)).
+			WithLogConstructor(func(*string) logr.Logger { return mgr.GetLogger().WithName("events") }).
+			WatchesRawSource(source.TypedFunc[string](d.events.start)).Complete(d.events),
+		mgr.Add(manager.RunnableFunc(d.sweep)),
+		mgr.Add(manager.RunnableFunc(d.reportPhases)),
+	)
+}
+
+// options caps the backoff after errors, which by default grows to a quarter of an hour.
+func options[Request comparable](workers int) controller.TypedOptions[Request] {
+	return controller.TypedOptions[Request]{MaxConcurrentReconciles: workers, ReconciliationTimeout: time.Minute,
+		RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[Request](10*time.Millisecond, 2*time.Second)}
+}
+
+func setupIndexes(ctx context.Context, indexer client.FieldIndexer) error {
+	err := indexer.IndexField(ctx, &v1alpha1.AgentTask{}, blockerIndex, func(object client.Object) []string {
+		task, ok := object.(*v1alpha1.AgentTask)
+		if _, owned := ownerKey(object); owned || !ok {
+			return nil
+		}
+		return task.Spec.BlockedBy
+	})
+	for _, kind := range []client.Object{&v1alpha1.AgentTask{}, &corev1.Pod{}, &corev1.PersistentVolumeClaim{}} {
+		err = errors.Join(err, indexer.IndexField(ctx, kind, ownerIndex, func(object client.Object) []string {
+			if owner := metav1.GetControllerOfNoCopy(object); owner != nil {
+				return []string{string(owner.UID)}
+			}
+			return nil
+		}))
+	}
+	return err
+}
+
+func setupScopes(mgr manager.Manager, d Deps) error {
+	r := &scopeReconciler{Deps: d, memories: newMemories()}
+	d.Journal.Listen(r.memories)
+	to := handler.TypedEnqueueRequestsFromMapFunc[client.Object, rootKey]
+	// The status of a scope's own objects is written by its passes, and is no news to it.
+	edited := builder.WithPredicates(predicate.Or(predicate.GenerationChangedPredicate{}, predicate.AnnotationChangedPredicate{},
+		predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool { return e.ObjectOld.GetUID() != e.ObjectNew.GetUID() }}))
+	return builder.TypedControllerManagedBy[rootKey](mgr).Named("scope").WithOptions(options[rootKey](32)).
+		WithLogConstructor(func(key *rootKey) logr.Logger { return mgr.GetLogger().WithValues("scope", key) }).
+		WatchesRawSource(source.TypedFunc[rootKey](func(_ context.Context, queue workqueue.TypedRateLimitingInterface[rootKey]) error {
+			r.memories.enqueue = queue.AddAfter
+			return nil
+		})).
+		Watches(&v1alpha1.AgentWorkflow{}, to(func(_ context.Context, object client.Object) []rootKey {
+			return []rootKey{{v1alpha1.KindWorkflow, object.GetNamespace(), object.GetName()}}
+		}), edited).
+		Watches(&v1alpha1.AgentTask{}, to(func(ctx context.Context, object client.Object) []rootKey {
+			return append(ownerOf(ctx, object), rootKey{v1alpha1.KindTask, object.GetNamespace(), object.GetName()})[:1]
+		}), edited).
+		Watches(&v1alpha1.AgentTask{}, to(r.dependents)).
+		Watches(&v1alpha1.AgentModel{}, to(r.memories.inNamespace), edited).
+		Watches(&corev1.Pod{}, to(ownerOf)).
+		Watches(&corev1.PersistentVolumeClaim{}, to(ownerOf)).
+		Complete(r)
+}
+
+func ownerOf(_ context.Context, object client.Object) []rootKey {
+	if key, owned := ownerKey(object); owned {
+		return []rootKey{key}
+	}
+	return nil
+}
+
+// dependents returns the lone tasks that are blocked by a task.
+func (r *scopeReconciler) dependents(ctx context.Context, blocker client.Object) (keys []rootKey) {
+	var list v1alpha1.AgentTaskList
+	_ = r.Client.List(ctx, &list, client.InNamespace(blocker.GetNamespace()), // the index is registered, so this cannot fail
+		client.MatchingFields{blockerIndex: blocker.GetName()}, client.UnsafeDisableDeepCopy)
+	for _, task := range pointers(list.Items) {
+		keys = append(keys, rootKey{v1alpha1.KindTask, task.Namespace, task.Name})
+	}
+	return keys
+}

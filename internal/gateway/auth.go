@@ -1,0 +1,116 @@
+package gateway
+
+import (
+	"context"
+	"crypto/sha256"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/time/rate"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/lru"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"belay.dev/belay/internal/protocol"
+)
+
+// +kubebuilder:rbac:groups=authentication.k8s.io,resources=tokenreviews,verbs=create
+
+const (
+	// reviewEvery is how long a token is trusted without asking the API server again. What a Pod may
+	// do is decided by its leases, which are checked on every request.
+	reviewEvery = time.Minute
+	// requestsPerSecond is what one token may send, in bursts of as many.
+	requestsPerSecond = 2000
+)
+
+// pod is a Pod that has proved who it is.
+type pod struct {
+	types.NamespacedName
+	UID types.UID
+}
+
+// identity is what the API server said of a token.
+type identity struct {
+	pod
+	account string
+	expires time.Time
+	limiter *rate.Limiter
+}
+
+type authenticator struct {
+	client client.Client
+	known  *lru.Cache
+	// reviews keeps made-up tokens from flooding the API server.
+	reviews *rate.Limiter
+}
+
+func newAuthenticator(c client.Client) *authenticator {
+	return &authenticator{client: c, known: lru.New(20000), reviews: rate.NewLimiter(200, 1000)}
+}
+
+func (a *authenticator) pod(r *http.Request) (pod, error) {
+	id, err := a.identify(r.Context(), strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "), protocol.Audience)
+	if err == nil && id.UID == "" {
+		err = refuse(http.StatusForbidden, "the token is not bound to a Pod")
+	}
+	return id.pod, err
+}
+
+// reader returns the namespace whose journals the request may read.
+func (a *authenticator) reader(r *http.Request) (string, error) {
+	id, err := a.identify(r.Context(), r.Header.Get(protocol.HeaderToken), protocol.ReaderAudience)
+	if err == nil && id.account != protocol.Reader {
+		err = refuse(http.StatusForbidden, "the token is not that of the ServiceAccount %s", protocol.Reader)
+	}
+	return id.Namespace, err
+}
+
+func (a *authenticator) identify(ctx context.Context, token, audience string) (identity, error) {
+	if token == "" {
+		return identity{}, refuse(http.StatusUnauthorized, "the request has no token")
+	}
+	key := sha256.Sum256([]byte(audience + " " + token))
+	entry, known := a.known.Get(key)
+	id, _ := entry.(identity)
+	if now := time.Now(); now.After(id.expires) {
+		fresh, valid, err := a.review(ctx, token, audience)
+		switch {
+		case err != nil && known && audience == protocol.Audience:
+			id.expires = now.Add(protocol.Heartbeat) // an outage of the API server expires no lease
+		case err != nil:
+			return identity{}, err
+		case !valid:
+			a.known.Remove(key)
+			return identity{}, refuse(http.StatusUnauthorized, "the token is not valid for the audience %s", audience)
+		default:
+			id, id.expires, id.limiter = fresh, now.Add(reviewEvery), rate.NewLimiter(requestsPerSecond, requestsPerSecond)
+		}
+		a.known.Add(key, id)
+	}
+	if !id.limiter.Allow() {
+		return identity{}, refuse(http.StatusTooManyRequests, "more than %d requests a second", requestsPerSecond)
+	}
+	return id, nil
+}
+
+func (a *authenticator) review(ctx context.Context, token, audience string) (id identity, valid bool, err error) {
+	if !a.reviews.Allow() {
+		return id, false, refuse(http.StatusTooManyRequests, "too many new tokens at once")
+	}
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	review := &authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: token, Audiences: []string{audience}}}
+	if err := a.client.Create(ctx, review); err != nil {
+		return id, false, err
+	}
+	user := review.Status.User
+	extra := func(key string) string { return strings.Join(user.Extra["authentication.kubernetes.io/"+key], ",") }
+	account, isAccount := strings.CutPrefix(user.Username, "system:serviceaccount:")
+	id.Namespace, id.account, _ = strings.Cut(account, ":")
+	id.Name, id.UID = extra("pod-name"), types.UID(extra("pod-uid"))
+	return id, review.Status.Authenticated && isAccount && slices.Contains(review.Status.Audiences, audience), nil
+}

@@ -1,0 +1,97 @@
+// Package manager puts the journal, the gateway and the controllers together into one process.
+package manager
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"time"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/rest"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/config"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	ctrl "sigs.k8s.io/controller-runtime/pkg/manager"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	"belay.dev/belay/api/v1alpha1"
+	"belay.dev/belay/internal/controller"
+	"belay.dev/belay/internal/gateway"
+	"belay.dev/belay/internal/journal"
+	"belay.dev/belay/internal/models"
+	"belay.dev/belay/internal/pods"
+)
+
+// Options are a manager's settings.
+type Options struct {
+	Config  *rest.Config
+	Journal *journal.Journal
+	// Namespace is the manager's own, and Namespaces are those that it serves. None means all.
+	Namespace   string
+	Namespaces  []string
+	RunnerImage string
+	// Gateway is where the gateway listens, and GatewayURL where Pods reach that.
+	Gateway    net.Listener
+	GatewayURL string
+	// MetricsAddress and ProbeAddress are "0" for none.
+	MetricsAddress, ProbeAddress string
+	Clock                        clock.PassiveClock
+}
+
+// Run serves until ctx ends or leadership is lost, and then drains the model calls in flight.
+func Run(ctx context.Context, o Options) error {
+	scheme := runtime.NewScheme()
+	if err := errors.Join(v1alpha1.AddToScheme(scheme), corev1.AddToScheme(scheme),
+		batchv1.AddToScheme(scheme), authenticationv1.AddToScheme(scheme)); err != nil {
+		return err
+	}
+	mgr, err := ctrl.New(o.Config, ctrl.Options{
+		Scheme: scheme, Cache: controller.CacheOptions(o.Namespaces),
+		Metrics: metricsserver.Options{BindAddress: o.MetricsAddress}, HealthProbeBindAddress: o.ProbeAddress,
+		Controller: config.Controller{SkipNameValidation: new(true)},
+		// SQLite's file lock already admits one manager, which then need not stop when the API server does.
+		LeaderElection: o.Journal.Shared(), LeaderElectionID: "belay-manager", LeaderElectionNamespace: o.Namespace,
+		LeaderElectionReleaseOnCancel: true,
+		LeaseDuration:                 new(12 * time.Second), RenewDeadline: new(9 * time.Second), RetryPeriod: new(time.Second),
+	})
+	if err != nil {
+		return err
+	}
+	address, err := url.Parse(o.GatewayURL)
+	if err != nil {
+		return fmt.Errorf("the gateway's URL: %w", err)
+	}
+	direct, err := client.New(o.Config, client.Options{Scheme: scheme, HTTPClient: mgr.GetHTTPClient(), Mapper: mgr.GetRESTMapper()})
+	if err != nil {
+		return err
+	}
+	authority, err := gateway.LoadAuthority(ctx, direct, client.ObjectKey{Namespace: o.Namespace, Name: "belay-gateway-ca"}, address.Hostname(), o.Clock)
+	if err != nil {
+		return err
+	}
+
+	resolver := models.NewResolver(mgr.GetClient(), direct)
+	server := &server{gateway: gateway.New(mgr.GetClient(), o.Journal, resolver), listener: o.Gateway, authority: authority,
+		cache: mgr.GetCache(), drained: make(chan struct{})}
+	if err := errors.Join(
+		controller.Setup(ctx, mgr, controller.Deps{
+			Client: mgr.GetClient(), Live: direct, Journal: o.Journal, Models: resolver, Clock: o.Clock, Namespaces: o.Namespaces,
+			Pods: pods.Config{RunnerImage: o.RunnerImage, GatewayURL: o.GatewayURL, GatewayCA: string(authority.PEM)},
+		}),
+		mgr.Add(server), mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("gateway", server.ready),
+	); err != nil {
+		return err
+	}
+	err = mgr.Start(ctx)
+	if server.serving.Load() {
+		<-server.drained
+	}
+	return err
+}
