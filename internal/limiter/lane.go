@@ -29,11 +29,14 @@ type lane struct {
 	// usualOutput is a moving average, charged up front since a call's own output is known only at its end.
 	usualOutput float64
 
-	// What the store has not yet been told.
+	// declared has the newest limits of each owner with calls waiting.
 	declared map[string]Limits
-	tokens   float64
-	pause    time.Duration
-	changed  bool
+	waiting  map[string]int
+
+	// What the store has not yet been told.
+	tokens  float64
+	pause   time.Duration
+	changed bool
 }
 
 type waiter struct {
@@ -47,7 +50,10 @@ type waiter struct {
 }
 
 func newLane(l *Limiter, key string) *lane {
-	return &lane{limiter: l, key: key, woken: make(chan struct{}, 1), queues: map[string][]*waiter{}, declared: map[string]Limits{}}
+	return &lane{
+		limiter: l, key: key, woken: make(chan struct{}, 1),
+		queues: map[string][]*waiter{}, declared: map[string]Limits{}, waiting: map[string]int{},
+	}
 }
 
 func (ln *lane) wake() {
@@ -72,6 +78,7 @@ func (ln *lane) enqueue(r Request) *waiter {
 	}
 	ln.queues[r.Scope] = append(ln.queues[r.Scope], w)
 	ln.declared[r.Owner] = r.Limits
+	ln.waiting[r.Owner]++
 	ln.wake()
 	return w
 }
@@ -82,6 +89,10 @@ func (ln *lane) remove(w *waiter) bool {
 	i := slices.Index(queue, w)
 	if i < 0 {
 		return false
+	}
+	if ln.waiting[w.Owner]--; ln.waiting[w.Owner] == 0 {
+		delete(ln.waiting, w.Owner)
+		delete(ln.declared, w.Owner)
 	}
 	if ln.queues[w.Scope] = slices.Delete(queue, i, i+1); len(queue) == 1 {
 		delete(ln.queues, w.Scope)
@@ -147,7 +158,6 @@ func (ln *lane) report() (r report, busy bool) {
 		manager: ln.limiter.id, declared: maps.Clone(ln.declared), active: ln.active,
 		tokens: ln.tokens, pause: ln.pause, next: ln.next(), scopes: len(ln.turns),
 	}
-	clear(ln.declared)
 	ln.tokens, ln.pause, ln.changed = 0, 0, false
 	return r, true
 }

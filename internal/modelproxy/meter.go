@@ -196,7 +196,7 @@ func (m *meter) openAIUsage(usage gjson.Result, input, output string) {
 }
 
 func count(usage gjson.Result, path string) int64 {
-	return int64(min(max(usage.Get(path).Num, 0), maxCount))
+	return min(max(usage.Get(path).Int(), 0), maxCount)
 }
 
 func (m *meter) say(text string) {

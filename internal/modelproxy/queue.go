@@ -16,6 +16,8 @@ import (
 
 const (
 	defaultTargetPercent = 80
+	// slack keeps the rate that the provider sees under the target, although the network bunches calls.
+	slack = 0.99
 	// queueReport is how often the journal learns of the time that calls have waited.
 	queueReport = 2 * time.Second
 	// recheck is how long a call may keep its place under the limit while the budget gate is asked again.
@@ -78,8 +80,8 @@ func (r *request) limit() limiter.Request {
 func target(l v1alpha1.ModelLimits) limiter.Limits {
 	percent := float64(cmp.Or(l.TargetPercent, defaultTargetPercent))
 	limits := limiter.Limits{
-		RequestsPerMinute: float64(l.RequestsPerMinute) * percent / 100,
-		TokensPerMinute:   float64(l.TokensPerMinute) * percent / 100,
+		RequestsPerMinute: float64(l.RequestsPerMinute) * percent / 100 * slack,
+		TokensPerMinute:   float64(l.TokensPerMinute) * percent / 100 * slack,
 	}
 	if l.Concurrency > 0 {
 		limits.Concurrency = max(int(float64(l.Concurrency)*percent/100), 1)

@@ -1,0 +1,86 @@
+package modelproxy
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"belay.dev/belay/internal/protocol"
+	"belay.dev/belay/test/scripted"
+)
+
+// BenchmarkOverhead reports the median time that the proxy adds to the first and to the last byte of a stream.
+func BenchmarkOverhead(b *testing.B) {
+	for _, kib := range []int{4, 400} {
+		b.Run(fmt.Sprintf("prompt=%dKiB", kib), func(b *testing.B) {
+			provider := scripted.Start(scripted.Always(scripted.Say("Hello.")), scripted.Options{ForgetContent: true})
+			b.Cleanup(provider.Close)
+			g := newGateway(b, openSQLite(b), provider, scripted.Anthropic)
+			body := g.body(true, strings.Repeat(`a line of words\n`, kib<<10/17))
+			var direct, proxied timings
+			for i := 0; b.Loop(); i++ {
+				direct.call(b, provider.URL, "", body)
+				proxied.call(b, g.url, fmt.Sprint(i), body)
+			}
+			b.ReportMetric(medianMillis(proxied.first)-medianMillis(direct.first), "added-ms-first-byte")
+			b.ReportMetric(medianMillis(proxied.last)-medianMillis(direct.last), "added-ms-last-byte")
+		})
+	}
+}
+
+type timings struct{ first, last []time.Duration }
+
+func (t *timings) call(b *testing.B, url, key, body string) {
+	req, err := http.NewRequestWithContext(b.Context(), http.MethodPost, url+"/v1/messages", strings.NewReader(body))
+	if err != nil {
+		b.Fatal(err)
+	}
+	req.Header = http.Header{protocol.HeaderCall: {key}, "Anthropic-Version": {"2023-06-01"}}
+	start := time.Now()
+	resp, err := http.DefaultClient.Do(req)
+	if err != nil {
+		b.Fatal(err)
+	}
+	defer resp.Body.Close()
+	_, _ = io.CopyN(io.Discard, resp.Body, 1)
+	t.first = append(t.first, time.Since(start))
+	if _, err := io.Copy(io.Discard, resp.Body); err != nil || resp.StatusCode != http.StatusOK {
+		b.Fatal(resp.Status, err)
+	}
+	t.last = append(t.last, time.Since(start))
+}
+
+func medianMillis(times []time.Duration) float64 {
+	slices.Sort(times)
+	return times[len(times)/2].Seconds() * 1000
+}
+
+// BenchmarkSharedLimit has 100 callers make 8 calls each, all at once, and reports the share of the limit used.
+func BenchmarkSharedLimit(b *testing.B) {
+	const perMinute = 6000
+	for b.Loop() {
+		provider := scripted.Start(scripted.Always(scripted.Say("Hello.")), scripted.Options{RequestsPerMinute: perMinute})
+		b.Cleanup(provider.Close)
+		g := newGateway(b, openSQLite(b), provider, scripted.Anthropic)
+		g.model.Spec.Limits.RequestsPerMinute = perMinute
+		var callers sync.WaitGroup
+		for caller := range 100 {
+			callers.Go(func() {
+				for turn := range 8 {
+					g.ask(b.Context(), fmt.Sprint(caller, "-", turn)).whole()
+				}
+			})
+		}
+		callers.Wait()
+		calls := provider.Calls()
+		if len(calls) != 800 || len(provider.Refusals()) > 0 {
+			b.Fatalf("%d calls, of which these were refused: %v", len(calls), provider.Refusals())
+		}
+		b.ReportMetric(100*799/calls[799].Start.Sub(calls[0].Start).Minutes()/perMinute, "%-of-limit")
+	}
+}

@@ -1,0 +1,87 @@
+package scripted_test
+
+import (
+	"context"
+	"net/http"
+	"net/http/httptest"
+	"regexp"
+	"strings"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	"belay.dev/belay/test/recorded"
+	"belay.dev/belay/test/scripted"
+)
+
+var _ = Describe("Strictness", func() {
+	const (
+		user    = `{"role":"user","content":"Go."}`
+		use     = `{"role":"assistant","content":[{"type":"tool_use","id":"a","name":"T","input":{}}]}`
+		result  = `{"type":"tool_result","tool_use_id":"a","content":"ok"}`
+		answer  = `{"role":"user","content":[` + result + `]}`
+		marked  = `{"type":"text","text":"x","cache_control":{"type":"ephemeral"}},`
+		toolMsg = `{"role":"tool","tool_call_id":"a","content":"ok"}`
+	)
+	chatCall := func(id, arguments string) string {
+		return `{"role":"assistant","tool_calls":[{"id":"` + id + `","function":{"name":"T","arguments":"` + arguments + `"}}]}`
+	}
+	refuses := func(api scripted.API, field string) func(context.Context, string, string) {
+		return func(ctx context.Context, conversation, message string) {
+			server := start(scripted.Always(scripted.Say("Hi.")), scripted.Options{})
+			status, _ := post(ctx, server, api, `{"model":"m",`+field+`:[`+conversation+`]}`)
+			Expect(status).To(BeElementOf(http.StatusBadRequest, http.StatusNotFound))
+			Expect(server.Refusals()).To(ConsistOf(ContainSubstring(message)))
+		}
+	}
+
+	DescribeTable("Anthropic refuses", refuses(scripted.Anthropic, `"max_tokens":9,"messages"`),
+		Entry("an unanswered call", user+","+use+","+user, "without `tool_result` blocks immediately after: a"),
+		Entry("an orphan result", answer, "unexpected `tool_use_id`"),
+		Entry("text before a result", user+","+use+`,{"role":"user","content":[`+marked+result+`]}`, "before any text"),
+		Entry("a repeated id", user+","+use+","+answer+","+use+","+answer, "must be unique"),
+		Entry("empty text", `{"role":"user","content":""}`, "non-empty"),
+		Entry("blank text", `{"role":"user","content":" "}`, "non-whitespace"),
+		Entry("a prefill", user+`,{"role":"assistant","content":"So"}`, "prefill"),
+		Entry("a turn of thinking alone", user+`,{"role":"assistant","content":[{"type":"thinking"}]},`+user, "final block"),
+		Entry("a forged signature", user+`,{"role":"assistant","content":[{"type":"thinking","thinking":"","signature":"x"},{"type":"text","text":"x"}]},`+user, "Invalid `signature`"),
+		Entry("five cache markers", `{"role":"user","content":[`+strings.TrimSuffix(strings.Repeat(marked, 5), ",")+`]}`, "Found 5"),
+		Entry("an unknown field", `{"role":"user","content":[{"type":"text","text":"x","mine":1}]}`, "mine: Extra inputs"),
+		Entry("a dotted tool name", user+`],"tools":[{"name":"a.b"}`, "should match pattern"),
+		Entry("a union schema", user+`],"tools":[{"name":"a","input_schema":{"anyOf":[]}}`, "at the top level"),
+		Entry("bytes that are not UTF-8", `{"role":"user","content":"`+"\xff"+`"}`, "not valid JSON"),
+	)
+
+	DescribeTable("Chat Completions refuses", refuses(scripted.OpenAIChat, `"messages"`),
+		Entry("an unanswered call", user+","+chatCall("a", "{}")+","+user, "did not have response messages: a"),
+		Entry("an orphan result", toolMsg, "must be a response"),
+		Entry("broken arguments in the history", user+","+chatCall("a", "{")+","+toolMsg, "invalid tool call arguments"),
+		Entry("an assistant message with nothing in it", user+`,{"role":"assistant"},`+user, "got null"),
+		Entry("lost reasoning", user+","+chatCall("a_r", "{}"), "must be passed back"),
+		Entry("a lost thought signature", user+","+chatCall("a_s", "{}"), "thought_signature"),
+		Entry("a long tool name", user+`],"tools":[{"function":{"name":"`+strings.Repeat("n", 65)+`"}}`, "too long"),
+	)
+
+	DescribeTable("Responses refuses", refuses(scripted.OpenAIResponses, `"input"`),
+		Entry("an unanswered call", user+`,{"type":"function_call","call_id":"a","arguments":"{}"}`, "No tool output"),
+		Entry("an orphan result", `{"type":"function_call_output","call_id":"a","output":""}`, "No tool call"),
+		Entry("reasoning without its content", user+`,{"type":"reasoning","id":"rs","summary":[]},`+user, "not persisted"),
+		Entry("input text from the assistant", `{"role":"assistant","content":[{"type":"input_text","text":"x"}]}`, "Invalid value"),
+	)
+
+	It("takes the requests that real providers took", func(ctx context.Context) {
+		exchanges, err := recorded.Load(ctx)
+		Expect(err).NotTo(HaveOccurred())
+		Expect(len(exchanges)).To(BeNumerically(">", 400))
+		server := scripted.New(scripted.Always(scripted.Say("Hi.")), scripted.Options{})
+		// This server can verify only the reasoning state that it made itself.
+		foreignState := regexp.MustCompile("Invalid `signature`|encrypted content")
+		for _, x := range exchanges {
+			w := httptest.NewRecorder()
+			server.ServeHTTP(w, newRequest(ctx, "", scripted.API(x.API), x.Request))
+			if !foreignState.MatchString(w.Body.String()) {
+				Expect(w.Code).To(Equal(http.StatusOK), "%s: %s", x.Name, w.Body)
+			}
+		}
+	})
+})
