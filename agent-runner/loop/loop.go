@@ -1,9 +1,15 @@
 // Package loop is the built-in agent: it calls a model and its tools in turn, and journals each step.
+//
+// What it does next depends only on its state, and its state only on the journal. So a resume sends
+// the same request under the same name, and the gateway replays the reply that was paid for.
 package loop
 
 import (
 	"context"
+	"errors"
+	"fmt"
 
+	"belay.dev/belay/agent-runner/recovery"
 	"belay.dev/belay/agent-runner/tools"
 	"belay.dev/belay/internal/protocol"
 )
@@ -18,10 +24,110 @@ type Config struct {
 	Checkpoint func(context.Context) (id string, err error)
 }
 
+// An agent is the loop at work on one Config.
+type agent struct {
+	Config
+	journal
+	policy recovery.Policy
+	goal   goal
+}
+
 // Run works on the attempt until it has ended it. It returns an error only for a lost lease, an
 // ended ctx, or a refusal by the gateway that it could not report.
 func Run(ctx context.Context, config Config) error {
-	_, err := config.Session.Ask(ctx, protocol.Request{Key: protocol.KeyEnd, Fail: &protocol.Fail{
-		Reason: "NoLoop", Message: "this runner has no agent loop", Final: true}})
+	a := &agent{Config: config, journal: journal{session: config.Session},
+		policy: recovery.Policy{Recovery: config.Assignment.Agent.Recovery, Models: config.Assignment.Models}}
+	err := a.run(ctx)
+	switch {
+	case err == nil || errors.Is(err, protocol.ErrLeaseLost):
+		return err
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	}
+	fail := &protocol.Fail{Reason: "RunnerError", Message: err.Error()}
+	if refused, ok := errors.AsType[*protocol.RefusedError](err); ok {
+		fail = &protocol.Fail{Reason: "GatewayRefused", Message: refused.Message}
+	}
+	_, err = a.Session.Ask(ctx, protocol.Request{Key: protocol.KeyEnd, Fail: fail})
 	return err
+}
+
+func (a *agent) run(ctx context.Context) (err error) {
+	if len(a.policy.Models) == 0 {
+		return errors.New("the assignment names no model")
+	}
+	if a.goal, err = newGoal(a.Assignment); err != nil {
+		return a.end(ctx, nil, &protocol.Fail{Reason: "InvalidOutputSchema", Final: true,
+			Message: "outputSchema is not a JSON Schema that can be checked: " + err.Error()})
+	}
+	for err = a.open(ctx); err == nil; {
+		switch s, limit := &a.state, a.Assignment.Agent.MaxTurns; {
+		case s.Finish != nil || s.Fail != nil:
+			return a.end(ctx, s.Finish, s.Fail)
+		case len(s.Open) > 0:
+			err = a.runCall(ctx)
+		case len(s.Jobs) > 0 && (s.Waiting || s.answered()):
+			err = a.awaitJobs(ctx)
+		case s.answered():
+			if a.acceptAnswer() {
+				return a.end(ctx, &protocol.Finish{Output: s.Output}, nil)
+			}
+		case s.Turn-s.FirstTurn >= limit:
+			return a.end(ctx, nil, &protocol.Fail{Reason: "MaxTurnsExceeded",
+				Message: fmt.Sprintf("the agent did not finish in %d turns; retry to go on, or raise its maxTurns", limit)})
+		default:
+			err = a.callModel(ctx)
+		}
+	}
+	return err
+}
+
+// open reads the journal, and starts the conversation if there is none.
+func (a *agent) open(ctx context.Context) error {
+	inherited, err := a.load(ctx)
+	if err != nil {
+		return err
+	}
+	if inherited {
+		a.state.inherit(a.Assignment.From == nil || a.Assignment.From.Turn == 0)
+		a.snapshot()
+		if a.state.Started != "" {
+			a.interrupted(a.state.nextCall())
+		}
+	}
+	if a.state.Task == "" {
+		a.record(protocol.Entry{Kind: protocol.EntryStart, Text: a.systemPrompt()}, note{Tools: a.offer()})
+		a.say(handover(a.Assignment), note{})
+	}
+	return a.collectJobs(ctx)
+}
+
+func (a *agent) end(ctx context.Context, finish *protocol.Finish, fail *protocol.Fail) error {
+	if err := a.checkpoint(ctx); err != nil {
+		return err
+	}
+	if err := a.flush(ctx); err != nil {
+		return err
+	}
+	_, err := a.Session.Ask(ctx, protocol.Request{Key: protocol.KeyEnd, Finish: finish, Fail: fail})
+	return err
+}
+
+func (a *agent) checkpointDue() bool { return a.Checkpoint != nil && a.state.Dirty }
+
+// checkpoint saves the files if they may have changed. The task does not fail for want of that.
+func (a *agent) checkpoint(ctx context.Context) error {
+	if !a.checkpointDue() {
+		return nil
+	}
+	switch id, err := a.Checkpoint(ctx); {
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case err != nil:
+		a.record(protocol.Entry{Kind: protocol.EntryRecovery, Reason: recovery.CheckpointFailed,
+			Text: fmt.Sprintf("the workspace was not saved after turn %d, so a rewind gets older files: %v", a.state.Turn, err)}, note{})
+	default:
+		a.record(protocol.Entry{Kind: protocol.EntryCheckpoint, Text: id}, note{})
+	}
+	return nil
 }

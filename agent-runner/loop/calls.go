@@ -1,0 +1,159 @@
+package loop
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"belay.dev/belay/agent-runner/provider"
+	"belay.dev/belay/agent-runner/recovery"
+	"belay.dev/belay/agent-runner/tools"
+	"belay.dev/belay/internal/protocol"
+)
+
+// offer returns the tools that a new conversation is told of.
+func (a *agent) offer() (offered []provider.Tool) {
+	for _, tool := range a.Tools {
+		offered = append(offered, provider.Tool{Name: tool.Name, Description: tool.Description, Schema: tool.Schema})
+	}
+	for _, tool := range requestTools {
+		if a.mayAsk(tool.name) {
+			offered = append(offered, tool.describe(a.Assignment.Agent))
+		}
+	}
+	if a.goal.needsFinish() {
+		offered = append(offered, a.goal.tool())
+	}
+	// Their size counts towards the estimate, so it must be the same when they are read back.
+	for i := range offered {
+		offered[i].Schema = marshal(offered[i].Schema)
+	}
+	return offered
+}
+
+// runCall gives the next open call its result.
+func (a *agent) runCall(ctx context.Context) error {
+	call := a.state.nextCall()
+	err := a.dispatch(ctx, call)
+	// A refusal of the call's own request, such as one past a limit, is for the model to deal with.
+	if refused, ok := errors.AsType[*callRefused](err); ok {
+		a.refuse(call, "%s", refused.Message)
+	} else if err != nil {
+		return err
+	}
+	return a.collectJobs(ctx)
+}
+
+type callRefused struct{ *protocol.RefusedError }
+
+func forModel(err error) error {
+	if refused, ok := errors.AsType[*protocol.RefusedError](err); ok {
+		return &callRefused{refused}
+	}
+	return err
+}
+
+func (a *agent) dispatch(ctx context.Context, call protocol.ToolCall) error {
+	s := &a.state
+	local := slices.IndexFunc(a.Tools, func(tool tools.Tool) bool { return tool.Name == call.Name })
+	asked := slices.IndexFunc(requestTools, func(tool requestTool) bool { return tool.name == call.Name && a.mayAsk(tool.name) })
+	started, background := s.Started == call.ID, local >= 0 && inBackground(call)
+	switch {
+	case started && !background:
+		a.interrupted(call)
+		return nil
+	case !slices.ContainsFunc(s.Tools, func(tool provider.Tool) bool { return tool.Name == call.Name }):
+		a.refuse(call, "There is no tool named %s. Use only the tools that you were given.", call.Name)
+		return nil
+	case call.Name == finishTool:
+		a.finish(call)
+		return nil
+	case local < 0 && asked < 0:
+		a.refuse(call, "The tool %s is no longer available. Go on without it.", call.Name)
+		return nil
+	case slices.Contains(s.Malformed, call.ID):
+		a.refuse(call, malformedArguments)
+		return nil
+	}
+	if !started && a.needsApproval(call.Name) {
+		reply, err := a.ask(ctx, call, "/approval", protocol.Request{Approval: &call})
+		if err != nil {
+			return err
+		}
+		if reply.IsError {
+			a.refuse(call, "This call was not approved and did not run. %s", defuse(reply.Text))
+			return nil
+		}
+	}
+	switch {
+	case background:
+		return a.startJob(ctx, call)
+	case local >= 0:
+		return a.runLocal(ctx, call, a.Tools[local])
+	default:
+		return a.runRequest(ctx, call, requestTools[asked])
+	}
+}
+
+const malformedArguments = "The arguments were not a valid JSON object, so the call did not run. Send it again."
+
+func (a *agent) needsApproval(name string) bool {
+	return slices.ContainsFunc(a.Assignment.Agent.RequireApproval, func(entry string) bool {
+		return name == entry || strings.HasPrefix(entry, "mcp__") && strings.HasPrefix(name, entry+"__")
+	})
+}
+
+func (a *agent) runLocal(ctx context.Context, call protocol.ToolCall, tool tools.Tool) error {
+	// A turn that only reads is journaled at its end: until then, the gateway has the reply, and the reads can be made again.
+	if !tool.ReadOnly {
+		a.start(call)
+	}
+	if a.precious {
+		if err := a.flush(ctx); err != nil {
+			return err
+		}
+	}
+	result := tool.Run(ctx, call.Input)
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	a.answer(call, result, note{})
+	a.precious = !tool.ReadOnly
+	return nil
+}
+
+// start records that a call is about to change something. It may run once that is flushed.
+func (a *agent) start(call protocol.ToolCall) {
+	a.record(protocol.Entry{Kind: protocol.EntryToolStart, CallID: call.ID}, note{})
+	a.precious = true
+}
+
+func (a *agent) answer(call protocol.ToolCall, result tools.Result, n note) {
+	if blank(result.Text) {
+		result.Text = "(no output)"
+	}
+	a.record(protocol.Entry{Kind: protocol.EntryToolResult, CallID: call.ID, Text: result.Text, IsError: result.IsError}, n)
+}
+
+func (a *agent) refuse(call protocol.ToolCall, format string, args ...any) {
+	a.answer(call, tools.Result{Text: strings.TrimSpace(fmt.Sprintf(format, args...)), IsError: true}, note{})
+}
+
+func (a *agent) interrupted(call protocol.ToolCall) {
+	a.record(protocol.Entry{Kind: protocol.EntryRecovery, Reason: recovery.ToolInterrupted, CallID: call.ID,
+		Text: fmt.Sprintf("a call of %s was interrupted and is not run again; the model is told that its outcome is unknown", call.Name)}, note{})
+	a.refuse(call, "This call was interrupted, and its outcome is unknown: it may have run in full, in part or not at all. "+
+		"Check its effects before you repeat it.")
+}
+
+// ask puts a request to the controller, under a key that stays the same in a resume or a retry.
+func (a *agent) ask(ctx context.Context, call protocol.ToolCall, suffix string, request protocol.Request) (protocol.Reply, error) {
+	if err := a.flush(ctx); err != nil {
+		return protocol.Reply{}, err
+	}
+	request.Key = fmt.Sprintf("%d/%s%s", a.state.Turn, provider.PortableID(call.ID), suffix)
+	reply, err := a.Session.Ask(ctx, request)
+	return reply, forModel(err)
+}

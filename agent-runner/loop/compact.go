@@ -1,0 +1,194 @@
+package loop
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"belay.dev/belay/agent-runner/clip"
+	"belay.dev/belay/agent-runner/provider"
+	"belay.dev/belay/agent-runner/recovery"
+)
+
+const (
+	// hardKeep is how many messages are kept after the provider has refused the conversation.
+	hardKeep = 6
+	// summaryTokens caps a summary.
+	summaryTokens = 4000
+	// leastText is the fewest bytes that a text is shortened to.
+	leastText = 200
+)
+
+// A compaction replaces the first Drop messages with Summary, and shortens the replies and results
+// in the rest to Clip bytes, if that is set.
+type compaction struct {
+	Summary string `json:"summary,omitempty"`
+	Drop    int    `json:"drop,omitempty"`
+	Clip    int    `json:"clip,omitempty"`
+}
+
+func (c compaction) kept(messages []provider.Message) []provider.Message {
+	kept := provider.WithoutReasoning(messages[min(c.Drop, len(messages)):])
+	for i, message := range kept {
+		if c.Clip > 0 && message.Role != provider.User {
+			kept[i].Text = shorten(message.Text, c.Clip)
+		}
+	}
+	return kept
+}
+
+// planCompaction keeps about a quarter of the messages, and of the window if that is known. It cuts
+// only in front of a reply, so no call loses its result. User messages that the model has not
+// answered are always kept whole. freed is in bytes.
+func planCompaction(messages []provider.Message, window int, hard bool) (plan compaction, freed int) {
+	total := size(messages)
+	budget := total / 4
+	if window > 0 {
+		budget = min(budget, window*bytesPerToken/4)
+	}
+	unseen := len(messages)
+	for unseen > 0 && messages[unseen-1].Role == provider.User {
+		unseen--
+	}
+	plan.Drop = unseen
+	for i, tail := unseen-1, 0; i >= 0; i-- {
+		if tail += messages[i].Size(); messages[i].Role != provider.Assistant {
+			continue
+		}
+		if plan.Drop < unseen && (tail > budget || hard && unseen-i > hardKeep) {
+			break
+		}
+		plan.Drop = i
+	}
+	if last, budget := messages[plan.Drop:unseen], max(budget, 4*leastText); size(last) > budget {
+		// The last turn alone is too long. Its texts can be shortened, but not its calls' arguments.
+		texts, room := make([]int, len(last)), budget-size(last)
+		for i, message := range last {
+			texts[i] = len(message.Text)
+			room += texts[i]
+		}
+		if plan.Clip = fairShare(texts, room); room < 0 {
+			plan = compaction{Drop: unseen}
+		}
+	}
+	if freed = total - size(plan.kept(messages)); freed <= 0 {
+		return compaction{Drop: unseen}, size(messages[:unseen])
+	}
+	return plan, freed
+}
+
+// fairShare returns the length to shorten the longest texts to, so that all fit in room.
+func fairShare(lengths []int, room int) int {
+	slices.Sort(lengths)
+	for i, length := range lengths {
+		if share := room / (len(lengths) - i); length > share {
+			return max(share, leastText)
+		}
+		room -= length
+	}
+	return max(slices.Max(lengths), leastText)
+}
+
+// shorten keeps about limit bytes from the two ends of a text.
+func shorten(text string, limit int) string {
+	const remark = 32
+	if len(text) <= limit+remark {
+		return text
+	}
+	kept := clip.Buffer{Head: limit / 2, Tail: limit / 2}
+	_, _ = kept.Write([]byte(text))
+	return kept.String()
+}
+
+// nearsWindow reports whether to compact before the provider asks for it. It does not while the cap
+// is being settled, nor for so little that the next turn would compact again.
+func (a *agent) nearsWindow() bool {
+	rs := a.state.Recovery
+	window := a.policy.Window(rs)
+	if window == 0 || rs.Compactions > 0 || rs.Room > 0 || rs.Accepted > 0 || a.state.estimate() <= window*4/5 {
+		return false
+	}
+	_, freed := planCompaction(a.state.Messages, window, false)
+	return freed/bytesPerToken >= window/10
+}
+
+// compact asks for a summary and journals the compaction, or else a recovery step of that call.
+func (a *agent) compact(ctx context.Context, rs recovery.State) error {
+	s, window := &a.state, a.policy.Window(rs)
+	plan, _ := planCompaction(s.Messages, window, rs.Overflowed)
+	if plan.Drop == 0 {
+		plan.Summary = s.Summary
+		a.recordCompaction(rs, plan, "the last turn's results were shortened")
+		return nil
+	}
+	dropped := s.Messages[:plan.Drop]
+	tokens, budget := min(a.policy.Cap(rs, 0), summaryTokens), len(s.Task)+len(s.Summary)+size(dropped)
+	if rs.Overflowed {
+		budget = min(budget, max((len(s.Task)+size(s.Messages))/2, 4096))
+	}
+	if window > 0 {
+		tokens, budget = min(tokens, max(window/8, 16)), min(budget, window*bytesPerToken*2/3)
+	}
+	budget >>= rs.Shrinks
+	request := a.request(rs, "-summary", tokens)
+	task := shorten(s.Task, max(budget/4, budget-len(s.Summary)-size(dropped)))
+	request.System, request.Messages = summarySystem, []provider.Message{{Role: provider.User,
+		Text: frame(tagTranscript, task+"\n\n"+transcript(s.Summary, dropped, budget-len(task))) + "\n\n" + summaryPrompt}}
+
+	reply, fault, err := a.send(ctx, request)
+	if err != nil {
+		return err
+	}
+	summary, how := reply.Text, fmt.Sprintf("%d messages became a summary", plan.Drop)
+	if fault == nil && blank(summary) {
+		fault = &recovery.Fault{Class: recovery.Empty}
+	}
+	// A summary that was cut off is still better than none.
+	if fault != nil && (fault.Class != recovery.Truncated || blank(summary)) {
+		step := a.decide(rs, request, *fault)
+		if step.Action != recovery.Trim {
+			a.recover(step, provider.Reply{})
+			return nil
+		}
+		rs, summary = step.State, transcript(s.Summary, dropped, min(tokens*bytesPerToken, len(s.Summary)+size(dropped)/4))
+		how = fmt.Sprintf("%d messages became an excerpt, since %s", plan.Drop, step.Message)
+	}
+	plan.Summary = summaryMessage(summary, s.Jobs)
+	a.recordCompaction(rs, plan, how)
+	return nil
+}
+
+func (a *agent) recordCompaction(rs recovery.State, plan compaction, how string) {
+	a.recordStep(recovery.Step{State: rs.Compacted(), Reason: recovery.ContextCompacted,
+		Message: fmt.Sprintf("compacted a conversation of about %d tokens: %s", a.state.estimate(), how)}, note{Compaction: &plan})
+	a.snapshot()
+}
+
+// transcript renders an earlier summary and the messages after it in about budget bytes. As plain
+// text it is a valid request wherever it is cut, and needs no tools or reasoning.
+func transcript(summary string, messages []provider.Message, budget int) string {
+	var pieces []string
+	var lengths []int
+	add := func(who, text string) {
+		if !blank(text) {
+			pieces, lengths = append(pieces, who+": "+text+"\n"), append(lengths, len(who)+len(text))
+		}
+	}
+	for _, message := range messages {
+		add(string(message.Role), message.Text)
+		for _, call := range message.Calls {
+			add("call of "+call.Name, string(call.Input))
+		}
+	}
+	summary = shorten(summary, max(budget/2, budget-size(messages)))
+	if len(pieces) == 0 {
+		return summary
+	}
+	room := max(budget-len(summary), leastText)
+	share := fairShare(lengths, room)
+	for i, piece := range pieces {
+		pieces[i] = shorten(piece, share)
+	}
+	return strings.TrimSpace(summary + "\n" + shorten(strings.Join(pieces, ""), room))
+}

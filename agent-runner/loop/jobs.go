@@ -1,0 +1,164 @@
+package loop
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"belay.dev/belay/agent-runner/tools"
+	"belay.dev/belay/internal/protocol"
+)
+
+const (
+	// noticeTail and outputTail are how many bytes of a job's output a notification and TaskOutput show.
+	noticeTail = 4 << 10
+	outputTail = 32 << 10
+	jobWait    = 10 * time.Minute
+)
+
+// A job is a background command. Command is only its start, to know it by.
+type job struct {
+	ID      string `json:"id"`
+	Command string `json:"command"`
+}
+
+func jobID(n int) string { return fmt.Sprintf("bg_%04d", n) }
+
+func isJobID(id string) bool { return strings.HasPrefix(id, "bg_") }
+
+func inBackground(call protocol.ToolCall) bool {
+	var in struct {
+		Background bool `json:"run_in_background"`
+	}
+	return call.Name == "Bash" && decode([]parameter{optional("run_in_background", typeBoolean, "")}, call.Input, &in) == nil && in.Background
+}
+
+// startJob is safe to repeat within a run, since the id is the same until the result is journaled.
+func (a *agent) startJob(ctx context.Context, call protocol.ToolCall) error {
+	var in struct {
+		Command string `json:"command"`
+		Timeout int64  `json:"timeout"`
+	}
+	if err := decode([]parameter{required("command", ""), optional("timeout", typeInteger, "")}, call.Input, &in); err != nil {
+		a.refuse(call, "%v.", err)
+		return nil
+	}
+	if a.state.Started == "" {
+		a.start(call)
+	}
+	if err := a.flush(ctx); err != nil {
+		return err
+	}
+	id := jobID(a.state.JobCount + 1)
+	if err := a.Session.StartJob(ctx, protocol.StartJob{ID: id, Command: in.Command, Timeout: time.Duration(in.Timeout) * time.Millisecond}); err != nil {
+		return forModel(err)
+	}
+	a.answer(call, tools.Result{Text: "[Background task " + id + " started]"},
+		note{JobStarted: &job{ID: id, Command: protocol.Cut(in.Command, leastText)}})
+	return nil
+}
+
+func (a *agent) jobOutput(ctx context.Context, call protocol.ToolCall, in protocol.TaskOutput) error {
+	wait := jobWait
+	if in.Block != nil && !*in.Block {
+		wait = 0
+	} else if in.Timeout > 0 {
+		wait = time.Duration(in.Timeout) * time.Millisecond
+	}
+	return a.reportJob(ctx, call, protocol.JobQuery{IDs: []string{in.TaskID}}, wait)
+}
+
+// reportJob answers a call with how one job stands, after waiting at most so long for its end.
+func (a *agent) reportJob(ctx context.Context, call protocol.ToolCall, query protocol.JobQuery, wait time.Duration) error {
+	if n, _ := strconv.Atoi(strings.TrimPrefix(query.IDs[0], "bg_")); n < 1 || n > a.state.JobCount || jobID(n) != query.IDs[0] {
+		a.refuse(call, "There is no background task %.40q.", query.IDs[0])
+		return nil
+	}
+	if err := a.flush(ctx); err != nil {
+		return err
+	}
+	if wait > 0 {
+		waiting, cancel := context.WithTimeout(ctx, wait)
+		defer cancel()
+		if _, err := a.untilOneEnds(waiting, query.IDs); err != nil && waiting.Err() == nil {
+			return forModel(err)
+		}
+	}
+	jobs, err := a.Session.Jobs(ctx, query)
+	if err != nil {
+		return forModel(err)
+	}
+	if len(jobs) != 1 {
+		return fmt.Errorf("the gateway reported %d jobs for %s", len(jobs), query.IDs[0])
+	}
+	a.answer(call, tools.Result{Text: defuse("Background task " + jobs[0].ID + "\n" + describeJob(jobs[0], outputTail))}, note{})
+	return nil
+}
+
+// untilOneEnds is bounded by the jobs' own deadlines.
+func (a *agent) untilOneEnds(ctx context.Context, ids []string) ([]protocol.Job, error) {
+	for {
+		jobs, err := a.Session.Jobs(ctx, protocol.JobQuery{IDs: ids, Wait: true})
+		if err != nil || slices.ContainsFunc(jobs, func(job protocol.Job) bool { return job.Ended }) {
+			return jobs, err
+		}
+	}
+}
+
+// collectJobs adds the notifications that are ready to the entries that end a turn. It adds none
+// once those are flushed: the next call may then be under way, and a resume must repeat its request.
+func (a *agent) collectJobs(ctx context.Context) error {
+	if s := &a.state; len(s.Jobs) == 0 || len(s.Open) > 0 || len(a.pending) == 0 {
+		return nil
+	}
+	jobs, err := a.Session.Jobs(ctx, protocol.JobQuery{IDs: a.jobIDs()})
+	a.notify(jobs)
+	return err
+}
+
+func (a *agent) awaitJobs(ctx context.Context) error {
+	if err := a.flush(ctx); err != nil {
+		return err
+	}
+	jobs, err := a.untilOneEnds(ctx, a.jobIDs())
+	a.notify(jobs)
+	return err
+}
+
+func (a *agent) jobIDs() (ids []string) {
+	for _, job := range a.state.Jobs {
+		ids = append(ids, job.ID)
+	}
+	return ids
+}
+
+// notify writes each notification in the entry that also takes its job off the list.
+func (a *agent) notify(jobs []protocol.Job) {
+	for _, job := range jobs {
+		if job.Ended {
+			a.say(frame(tagNotification, describeJob(job, noticeTail), "id", job.ID), note{JobEnded: job.ID})
+		}
+	}
+}
+
+func describeJob(job protocol.Job, tail int) string {
+	text := "status: " + job.Phase
+	if job.ExitCode != nil {
+		text += fmt.Sprintf("\nexit code: %d", *job.ExitCode)
+	}
+	if job.Message != "" {
+		text += "\nmessage: " + protocol.Cut(job.Message, 1024)
+	}
+	skipped := max(len(job.Output)-tail, 0)
+	switch dropped := job.Dropped + int64(skipped); {
+	case dropped > 0:
+		return text + fmt.Sprintf("\noutput, with its first %d bytes left out:\n%s", dropped, job.Output[skipped:])
+	case job.Output == "":
+		return text + "\nno output"
+	default:
+		return text + "\noutput:\n" + job.Output
+	}
+}

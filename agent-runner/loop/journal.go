@@ -1,0 +1,86 @@
+package loop
+
+import (
+	"context"
+	"encoding/json"
+
+	"belay.dev/belay/agent-runner/clip"
+	"belay.dev/belay/internal/protocol"
+)
+
+// A journal is a run's state, and the entries in it that the gateway does not have yet. What one
+// flush writes is stored whole or not at all.
+type journal struct {
+	session protocol.Session
+	state   state
+	seq     int64
+	pending []protocol.Entry
+	// sinceSnapshot is how many entries a resume would read.
+	sinceSnapshot int
+	// precious means that pending holds something that a resume could not get again.
+	precious bool
+}
+
+func (j *journal) load(ctx context.Context) (inherited bool, err error) {
+	history, err := j.session.Load(ctx)
+	if err != nil {
+		return false, err
+	}
+	for _, entry := range history.Entries {
+		if err := j.state.replay(entry); err != nil {
+			return false, err
+		}
+		if !history.Inherited {
+			j.seq = entry.Seq
+		}
+	}
+	j.sinceSnapshot = len(history.Entries)
+	return history.Inherited, nil
+}
+
+// record applies an entry and holds it for the next flush. Without a Turn, it has the last entry's.
+func (j *journal) record(entry protocol.Entry, n note) {
+	entry.Turn, entry.Text = max(entry.Turn, j.state.Mark), clip.Text(entry.Text)
+	if data := marshal(n); string(data) != "{}" {
+		entry.Data = data
+	}
+	j.state.apply(entry, n)
+	j.hold(entry)
+}
+
+func (j *journal) hold(entry protocol.Entry) {
+	j.seq++
+	j.sinceSnapshot++
+	entry.Seq = j.seq
+	j.pending = append(j.pending, entry)
+}
+
+func (j *journal) say(text string, n note) {
+	j.record(protocol.Entry{Kind: protocol.EntryUser, Text: text}, n)
+}
+
+func (j *journal) snapshot() {
+	j.hold(protocol.Entry{Kind: protocol.EntrySnapshot, Turn: j.state.Mark, Data: marshal(j.state)})
+	j.sinceSnapshot = 0
+}
+
+// flush writes the pending entries. It adds a snapshot once they far outnumber the messages that
+// they reduce to, so a resume reads in proportion to the live conversation, and a snapshot costs
+// no more than the entries before it did.
+func (j *journal) flush(ctx context.Context) error {
+	if len(j.pending) == 0 {
+		return nil
+	}
+	if j.sinceSnapshot > 64+3*len(j.state.Messages) {
+		j.snapshot()
+	}
+	err := j.session.Append(ctx, j.pending...)
+	j.pending, j.precious = nil, false
+	return err
+}
+
+// marshal is for this package's own types, whose raw parts have all been parsed before.
+func marshal[T any](value T) json.RawMessage {
+	data, _ := json.Marshal(value)
+	return data
+}

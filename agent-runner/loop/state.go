@@ -1,0 +1,262 @@
+package loop
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	"belay.dev/belay/agent-runner/provider"
+	"belay.dev/belay/agent-runner/recovery"
+	"belay.dev/belay/internal/protocol"
+)
+
+// state is the reduction of a run's entries, and the Data of a snapshot.
+type state struct {
+	System string          `json:"system,omitempty"`
+	Tools  []provider.Tool `json:"tools,omitempty"`
+	// The conversation is Task, then the Summary of what was compacted, then Messages.
+	Task     string             `json:"task,omitempty"`
+	Summary  string             `json:"summary,omitempty"`
+	Messages []provider.Message `json:"messages,omitempty"`
+	// Author is the model whose ids and reasoning the Messages hold.
+	Author string `json:"author,omitempty"`
+	// Tokens is the provider's count of the conversation up to Messages[:Counted].
+	Tokens  int `json:"tokens,omitempty"`
+	Counted int `json:"counted,omitempty"`
+
+	// Turn is the last whole turn, and Mark that of the last entry. maxTurns counts from FirstTurn.
+	Turn      int32 `json:"turn,omitempty"`
+	Mark      int32 `json:"mark,omitempty"`
+	FirstTurn int32 `json:"firstTurn,omitempty"`
+	// Calls counts the model calls that have been dealt with. Discarded is the one given up for a higher cap.
+	Calls     int            `json:"calls,omitempty"`
+	Discarded int            `json:"discarded,omitempty"`
+	Recovery  recovery.State `json:"recovery,omitzero"`
+	Pause     pause          `json:"pause,omitzero"`
+	// Output is the text of the last turn, with its continuations. Cut means that more is to come.
+	Output string `json:"output,omitempty"`
+	Cut    bool   `json:"cut,omitempty"`
+
+	// Open are the calls without a result. Started is the id of the one that has begun to run.
+	Open      []protocol.ToolCall `json:"open,omitempty"`
+	Malformed []string            `json:"malformed,omitempty"`
+	Started   string              `json:"started,omitempty"`
+	// Dirty means that files may have changed since the last checkpoint.
+	Dirty bool `json:"dirty,omitempty"`
+
+	// Jobs are those whose end the model has not been told of. Waiting holds the next turn for one.
+	Jobs     []job `json:"jobs,omitempty"`
+	JobCount int   `json:"jobCount,omitempty"`
+	Waiting  bool  `json:"waiting,omitempty"`
+
+	Rejections int              `json:"rejections,omitempty"`
+	Finish     *protocol.Finish `json:"finish,omitempty"`
+	Fail       *protocol.Fail   `json:"fail,omitempty"`
+}
+
+// A pause is a backoff. Length bounds it on a node whose clock is behind.
+type pause struct {
+	Until  time.Time     `json:"until"`
+	Length time.Duration `json:"length"`
+}
+
+// A note is the Data of any entry but a snapshot. It holds decisions and not their causes, so that
+// a later version with other rules reduces a journal to the same state.
+type note struct {
+	// Of the start.
+	Tools []provider.Tool `json:"tools,omitempty"`
+
+	// Of a reply. Cut marks one that is continued, and Aside one whose text is no part of the output.
+	Author    string            `json:"author,omitempty"`
+	Native    []json.RawMessage `json:"native,omitempty"`
+	Malformed []string          `json:"malformed,omitempty"`
+	Tokens    int               `json:"tokens,omitempty"`
+	Cut       bool              `json:"cut,omitempty"`
+	Aside     bool              `json:"aside,omitempty"`
+
+	// Of a step in the recovery of a model call.
+	Recovery   *recovery.State `json:"recovery,omitempty"`
+	Pause      pause           `json:"pause,omitzero"`
+	Strip      bool            `json:"strip,omitempty"`
+	Compaction *compaction     `json:"compaction,omitempty"`
+
+	// Of any entry.
+	JobStarted *job             `json:"jobStarted,omitempty"`
+	JobEnded   string           `json:"jobEnded,omitempty"`
+	Waiting    bool             `json:"waiting,omitempty"`
+	Rejected   bool             `json:"rejected,omitempty"`
+	Finish     *protocol.Finish `json:"finish,omitempty"`
+	Fail       *protocol.Fail   `json:"fail,omitempty"`
+}
+
+// replay applies an entry that was read from the journal.
+func (s *state) replay(entry protocol.Entry) (err error) {
+	var n note
+	if entry.Kind == protocol.EntrySnapshot {
+		*s = state{}
+		err = json.Unmarshal(entry.Data, s)
+		respell(s.Open)
+		for _, message := range s.Messages {
+			respell(message.Calls)
+		}
+	} else if len(entry.Data) > 0 {
+		err = json.Unmarshal(entry.Data, &n)
+	}
+	if err != nil {
+		return fmt.Errorf("entry %d of the journal cannot be read: %w", entry.Seq, err)
+	}
+	respell(entry.Calls)
+	s.apply(entry, n)
+	return nil
+}
+
+// respell gives arguments the bytes that they had before the journal.
+func respell(calls []protocol.ToolCall) {
+	for i := range calls {
+		calls[i].Input = provider.Plain(calls[i].Input)
+	}
+}
+
+func (s *state) apply(entry protocol.Entry, n note) {
+	s.Mark = entry.Turn
+	switch entry.Kind {
+	case protocol.EntryStart:
+		s.System, s.Tools, s.Dirty = entry.Text, n.Tools, true
+	case protocol.EntryUser:
+		if s.Task == "" {
+			s.Task = entry.Text
+		} else {
+			s.Messages = append(s.Messages, provider.Message{Role: provider.User, Text: entry.Text})
+		}
+	case protocol.EntryAssistant:
+		s.applyReply(entry, n)
+	case protocol.EntryToolStart:
+		s.Started, s.Dirty = entry.CallID, true
+	case protocol.EntryToolResult:
+		s.Messages = append(s.Messages, provider.Message{Role: provider.Result, CallID: entry.CallID, Text: entry.Text, IsError: entry.IsError})
+		s.Open = slices.DeleteFunc(s.Open, func(call protocol.ToolCall) bool { return call.ID == entry.CallID })
+		s.Started = ""
+	case protocol.EntryRecovery:
+		s.applyRecovery(entry, n)
+	case protocol.EntryCheckpoint:
+		s.Dirty = false
+	}
+	if n.JobStarted != nil {
+		s.Jobs, s.JobCount = append(s.Jobs, *n.JobStarted), s.JobCount+1
+	}
+	if n.JobEnded != "" {
+		s.Jobs = slices.DeleteFunc(s.Jobs, func(j job) bool { return j.ID == n.JobEnded })
+		s.Waiting, s.Dirty = false, true
+	}
+	if n.Rejected {
+		s.Rejections++
+	}
+	if n.Finish != nil || n.Fail != nil {
+		s.Finish, s.Fail = n.Finish, n.Fail
+	}
+	s.Waiting = s.Waiting || n.Waiting
+}
+
+func (s *state) applyReply(entry protocol.Entry, n note) {
+	if n.Author != "" {
+		s.Messages, s.Author = provider.Portable(s.Messages), n.Author
+	}
+	if len(entry.Calls) > 0 || !blank(entry.Text) {
+		s.Messages = append(s.Messages, provider.Message{Role: provider.Assistant, Text: entry.Text, Calls: entry.Calls, Native: n.Native})
+	}
+	if !s.Cut {
+		s.Output = ""
+	}
+	if s.Output += entry.Text; n.Aside || len(entry.Calls) > 0 {
+		s.Output = ""
+	}
+	// A reply that is cut has a recovery step after it, which ends its call.
+	if s.Cut = n.Cut; !n.Cut {
+		s.Turn, s.Calls, s.Recovery, s.Pause = entry.Turn, s.Calls+1, s.Recovery.Replied(), pause{}
+	}
+	s.Open, s.Malformed = slices.Clone(entry.Calls), n.Malformed
+	s.Tokens, s.Counted = n.Tokens, len(s.Messages)
+}
+
+func (s *state) applyRecovery(entry protocol.Entry, n note) {
+	if entry.Reason == recovery.CheckpointFailed {
+		s.Dirty = false
+	}
+	if n.Recovery != nil {
+		s.Recovery, s.Calls, s.Pause = *n.Recovery, s.Calls+1, n.Pause
+	}
+	if entry.Reason == recovery.OutputEscalated {
+		s.Discarded = s.Calls
+	}
+	if n.Strip {
+		s.Messages = provider.WithoutReasoning(s.Messages)
+	}
+	if n.Compaction != nil {
+		s.Summary, s.Messages = n.Compaction.Summary, n.Compaction.kept(s.Messages)
+		s.Tokens, s.Counted = 0, 0
+	}
+}
+
+// inherit makes another run's state that of a new run. A retry starts its counters again.
+func (s *state) inherit(retry bool) {
+	if retry {
+		s.FirstTurn, s.Recovery, s.Rejections = s.Turn, recovery.State{}, 0
+	}
+	s.Mark, s.Pause, s.Fail, s.Dirty = s.Turn, pause{}, nil, true
+	s.Calls, s.Discarded = 0, 0
+	if s.Cut && s.endsWithReply() {
+		s.Messages = append(s.Messages, provider.Message{Role: provider.User, Text: continuePrompt})
+	}
+}
+
+func (s *state) endsWithReply() bool {
+	return len(s.Messages) > 0 && s.Messages[len(s.Messages)-1].Role == provider.Assistant
+}
+
+// answered reports whether the model has ended its turn with text alone.
+func (s *state) answered() bool { return s.endsWithReply() && len(s.Open) == 0 }
+
+// nextCall returns the open call to run now. Finish comes last, so that it knows of every job.
+func (s *state) nextCall() protocol.ToolCall {
+	return s.Open[max(slices.IndexFunc(s.Open, func(call protocol.ToolCall) bool { return call.Name != finishTool }), 0)]
+}
+
+// conversation returns the messages as the given model may be sent them.
+func (s *state) conversation(author string) []provider.Message {
+	messages := s.Messages
+	if author != s.Author {
+		messages = provider.Portable(messages)
+	}
+	opening := []provider.Message{{Role: provider.User, Text: s.Task}}
+	if s.Summary != "" {
+		opening[0].Text += "\n\n" + s.Summary
+	}
+	return append(opening, messages...)
+}
+
+// Bytes to a token: a cautious guess, and a count that a truthful provider is not below.
+const (
+	bytesPerToken     = 3
+	mostBytesPerToken = 6
+)
+
+// estimate returns about how many tokens the next request has.
+func (s *state) estimate() int {
+	total := len(s.System) + len(s.Task) + len(s.Summary) + size(s.Messages)
+	for _, tool := range s.Tools {
+		total += len(tool.Name) + len(tool.Description) + len(tool.Schema)
+	}
+	if s.Tokens == 0 {
+		return total / bytesPerToken
+	}
+	// Ollama counts only what it has not silently dropped.
+	return max(s.Tokens+size(s.Messages[s.Counted:])/bytesPerToken, total/mostBytesPerToken)
+}
+
+func size(messages []provider.Message) (total int) {
+	for _, message := range messages {
+		total += message.Size()
+	}
+	return total
+}

@@ -1,0 +1,265 @@
+package provider
+
+import (
+	"cmp"
+	"encoding/json"
+	"iter"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"belay.dev/belay/internal/protocol"
+)
+
+type chatRequest struct {
+	Model               string `json:"model"`
+	MaxTokens           int    `json:"max_tokens,omitempty"`
+	MaxCompletionTokens int    `json:"max_completion_tokens,omitempty"`
+	Stream              bool   `json:"stream"`
+	StreamOptions       struct {
+		IncludeUsage bool `json:"include_usage"`
+	} `json:"stream_options"`
+	User     string        `json:"user,omitempty"`
+	Tools    []chatTool    `json:"tools,omitempty"`
+	Messages []chatMessage `json:"messages"`
+}
+
+type chatTool struct {
+	Type     string   `json:"type"`
+	Function function `json:"function"`
+}
+
+type chatMessage struct {
+	Role       Role       `json:"role"`
+	Content    string     `json:"content"`
+	ToolCalls  []chatCall `json:"tool_calls,omitempty"`
+	ToolCallID string     `json:"tool_call_id,omitempty"`
+	chatState
+}
+
+// chatState is the reasoning that servers want back, each under its own name. A message's Native
+// parts are its chatState, and then one for each of its calls.
+type chatState struct {
+	// ReasoningContent is DeepSeek's, vLLM's and llama.cpp's; Reasoning is Ollama's.
+	ReasoningContent *string `json:"reasoning_content,omitempty"`
+	Reasoning        string  `json:"reasoning,omitempty"`
+	// ReasoningDetails are OpenRouter's, and ExtraContent is Gemini's.
+	ReasoningDetails []json.RawMessage `json:"reasoning_details,omitempty"`
+	ExtraContent     json.RawMessage   `json:"extra_content,omitempty"`
+	// ThinkingBlocks and ProviderSpecificFields are LiteLLM's.
+	ThinkingBlocks         []json.RawMessage `json:"thinking_blocks,omitempty"`
+	ProviderSpecificFields json.RawMessage   `json:"provider_specific_fields,omitempty"`
+}
+
+type chatCall struct {
+	ID       string `json:"id"`
+	Type     string `json:"type"`
+	Function struct {
+		Name      string `json:"name"`
+		Arguments string `json:"arguments"`
+	} `json:"function"`
+	chatState
+}
+
+func encodeChat(request Request) ([]byte, error) {
+	body := chatRequest{Model: request.Model.ID, MaxTokens: request.MaxTokens, Stream: true}
+	body.StreamOptions.IncludeUsage = true
+	if request.Quirks&MaxCompletionTokens != 0 {
+		body.MaxTokens, body.MaxCompletionTokens = 0, request.MaxTokens
+	}
+	if request.Quirks&NoUser == 0 {
+		body.User = request.RunID
+	}
+	for _, tool := range request.Tools {
+		body.Tools = append(body.Tools, chatTool{Type: "function", Function: function(tool)})
+	}
+	if !blank(request.System) {
+		body.Messages = append(body.Messages, chatMessage{Role: "system", Content: request.System})
+	}
+	for _, message := range request.Messages {
+		switch last := len(body.Messages) - 1; {
+		case message.Role == Result:
+			body.Messages = append(body.Messages, chatMessage{Role: Result, ToolCallID: message.CallID, Content: resultText(message)})
+		case message.Role == Assistant:
+			reply, err := chatReply(message, request.Quirks)
+			if err != nil {
+				return nil, err
+			}
+			body.Messages = append(body.Messages, reply)
+		case last >= 0 && body.Messages[last].Role == User:
+			// The chat templates of many open models refuse two user messages in a row.
+			body.Messages[last].Content += "\n\n" + message.Text
+		default:
+			body.Messages = append(body.Messages, chatMessage{Role: User, Content: message.Text})
+		}
+	}
+	return json.Marshal(body)
+}
+
+func chatReply(message Message, quirks Quirk) (chatMessage, error) {
+	states := make([]chatState, max(len(message.Native), 1+len(message.Calls)))
+	for i, part := range message.Native {
+		if err := json.Unmarshal(part, &states[i]); err != nil {
+			return chatMessage{}, err
+		}
+	}
+	reply := chatMessage{Role: Assistant, Content: message.Text, chatState: states[0]}
+	if quirks&ReasoningContent != 0 && reply.ReasoningContent == nil {
+		reply.ReasoningContent = new("")
+	}
+	for i, call := range message.Calls {
+		sent := chatCall{ID: call.ID, Type: "function", chatState: states[1+i]}
+		sent.Function.Name, sent.Function.Arguments = call.Name, string(call.Input)
+		if quirks&ThoughtSignature != 0 && i == 0 && sent.ExtraContent == nil {
+			sent.ExtraContent = json.RawMessage(`{"google":{"thought_signature":"skip_thought_signature_validator"}}`)
+		}
+		reply.ToolCalls = append(reply.ToolCalls, sent)
+	}
+	return reply, nil
+}
+
+// A streamedPart gathers the deltas of a message, or of one of its calls.
+type streamedPart struct {
+	index, id, name string
+	// text is a message's content or a call's arguments.
+	text, reasoningContent, reasoning strings.Builder
+	state                             chatState
+}
+
+func (p *streamedPart) addState(delta gjson.Result) {
+	for name, value := range delta.ForEach {
+		if value.Type == gjson.Null {
+			continue
+		}
+		switch name.Str {
+		case "reasoning_content":
+			p.state.ReasoningContent = new("")
+			p.reasoningContent.WriteString(value.Str)
+		case "reasoning":
+			p.reasoning.WriteString(value.Str)
+		case "reasoning_details":
+			p.state.ReasoningDetails = joinPieces(p.state.ReasoningDetails, value)
+		case "thinking_blocks":
+			p.state.ThinkingBlocks = joinPieces(p.state.ThinkingBlocks, value)
+		case "extra_content":
+			p.state.ExtraContent = json.RawMessage(value.Raw)
+		case "provider_specific_fields":
+			p.state.ProviderSpecificFields = json.RawMessage(value.Raw)
+		}
+	}
+}
+
+// joinPieces adds streamed pieces of reasoning to their blocks. A signature covers a whole block and ends it.
+func joinPieces(blocks []json.RawMessage, pieces gjson.Result) []json.RawMessage {
+	for _, piece := range pieces.Array() {
+		var last gjson.Result
+		if len(blocks) > 0 {
+			last = gjson.ParseBytes(blocks[len(blocks)-1])
+		}
+		same := func(field string) bool { return last.Get(field).Raw == piece.Get(field).Raw }
+		if !last.IsObject() || !same("type") || !same("index") || has(piece, "data") || last.Get("signature").Str != "" {
+			blocks = append(blocks, json.RawMessage(piece.Raw))
+			continue
+		}
+		block := &blocks[len(blocks)-1]
+		for _, field := range []string{"text", "summary", "thinking", "signature"} {
+			if more := piece.Get(field).Str; more != "" {
+				*block = set(*block, field, last.Get(field).Str+more)
+			}
+		}
+	}
+	return blocks
+}
+
+func (p *streamedPart) native() json.RawMessage {
+	if p.state.Reasoning = p.reasoning.String(); p.state.ReasoningContent != nil {
+		*p.state.ReasoningContent = p.reasoningContent.String()
+	}
+	return marshal(p.state)
+}
+
+// addCall adds a delta to its call. Gemini sends each call whole and without an index, and some
+// servers give every call the index 0, so a new id, or a name after whole arguments, starts a new call.
+func addCall(calls []*streamedPart, delta gjson.Result) []*streamedPart {
+	index, id, name := delta.Get("index").Raw, delta.Get("id").Str, delta.Get("function.name").Str
+	var call *streamedPart
+	for _, earlier := range calls {
+		if index == "" || earlier.index == index {
+			call = earlier
+		}
+	}
+	more := delta.Get("function.arguments").String()
+	if call == nil || name != "" && call.name != "" && (id != "" && id != call.id ||
+		(index == "" || more != "") && gjson.Valid(call.text.String())) {
+		call = &streamedPart{index: index}
+		calls = append(calls, call)
+	}
+	call.id, call.name = cmp.Or(call.id, id), cmp.Or(call.name, name)
+	call.text.WriteString(more)
+	call.addState(delta)
+	return calls
+}
+
+// chatStop reads a finish reason, of which the set is open. It returns no Stop for a server's fault.
+func chatStop(reason string) Stop {
+	switch reason = strings.ToLower(reason); {
+	case reason == "length", reason == "max_tokens":
+		return Length
+	case reason == "model_length", reason == "model_context_window_exceeded":
+		return WindowFull
+	case strings.HasPrefix(reason, "content_filter"), slices.Contains([]string{"refusal", "safety", "recitation", "prohibited_content", "sensitive"}, reason):
+		return Refused
+	case strings.Contains(reason, "error"), strings.Contains(reason, "abort"), strings.Contains(reason, "malformed"),
+		reason == "insufficient_system_resource":
+		return ""
+	}
+	return Done
+}
+
+func decodeChat(events iter.Seq[gjson.Result]) (d draft) {
+	var message streamedPart
+	var calls []*streamedPart
+	var reason string
+	for event := range events {
+		choice := event.Get("choices.0")
+		if has(event, "error") || event.IsArray() || event.Get("object").Str == "error" {
+			return draft{failure: event.Raw}
+		}
+		if has(choice, "error") {
+			return draft{failure: choice.Get("error").Raw}
+		}
+		if usage := event.Get("usage"); usage.IsObject() {
+			d.InputTokens, d.OutputTokens = int(usage.Get("prompt_tokens").Int()), int(usage.Get("completion_tokens").Int())
+		}
+		delta := choice.Get("delta")
+		message.text.WriteString(delta.Get("content").Str)
+		message.addState(delta)
+		d.Refusal += delta.Get("refusal").Str
+		for _, call := range delta.Get("tool_calls").Array() {
+			calls = addCall(calls, call)
+		}
+		// A later chunk does not take back a reason that says the reply is not whole.
+		if reason == "" || chatStop(reason) == Done {
+			reason = cmp.Or(choice.Get("finish_reason").Str, reason)
+		}
+	}
+	if reason == "" {
+		return draft{}
+	}
+	switch d.Stop = chatStop(reason); {
+	case d.Stop == "":
+		return draft{failure: "the reply ended with the finish reason " + reason}
+	case d.Refusal != "" || d.Stop == Refused:
+		d.Stop, d.Refusal = Refused, cmp.Or(d.Refusal, reason)
+	}
+	d.Text, d.Native = message.text.String(), []json.RawMessage{message.native()}
+	for _, call := range calls {
+		d.Calls = append(d.Calls, protocol.ToolCall{ID: call.id, Name: call.name, Input: json.RawMessage(call.text.String())})
+		d.Native = append(d.Native, call.native())
+	}
+	if !slices.ContainsFunc(d.Native, func(part json.RawMessage) bool { return string(part) != "{}" }) {
+		d.Native = nil
+	}
+	return d
+}

@@ -1,0 +1,90 @@
+package provider
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"slices"
+
+	"belay.dev/belay/internal/protocol"
+)
+
+// Role says who a Message is from.
+type Role string
+
+// The roles.
+const (
+	User      Role = "user"
+	Assistant Role = "assistant"
+	// Result answers one of the Calls of the last Assistant message.
+	Result Role = "tool"
+)
+
+// Message is one message in a form that any of the APIs can carry.
+type Message struct {
+	Role    Role                `json:"role"`
+	Text    string              `json:"text,omitempty"`
+	Calls   []protocol.ToolCall `json:"calls,omitempty"`
+	CallID  string              `json:"callID,omitempty"`
+	IsError bool                `json:"isError,omitempty"`
+	// Native is the reply as its API gave it, where that holds more than Text and Calls, such as
+	// reasoning. Its tool calls lack the id, name and arguments, which are in Calls.
+	Native []json.RawMessage `json:"native,omitempty"`
+}
+
+// Size is the number of bytes that a model reads in the message, reasoning aside.
+func (m Message) Size() int {
+	const framing = 16
+	size := framing + len(m.Text)
+	for _, call := range m.Calls {
+		size += framing + len(call.Name) + len(call.Input)
+	}
+	return size
+}
+
+// Tool is what a model is told of a tool.
+type Tool struct {
+	Name        string          `json:"name"`
+	Description string          `json:"description"`
+	Schema      json.RawMessage `json:"schema"`
+}
+
+// WithoutReasoning returns the messages without their Native parts, which providers bind to the
+// model and to everything that came before.
+func WithoutReasoning(messages []Message) []Message {
+	messages = slices.Clone(messages)
+	for i := range messages {
+		messages[i].Native = nil
+	}
+	return messages
+}
+
+// Portable returns the messages as any model accepts them, whichever one wrote them.
+func Portable(messages []Message) []Message {
+	messages = WithoutReasoning(messages)
+	for i := range messages {
+		m := &messages[i]
+		m.CallID, m.Calls = PortableID(m.CallID), slices.Clone(m.Calls)
+		for j := range m.Calls {
+			m.Calls[j].ID = PortableID(m.Calls[j].ID)
+		}
+	}
+	return messages
+}
+
+// Anthropic limits the characters of a call's id, and OpenAI its length.
+var acceptedID = regexp.MustCompile(`^[a-zA-Z0-9_-]{0,40}$`)
+
+// PortableID returns a call's id if it is short and plain, and else one that is and stands for it.
+func PortableID(id string) string {
+	if acceptedID.MatchString(id) {
+		return id
+	}
+	return newID(id)
+}
+
+func newID(seed string) string {
+	sum := sha256.Sum256([]byte(seed))
+	return fmt.Sprintf("call_%x", sum[:12])
+}

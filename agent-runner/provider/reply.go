@@ -1,0 +1,142 @@
+package provider
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/tidwall/gjson"
+	"github.com/tidwall/sjson"
+
+	"belay.dev/belay/internal/protocol"
+)
+
+// Stop is why a reply ended.
+type Stop string
+
+// The stops.
+const (
+	// Done is a whole reply, with or without calls.
+	Done Stop = "done"
+	// Length is a reply that was cut off at the output cap.
+	Length Stop = "length"
+	// Paused is a reply that the provider cut off for a reason of its own.
+	Paused Stop = "paused"
+	// WindowFull is a reply that was cut off at the end of the context window.
+	WindowFull Stop = "windowFull"
+	Refused    Stop = "refused"
+)
+
+// Reply is what a model answered. Its Calls have unique ids, well-formed names and objects as input.
+type Reply struct {
+	Text   string
+	Calls  []protocol.ToolCall
+	Native []json.RawMessage
+	// Malformed are the ids of the Calls whose arguments were no JSON object. They must not run.
+	Malformed []string
+	Stop      Stop
+	// Refusal is the provider's words for a refused reply.
+	Refusal string
+	// InputTokens include cached ones. Both counts are zero if the provider gave none.
+	InputTokens, OutputTokens int
+}
+
+// A draft is a reply as its stream left it: without a Stop if that ended early, and with the
+// Calls' arguments as they came.
+type draft struct {
+	Reply
+	// failure is the error that the stream held.
+	failure string
+}
+
+var notInName = regexp.MustCompile(`[^a-zA-Z0-9_-]`)
+
+// finish makes the reply fit to be sent back. One bad id, name or argument in the history would
+// fail every later request.
+func (d draft) finish(request Request) Reply {
+	reply := d.Reply
+	reply.Text = strings.ToValidUTF8(reply.Text, "\uFFFD")
+	taken := map[string]bool{"": true}
+	for _, message := range request.Messages {
+		taken[message.CallID] = true
+	}
+	for i := range reply.Calls {
+		call := &reply.Calls[i]
+		if taken[call.ID] {
+			call.ID = newID(fmt.Sprint(request.RunID, "/", request.Call, "/", i))
+		}
+		taken[call.ID] = true
+		call.Name = cmp.Or(protocol.Cut(notInName.ReplaceAllString(call.Name, "_"), 64), "unnamed")
+		var ok bool
+		if call.Input, ok = arguments(call.Input); !ok {
+			reply.Malformed = append(reply.Malformed, call.ID)
+		}
+	}
+	// vLLM labels a call that the cap cut off as a whole one. A count above the cap shows that
+	// another cap applied.
+	unknown := reply.OutputTokens == 0 || reply.OutputTokens > request.MaxTokens
+	if reply.Stop == Done && (reply.OutputTokens == request.MaxTokens || unknown && len(reply.Malformed) > 0) {
+		reply.Stop = Length
+	}
+	return reply
+}
+
+var (
+	noArguments = json.RawMessage(`{}`)
+	// escapes matches surrogate pairs and other escapes first, so that its group is a lone surrogate.
+	escapes = regexp.MustCompile(`(?i)\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)|\\.`)
+)
+
+func arguments(raw []byte) (json.RawMessage, bool) {
+	raw = bytes.TrimSpace(bytes.ToValidUTF8(raw, []byte("\uFFFD")))
+	if len(raw) == 0 || string(raw) == "null" {
+		return noArguments, true
+	}
+	if raw[0] != '{' || !json.Valid(raw) {
+		return noArguments, false
+	}
+	if bytes.Contains(raw, []byte(`\u`)) {
+		for _, match := range escapes.FindAllSubmatchIndex(raw, -1) {
+			if lone := match[2]; lone >= 0 {
+				copy(raw[lone:], `\ufffd`)
+			}
+		}
+	}
+	return Plain(raw), true
+}
+
+// The first pair steps over an escaped backslash.
+var htmlEscapes = strings.NewReplacer(`\\`, `\\`, `\u003c`, "<", `\u003e`, ">", `\u0026`, "&", `\u2028`, "\u2028", `\u2029`, "\u2029")
+
+// Plain returns valid JSON without spaces and without the escapes that encoding/json adds. Models
+// and people read arguments as they are spelled, and the journal may spell them either way.
+func Plain(raw json.RawMessage) json.RawMessage {
+	return json.RawMessage(htmlEscapes.Replace(gjson.GetBytes(raw, "@ugly").Raw))
+}
+
+// marshal is for values that always encode.
+func marshal[T any](value T) json.RawMessage {
+	data, _ := json.Marshal(value)
+	return data
+}
+
+// set returns a JSON object with a field set. The paths are this package's own, so it cannot fail.
+func set[T any](object json.RawMessage, path string, value T) json.RawMessage {
+	data, _ := sjson.SetRawBytes(object, path, marshal(value))
+	return data
+}
+
+// without returns a JSON object with fields left out.
+func without(object string, fields ...string) json.RawMessage {
+	for _, field := range fields {
+		object, _ = sjson.Delete(object, field)
+	}
+	return json.RawMessage(object)
+}
+
+func typeOf(item json.RawMessage) string { return gjson.GetBytes(item, "type").Str }
+
+func blank(text string) bool { return strings.TrimSpace(text) == "" }
