@@ -6,7 +6,7 @@ STATE=/var/lib/belay-cluster
 NETNS=/run/netns/belay
 QPS=1000
 PARTS=(etcd kube-apiserver containerd kube-controller-manager kube-scheduler kubelet kube-proxy coredns provisioner)
-export KUBECONFIG=$STATE/kubernetes/super-admin.conf
+export KUBECONFIG=$STATE/kubernetes/super-admin.conf KUBECACHEDIR=$STATE/kubectl-cache
 
 # `ip netns exec` would remount /sys and hide the cgroups from the kubelet.
 inside() { nsenter --net=$NETNS "$@"; }
