@@ -91,7 +91,7 @@ func coerce(kind string, value gjson.Result) (json.RawMessage, error) {
 		// The bound keeps a count of milliseconds within a time.Duration.
 		return marshal(max(int64(min(number, 1<<40)), 0)), err
 	case typeList:
-		if strings.HasPrefix(value.Str, "[") && gjson.Valid(value.Str) {
+		if strings.HasPrefix(value.Str, "[") && json.Valid([]byte(value.Str)) {
 			value = gjson.Parse(value.Str)
 		}
 		items := []string{}

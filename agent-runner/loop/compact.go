@@ -9,6 +9,7 @@ import (
 	"belay.dev/belay/agent-runner/clip"
 	"belay.dev/belay/agent-runner/provider"
 	"belay.dev/belay/agent-runner/recovery"
+	"belay.dev/belay/internal/fault"
 )
 
 const (
@@ -29,7 +30,7 @@ type compaction struct {
 }
 
 func (c compaction) kept(messages []provider.Message) []provider.Message {
-	kept := provider.WithoutReasoning(messages[min(c.Drop, len(messages)):])
+	kept := provider.Unbound(messages[min(c.Drop, len(messages)):])
 	for i, message := range kept {
 		if c.Clip > 0 && message.Role != provider.User {
 			kept[i].Text = shorten(message.Text, c.Clip)
@@ -128,7 +129,7 @@ func (a *agent) compact(ctx context.Context, rs recovery.State) error {
 		budget = min(budget, max((len(s.Task)+size(s.Messages))/2, 4096))
 	}
 	if window > 0 {
-		tokens, budget = min(tokens, max(window/8, 16)), min(budget, window*bytesPerToken*2/3)
+		tokens, budget = min(tokens, max(window/8, fault.LeastCap)), min(budget, window*bytesPerToken*2/3)
 	}
 	budget >>= rs.Shrinks
 	request := a.request(rs, "-summary", tokens)
@@ -136,17 +137,17 @@ func (a *agent) compact(ctx context.Context, rs recovery.State) error {
 	request.System, request.Messages = summarySystem, []provider.Message{{Role: provider.User,
 		Text: frame(tagTranscript, task+"\n\n"+transcript(s.Summary, dropped, budget-len(task))) + "\n\n" + summaryPrompt}}
 
-	reply, fault, err := a.send(ctx, request)
+	reply, wrong, err := a.send(ctx, request)
 	if err != nil {
 		return err
 	}
 	summary, how := reply.Text, fmt.Sprintf("%d messages became a summary", plan.Drop)
-	if fault == nil && blank(summary) {
-		fault = &recovery.Fault{Class: recovery.Empty}
+	if wrong == nil && blank(summary) {
+		wrong = &fault.Fault{Class: fault.Empty}
 	}
 	// A summary that was cut off is still better than none.
-	if fault != nil && (fault.Class != recovery.Truncated || blank(summary)) {
-		step := a.decide(rs, request, *fault)
+	if wrong != nil && (wrong.Class != fault.Truncated || blank(summary)) {
+		step := a.decide(rs, request, *wrong)
 		if step.Action != recovery.Trim {
 			a.recover(step, provider.Reply{})
 			return nil

@@ -92,7 +92,7 @@ func (g goal) check(input json.RawMessage) (finish protocol.Finish, err error) {
 	if g.resolved != nil {
 		finish.Output, err = g.validate(output.Raw)
 		// Models often send the JSON in a string.
-		if err != nil && output.Type == gjson.String && gjson.Valid(output.Str) {
+		if err != nil && output.Type == gjson.String && json.Valid([]byte(output.Str)) {
 			finish.Output, err = g.validate(output.Str)
 		}
 	}

@@ -1,6 +1,7 @@
 package loop
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math/rand/v2"
@@ -10,6 +11,7 @@ import (
 
 	"belay.dev/belay/agent-runner/provider"
 	"belay.dev/belay/agent-runner/recovery"
+	"belay.dev/belay/internal/fault"
 	"belay.dev/belay/internal/protocol"
 )
 
@@ -36,14 +38,14 @@ func (a *agent) callModel(ctx context.Context) error {
 	if request.MaxTokens == rs.Accepted && s.Discarded > 0 {
 		request.Call = strconv.Itoa(s.Discarded)
 	}
-	reply, fault, err := a.send(ctx, request)
+	reply, wrong, err := a.send(ctx, request)
 	switch {
 	case err != nil:
 		return err
-	case fault == nil:
+	case wrong == nil:
 		a.recordReply(reply, note{Native: reply.Native, Malformed: reply.Malformed})
 	default:
-		a.recover(a.decide(rs, request, *fault), reply)
+		a.recover(a.decide(rs, request, *wrong), reply)
 	}
 	return nil
 }
@@ -60,7 +62,7 @@ func (a *agent) author() string {
 }
 
 // send returns a reply, its fault if it is of no use, or an error that ends the lease's work.
-func (a *agent) send(ctx context.Context, request provider.Request) (provider.Reply, *recovery.Fault, error) {
+func (a *agent) send(ctx context.Context, request provider.Request) (provider.Reply, *fault.Fault, error) {
 	reply, err := a.whileCheckpointing(ctx, func(ctx context.Context) (provider.Reply, error) {
 		reply, err := provider.Call(ctx, protocol.ModelTransport{Session: a.Session, Model: request.Model.Name}, request)
 		if refused, ok := errors.AsType[*protocol.RefusedError](err); ok && refused.Status == http.StatusRequestEntityTooLarge {
@@ -69,12 +71,25 @@ func (a *agent) send(ctx context.Context, request provider.Request) (provider.Re
 		return reply, err
 	})
 	if failure, ok := errors.AsType[*provider.Error](err); ok {
-		return reply, new(recovery.OfError(failure, time.Now())), nil
+		return reply, new(fault.OfError(failure.Status, failure.Header, failure.Body, time.Now())), nil
 	}
-	if fault, ok := recovery.OfReply(reply); ok && err == nil {
-		return reply, &fault, nil
+	return reply, faultIn(reply), err
+}
+
+func faultIn(reply provider.Reply) *fault.Fault {
+	switch {
+	case reply.Stop == provider.Length:
+		return &fault.Fault{Class: fault.Truncated}
+	case reply.Stop == provider.Paused:
+		return &fault.Fault{Class: fault.Paused}
+	case reply.Stop == provider.WindowFull:
+		return &fault.Fault{Class: fault.Overflow, Words: "the reply reached the end of the context window"}
+	case reply.Stop == provider.Refused:
+		return &fault.Fault{Class: fault.Refused, Words: fault.OneLine(cmp.Or(reply.Refusal, reply.Text, "it gave no reason"))}
+	case len(reply.Calls) == 0 && blank(reply.Text):
+		return &fault.Fault{Class: fault.Empty}
 	}
-	return reply, nil, err
+	return nil
 }
 
 // whileCheckpointing saves the files during a model call, when no tool runs, so that a turn does not wait for it.
@@ -112,9 +127,9 @@ func (a *agent) recordReply(reply provider.Reply, n note) {
 	a.record(protocol.Entry{Kind: protocol.EntryAssistant, Turn: a.state.Turn + 1, Text: reply.Text, Calls: reply.Calls}, n)
 }
 
-func (a *agent) decide(rs recovery.State, request provider.Request, fault recovery.Fault) recovery.Step {
+func (a *agent) decide(rs recovery.State, request provider.Request, wrong fault.Fault) recovery.Step {
 	_, freed := planCompaction(a.state.Messages, a.policy.Window(rs), true)
-	return recovery.Decide(a.policy, rs, recovery.Call{Fault: fault, Cap: request.MaxTokens,
+	return recovery.Decide(a.policy, rs, recovery.Call{Fault: wrong, Cap: request.MaxTokens,
 		Estimate: a.state.estimate(), Compactable: freed > 0, Jitter: rand.Float64()})
 }
 

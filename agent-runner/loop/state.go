@@ -190,7 +190,7 @@ func (s *state) applyRecovery(entry protocol.Entry, n note) {
 		s.Discarded = s.Calls
 	}
 	if n.Strip {
-		s.Messages = provider.WithoutReasoning(s.Messages)
+		s.Messages = provider.Unbound(s.Messages)
 	}
 	if n.Compaction != nil {
 		s.Summary, s.Messages = n.Compaction.Summary, n.Compaction.kept(s.Messages)

@@ -194,8 +194,8 @@ func (d *draft) addBlocks(content []*streamedBlock) {
 			native = set(native, "signature", cmp.Or(block.signature.String(), start.Get("signature").Str))
 		default:
 			plain = false
-			if input := block.input.String(); gjson.Valid(input) {
-				native = set(native, "input", json.RawMessage(input))
+			if input := json.RawMessage(block.input.String()); json.Valid(input) {
+				native = set(native, "input", input)
 			}
 		}
 		d.Native = append(d.Native, native)

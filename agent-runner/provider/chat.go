@@ -9,6 +9,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"belay.dev/belay/internal/fault"
 	"belay.dev/belay/internal/protocol"
 )
 
@@ -65,10 +66,10 @@ type chatCall struct {
 func encodeChat(request Request) ([]byte, error) {
 	body := chatRequest{Model: request.Model.ID, MaxTokens: request.MaxTokens, Stream: true}
 	body.StreamOptions.IncludeUsage = true
-	if request.Quirks&MaxCompletionTokens != 0 {
+	if request.Quirks&fault.MaxCompletionTokens != 0 {
 		body.MaxTokens, body.MaxCompletionTokens = 0, request.MaxTokens
 	}
-	if request.Quirks&NoUser == 0 {
+	if request.Quirks&fault.NoUser == 0 {
 		body.User = request.RunID
 	}
 	for _, tool := range request.Tools {
@@ -97,7 +98,7 @@ func encodeChat(request Request) ([]byte, error) {
 	return json.Marshal(body)
 }
 
-func chatReply(message Message, quirks Quirk) (chatMessage, error) {
+func chatReply(message Message, quirks fault.Quirk) (chatMessage, error) {
 	states := make([]chatState, max(len(message.Native), 1+len(message.Calls)))
 	for i, part := range message.Native {
 		if err := json.Unmarshal(part, &states[i]); err != nil {
@@ -105,13 +106,14 @@ func chatReply(message Message, quirks Quirk) (chatMessage, error) {
 		}
 	}
 	reply := chatMessage{Role: Assistant, Content: message.Text, chatState: states[0]}
-	if quirks&ReasoningContent != 0 && reply.ReasoningContent == nil {
-		reply.ReasoningContent = new("")
+	if quirks&fault.ReasoningContent != 0 && (reply.ReasoningContent == nil || *reply.ReasoningContent == "") {
+		// Some servers take an empty one for none.
+		reply.ReasoningContent = new(" ")
 	}
 	for i, call := range message.Calls {
 		sent := chatCall{ID: call.ID, Type: "function", chatState: states[1+i]}
 		sent.Function.Name, sent.Function.Arguments = call.Name, string(call.Input)
-		if quirks&ThoughtSignature != 0 && i == 0 && sent.ExtraContent == nil {
+		if quirks&fault.ThoughtSignature != 0 && i == 0 && sent.ExtraContent == nil {
 			sent.ExtraContent = json.RawMessage(`{"google":{"thought_signature":"skip_thought_signature_validator"}}`)
 		}
 		reply.ToolCalls = append(reply.ToolCalls, sent)
@@ -191,7 +193,7 @@ func addCall(calls []*streamedPart, delta gjson.Result) []*streamedPart {
 	}
 	more := delta.Get("function.arguments").String()
 	if call == nil || name != "" && call.name != "" && (id != "" && id != call.id ||
-		(index == "" || more != "") && gjson.Valid(call.text.String())) {
+		(index == "" || more != "") && json.Valid([]byte(call.text.String()))) {
 		call = &streamedPart{index: index}
 		calls = append(calls, call)
 	}

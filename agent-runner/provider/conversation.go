@@ -50,22 +50,27 @@ type Tool struct {
 	Schema      json.RawMessage `json:"schema"`
 }
 
-// WithoutReasoning returns the messages without their Native parts, which providers bind to the
-// model and to everything that came before.
-func WithoutReasoning(messages []Message) []Message {
+// Unbound returns the messages without the reasoning that is valid only after the very same
+// conversation. That leaves the plain kinds of Chat Completions, whose servers insist on them.
+func Unbound(messages []Message) []Message {
 	messages = slices.Clone(messages)
-	for i := range messages {
+	for i, message := range messages {
 		messages[i].Native = nil
+		for _, part := range message.Native {
+			if typeOf(part) == "" {
+				messages[i].Native = append(messages[i].Native, without(string(part), "reasoning_details", "thinking_blocks", "provider_specific_fields"))
+			}
+		}
 	}
 	return messages
 }
 
 // Portable returns the messages as any model accepts them, whichever one wrote them.
 func Portable(messages []Message) []Message {
-	messages = WithoutReasoning(messages)
+	messages = slices.Clone(messages)
 	for i := range messages {
 		m := &messages[i]
-		m.CallID, m.Calls = PortableID(m.CallID), slices.Clone(m.Calls)
+		m.CallID, m.Calls, m.Native = PortableID(m.CallID), slices.Clone(m.Calls), nil
 		for j := range m.Calls {
 			m.Calls[j].ID = PortableID(m.Calls[j].ID)
 		}

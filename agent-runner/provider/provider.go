@@ -22,6 +22,7 @@ import (
 	"github.com/openai/openai-go/v3/packages/ssestream"
 	"github.com/tidwall/gjson"
 
+	"belay.dev/belay/internal/fault"
 	"belay.dev/belay/internal/protocol"
 )
 
@@ -44,24 +45,8 @@ type Request struct {
 	MaxTokens int
 	// Cache marks the prompt as one that the next request will start with.
 	Cache  bool
-	Quirks Quirk
+	Quirks fault.Quirk
 }
-
-// Quirk is a set of the ways in which a Chat Completions server departs from the others.
-type Quirk uint
-
-// The quirks.
-const (
-	// MaxCompletionTokens is for OpenAI's reasoning models, which refuse max_tokens. It is not the
-	// default because Ollama and DeepSeek ignore it.
-	MaxCompletionTokens Quirk = 1 << iota
-	// ReasoningContent is for DeepSeek, which wants that field in every assistant message.
-	ReasoningContent
-	// ThoughtSignature is for Gemini, which wants one on calls that it did not make.
-	ThoughtSignature
-	// NoUser is for servers that refuse the user field.
-	NoUser
-)
 
 // Error is a provider's refusal, or a stream that held no whole reply.
 type Error struct {
@@ -151,7 +136,7 @@ func events(stream []byte) iter.Seq[gjson.Result] {
 		decoder := ssestream.NewDecoder(&http.Response{Body: io.NopCloser(bytes.NewReader(stream))})
 		for decoder.Next() {
 			data := bytes.TrimSpace(decoder.Event().Data)
-			if len(data) > 0 && (!gjson.ValidBytes(data) || !yield(gjson.ParseBytes(data))) {
+			if len(data) > 0 && (!json.Valid(data) || !yield(gjson.ParseBytes(data))) {
 				return
 			}
 		}

@@ -1,3 +1,5 @@
+// Package recovery decides what follows a model call that gave no usable reply. It does no I/O and
+// reads no clock.
 package recovery
 
 import (
@@ -6,14 +8,12 @@ import (
 	"net/http"
 	"time"
 
-	"belay.dev/belay/agent-runner/provider"
+	"belay.dev/belay/internal/fault"
 	"belay.dev/belay/internal/protocol"
 )
 
 // The bounds that an agent cannot set.
 const (
-	// leastCap is the smallest output cap that every API takes.
-	leastCap = 16
 	// leastRoom is the room for output below which compacting is better than lowering the cap.
 	leastRoom     = 1024
 	maxBackoff    = time.Minute
@@ -64,9 +64,9 @@ type State struct {
 
 // Learned is what the errors of the present model have told about it.
 type Learned struct {
-	Ceiling int            `json:"ceiling,omitempty"`
-	Window  int            `json:"window,omitempty"`
-	Quirks  provider.Quirk `json:"quirks,omitempty"`
+	Ceiling int         `json:"ceiling,omitempty"`
+	Window  int         `json:"window,omitempty"`
+	Quirks  fault.Quirk `json:"quirks,omitempty"`
 }
 
 // Pending is what has been tried since the last reply that was kept.
@@ -111,7 +111,7 @@ func (p Policy) Cap(s State, input int) int {
 		tokens = max(tokens, p.EscalatedOutputTokens)
 	}
 	if window := p.Window(s); window > 0 && room == 0 {
-		room = max(window-input, window/8, leastCap)
+		room = max(window-input, window/8, fault.LeastCap)
 	}
 	return least(int(tokens), int(p.Model(s).MaxOutputTokens), s.Ceiling, room)
 }
@@ -128,7 +128,7 @@ func least(bounds ...int) (result int) {
 
 // Call is a call that went wrong.
 type Call struct {
-	Fault
+	fault.Fault
 	// Cap is the output cap that was sent, and Estimate the loop's count of the input tokens.
 	Cap, Estimate int
 	// Compactable is true if compacting the conversation would free anything.
@@ -173,28 +173,28 @@ type decision struct {
 	Call
 }
 
-var rules = map[Class]func(decision) Step{
-	Busy:           decision.backOff,
-	Truncated:      decision.escalate,
-	Paused:         decision.goOn,
-	Empty:          decision.remind,
-	Overflow:       decision.compact,
-	NoRoom:         decision.makeRoom,
-	CapTooHigh:     decision.lowerCeiling,
-	StaleReasoning: decision.strip,
-	Quirk:          decision.adapt,
-	NoMoney:        stop("QuotaExhausted", "has no credit or quota left"),
-	Unauthorized:   stop("Unauthorized", "did not accept the key"),
-	Refused:        stop("ModelRefused", "refused to answer"),
-	Invalid:        invalid,
+var rules = map[fault.Class]func(decision) Step{
+	fault.Busy:           decision.backOff,
+	fault.Truncated:      decision.escalate,
+	fault.Paused:         decision.goOn,
+	fault.Empty:          decision.remind,
+	fault.Overflow:       decision.compact,
+	fault.NoRoom:         decision.makeRoom,
+	fault.CapTooHigh:     decision.lowerCeiling,
+	fault.StaleReasoning: decision.strip,
+	fault.Misspelled:     decision.adapt,
+	fault.NoMoney:        stop("QuotaExhausted", "has no credit or quota left"),
+	fault.Unauthorized:   stop("Unauthorized", "did not accept the key"),
+	fault.Refused:        stop("ModelRefused", "refused to answer"),
+	fault.Invalid:        invalid,
 }
 
 var invalid = stop("InvalidRequest", "rejected the request")
 
 // summaryRules come first for a call that asked for a summary, which the loop can do without.
-var summaryRules = map[Class]func(decision) Step{
-	Overflow: decision.shrink, NoRoom: decision.shrink, Truncated: decision.trim, Paused: decision.trim,
-	Empty: decision.trim, Refused: decision.trim, Invalid: decision.trim, StaleReasoning: decision.trim,
+var summaryRules = map[fault.Class]func(decision) Step{
+	fault.Overflow: decision.shrink, fault.NoRoom: decision.shrink, fault.Truncated: decision.trim, fault.Paused: decision.trim,
+	fault.Empty: decision.trim, fault.Refused: decision.trim, fault.Invalid: decision.trim, fault.StaleReasoning: decision.trim,
 }
 
 // Decide returns the step that follows a fault. Whatever the faults, it comes to Fail after a bounded
@@ -205,7 +205,7 @@ func Decide(policy Policy, state State, call Call) Step {
 		return rule(d)
 	}
 	// The same request passed with a lower cap, so the cap is at fault, whatever the words.
-	if state.Accepted > 0 && call.Cap > state.Accepted && (call.Class == Invalid || call.Class == Overflow || call.Class == NoMoney) {
+	if state.Accepted > 0 && call.Cap > state.Accepted && (call.Class == fault.Invalid || call.Class == fault.Overflow || call.Class == fault.NoMoney) {
 		d.Limit = state.Accepted
 		return d.lowerCeiling()
 	}
@@ -309,9 +309,9 @@ func (d decision) makeRoom() Step {
 	if d.Cap > d.state.Accepted {
 		room = max(room, d.state.Accepted)
 	}
-	enough := leastCap
+	enough := fault.LeastCap
 	if d.Compactable {
-		enough = max(least(leastRoom, d.Window/8, d.state.Accepted), leastCap)
+		enough = max(least(leastRoom, d.Window/8, d.state.Accepted), fault.LeastCap)
 	}
 	if room < enough || d.state.Lowerings >= maxLowerings {
 		return d.compact()
@@ -325,7 +325,7 @@ func (d decision) lowerCeiling() Step {
 	if ceiling == 0 || ceiling >= d.Cap {
 		ceiling = d.Cap / 2
 	}
-	if ceiling < leastCap || d.state.Lowerings >= maxLowerings {
+	if ceiling < fault.LeastCap || d.state.Lowerings >= maxLowerings {
 		return invalid(d)
 	}
 	d.state.Ceiling = ceiling

@@ -1,6 +1,5 @@
-// Package recovery decides what follows a model call that gave no usable reply. It does no I/O and
-// reads no clock.
-package recovery
+// Package fault tells what kind of fault a provider's error is, from its body first and its status second.
+package fault
 
 import (
 	"cmp"
@@ -14,7 +13,6 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"belay.dev/belay/agent-runner/provider"
 	"belay.dev/belay/internal/protocol"
 )
 
@@ -36,13 +34,32 @@ const (
 	CapTooHigh Class = "CapTooHigh"
 	// StaleReasoning is reasoning state that the provider does not take back.
 	StaleReasoning Class = "StaleReasoning"
-	// Quirk is a request that this server wants spelled differently.
-	Quirk        Class = "Quirk"
+	// Misspelled is a request that this server wants in another form.
+	Misspelled   Class = "Misspelled"
 	NoMoney      Class = "NoMoney"
 	Unauthorized Class = "Unauthorized"
 	Refused      Class = "Refused"
 	Invalid      Class = "Invalid"
 )
+
+// Quirk is a set of the ways in which a Chat Completions server departs from the others.
+type Quirk uint
+
+// The quirks.
+const (
+	// MaxCompletionTokens is for OpenAI's reasoning models, which refuse max_tokens. It is not the
+	// default because Ollama and DeepSeek ignore it.
+	MaxCompletionTokens Quirk = 1 << iota
+	// ReasoningContent is for DeepSeek, which wants that field in every assistant message.
+	ReasoningContent
+	// ThoughtSignature is for Gemini, which wants one on calls that it did not make.
+	ThoughtSignature
+	// NoUser is for servers that refuse the user field.
+	NoUser
+)
+
+// LeastCap is the smallest output cap that every API takes.
+const LeastCap = 16
 
 // Fault is what went wrong with a call. A number that the provider did not give is zero.
 type Fault struct {
@@ -53,29 +70,13 @@ type Fault struct {
 	// Window, Input and Limit are the tokens that fit in a request, that were sent, and that may be asked for.
 	Window, Input, Limit int
 	RetryAfter           time.Duration
-	Quirk                provider.Quirk
-}
-
-// OfReply returns the fault in a reply, if it has one.
-func OfReply(reply provider.Reply) (Fault, bool) {
-	switch reply.Stop {
-	case provider.Length:
-		return Fault{Class: Truncated}, true
-	case provider.Paused:
-		return Fault{Class: Paused}, true
-	case provider.WindowFull:
-		return Fault{Class: Overflow, Words: "the reply reached the end of the context window"}, true
-	case provider.Refused:
-		return Fault{Class: Refused, Words: oneLine(cmp.Or(reply.Refusal, reply.Text, "it gave no reason"))}, true
-	default:
-		return Fault{Class: Empty}, len(reply.Calls) == 0 && strings.TrimSpace(reply.Text) == ""
-	}
+	Quirk                Quirk
 }
 
 // A wording is what some providers say for a class, in lower case.
 type wording struct {
 	class   Class
-	quirk   provider.Quirk
+	quirk   Quirk
 	pattern *regexp.Regexp
 }
 
@@ -83,8 +84,8 @@ func says(class Class, patterns ...string) wording {
 	return wording{class: class, pattern: regexp.MustCompile(strings.Join(patterns, "|"))}
 }
 
-func wants(quirk provider.Quirk, patterns ...string) wording {
-	w := says(Quirk, patterns...)
+func wants(quirk Quirk, patterns ...string) wording {
+	w := says(Misspelled, patterns...)
 	w.quirk = quirk
 	return w
 }
@@ -100,13 +101,13 @@ var wordings = []wording{
 	says(NoMoney, `insufficient[_ ](?:quota|balance|credits)`, `billing_error`, `credit[_ ]balance[_ ](?:is too low|exhausted)`,
 		`reached your specified .*usage limits`, `(?:spend|usage)_limit_(?:reached|exceeded)`, `organization_on_hold`,
 		`budget(?:_| has been )exceeded`, `crossed budget`, `quotaid=\S*perday`),
-	wants(provider.MaxCompletionTokens, `use .?max_completion_tokens.? instead`),
-	wants(provider.ReasoningContent, `reasoning_content.*(?:must be passed back|is missing)`, `missing .?reasoning_content`),
-	wants(provider.ThoughtSignature, `missing a .?thought_signature`),
-	wants(provider.NoUser, `(?:unknown|unsupported|unrecognized) (?:name|field|parameter|request argument supplied):? .?user\b`),
+	wants(MaxCompletionTokens, `use .?max_completion_tokens.? instead`),
+	wants(ReasoningContent, `reasoning_content.*(?:must be passed back|is missing)`, `missing .?reasoning_content`),
+	wants(ThoughtSignature, `missing a .?thought_signature`),
+	wants(NoUser, `(?:unknown|unsupported|unrecognized) (?:name|field|parameter|request argument supplied):? .?user\b`),
 	says(StaleReasoning, `invalid .?signature.? in .?thinking`, `thinking\.signature`, `thinking.? blocks .*cannot be modified`,
 		`binding_mismatch`, `type 'reasoning' was provided without`, `without its required 'reasoning' item`,
-		`invalid_encrypted_content`, `item with id 'rs_\w*' not found`, `corrupted thought signature`),
+		`invalid_encrypted_content`, `item with id 'rs_\w*' not found`),
 	says(NoRoom, `exceed context limit: (?P<input>\d+) \+`, `\((?P<input>\d+) in the messages`,
 		`\((?P<input>\d+) of text input(?:, (?P<input>\d+) of tool input)?`, `your request has (?P<input>\d+) input tokens`,
 		// The input count in vLLM's message is only the least that would overflow.
@@ -132,22 +133,23 @@ var (
 		"not_found_error": 404, "rate_limit_error": 429}
 )
 
-// OfError classifies a provider's error. A Retry-After that is a date is counted from now.
-func OfError(err *provider.Error, now time.Time) Fault {
+// OfError classifies a provider's error, whose status is 200 if it came within a stream. A Retry-After
+// that is a date is counted from now.
+func OfError(status int, header http.Header, content string, now time.Time) Fault {
 	var body fields
-	body.read("", protocol.Cut(err.Body, 64<<10))
+	body.read("", protocol.Cut(content, 64<<10), 8)
 	text := strings.ToLower(body.text.String())
-	fault := Fault{Status: err.Status, Words: oneLine(cmp.Or(strings.Join(body.messages, ": "), err.Body)),
-		RetryAfter: retryAfter(err.Header, text, now)}
-	if err.Status == http.StatusOK {
+	fault := Fault{Status: status, Words: OneLine(cmp.Or(strings.Join(body.messages, ": "), content)),
+		RetryAfter: retryAfter(header, text, now)}
+	if status == http.StatusOK {
 		for _, match := range codeWording.FindAllStringSubmatch(text, -1) {
 			fault.Status = cmp.Or(number(match[1]), typeStatus[match[2]], fault.Status)
 		}
 	} else {
-		fault.Words = strings.TrimSuffix(fmt.Sprintf("HTTP %d: %s", err.Status, fault.Words), ": ")
+		fault.Words = strings.TrimSuffix(fmt.Sprintf("HTTP %d: %s", status, fault.Words), ": ")
 	}
 	if !fault.match(text) {
-		fault.Class = ofStatus(fault.Status, err.Header, text)
+		fault.Class = ofStatus(fault.Status, header, text)
 	}
 	if match := windowWording.FindStringSubmatch(text); match != nil && (fault.Class == Overflow || fault.Class == NoRoom) {
 		if fault.Window = number(strings.Join(match[1:], "")); fault.Input >= fault.Window {
@@ -172,7 +174,7 @@ func (f *Fault) match(text string) bool {
 				f.Limit += number(match[i])
 			}
 		}
-		if strings.Contains(match[0], "afford") && f.Limit < leastCap {
+		if strings.Contains(match[0], "afford") && f.Limit < LeastCap {
 			f.Class = NoMoney
 		}
 		return true
@@ -202,15 +204,17 @@ type fields struct {
 	messages []string
 }
 
+var unescape = strings.NewReplacer(`\u003e`, ">", `\u003c`, "<")
+
 // read also opens JSON that a relay has put in a string.
-func (f *fields) read(name, value string) {
-	if parsed := gjson.Parse(value); parsed.Type == gjson.JSON && gjson.Valid(value) {
+func (f *fields) read(name, value string, depth int) {
+	if parsed := gjson.Parse(value); depth > 0 && parsed.Type == gjson.JSON && gjson.Valid(value) {
 		for key, field := range parsed.ForEach {
-			f.read(key.Str, field.String())
+			f.read(key.Str, field.String(), depth-1)
 		}
 		return
 	}
-	value = strings.NewReplacer(`\u003e`, ">", `\u003c`, "<").Replace(value)
+	value = unescape.Replace(value)
 	f.text.WriteString(name + "=" + value + "\n")
 	if value != "" && slices.Contains([]string{"message", "error", "raw", "detail"}, name) {
 		f.messages = append(f.messages, value)
@@ -242,6 +246,7 @@ func number(digits string) int {
 	return int(n)
 }
 
-func oneLine(words string) string {
+// OneLine makes a provider's words fit for an Event.
+func OneLine(words string) string {
 	return strings.Join(strings.Fields(strings.ToValidUTF8(protocol.Cut(words, 800), "")), " ")
 }
