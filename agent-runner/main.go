@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"belay.dev/belay/agent-runner/checkpoint"
+	"belay.dev/belay/agent-runner/job"
 	"belay.dev/belay/agent-runner/process"
 	"belay.dev/belay/agent-runner/redact"
 	"belay.dev/belay/agent-runner/runner"
@@ -48,6 +49,9 @@ func main() {
 	}
 	err := run(ctx, secrets, os.Args[1:])
 	stop()
+	if code, ok := errors.AsType[job.ExitError](err); ok {
+		os.Exit(int(code))
+	}
 	if err != nil {
 		_, _ = fmt.Fprintln(report, secrets.Values().String(err.Error()))
 		os.Exit(1)
@@ -64,6 +68,12 @@ func run(ctx context.Context, secrets *redact.Secrets, args []string) error {
 		}
 		return runner.Serve(ctx, runner.Config{Client: client, Env: os.Environ(), Secrets: secrets,
 			Workspace: protocol.WorkspaceDir, Checkpoints: protocol.CheckpointDir})
+	case is("job", 0):
+		client, err := host()
+		if err != nil {
+			return err
+		}
+		return job.Run(ctx, job.Config{Client: client, Env: os.Environ(), Secrets: secrets, Workspace: protocol.WorkspaceDir, Log: os.Stdout})
 	case is("clone", 2):
 		return workspace.Clone{URL: args[1], Revision: args[2], Dir: protocol.WorkspaceDir,
 			SecretDir: protocol.GitSecretDir, Env: os.Environ(), Secrets: secrets}.Run(ctx)

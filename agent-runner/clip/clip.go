@@ -3,6 +3,7 @@ package clip
 
 import (
 	"fmt"
+	"io"
 	"strings"
 	"sync"
 )
@@ -55,3 +56,26 @@ func Text(raw string) string {
 }
 
 func last(p []byte, n int) []byte { return p[max(0, len(p)-n):] }
+
+// Capped passes on the first Limit bytes that are written to it, and then one note. It reports no
+// errors, since a log that fails must not stop the program that writes to it.
+type Capped struct {
+	To    io.Writer
+	Limit int
+
+	written int
+}
+
+// Write implements io.Writer.
+func (c *Capped) Write(p []byte) (int, error) {
+	if room := c.Limit - c.written; room >= 0 {
+		_, _ = c.To.Write(p[:min(len(p), room)])
+		if c.written += len(p); c.written > c.Limit {
+			_, _ = fmt.Fprintf(c.To, "\n[what follows the first %d bytes is left out]\n", c.Limit)
+		}
+	}
+	return len(p), nil
+}
+
+// PodLog is how much of one program's output goes to the Pod's log. The kubelet rotates at 10 MiB.
+const PodLog = 8 << 20

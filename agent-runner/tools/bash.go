@@ -2,21 +2,15 @@ package tools
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"belay.dev/belay/agent-runner/clip"
 	"belay.dev/belay/agent-runner/process"
+	"belay.dev/belay/internal/protocol"
 )
 
-const (
-	defaultTimeout = 2 * time.Minute
-	maxTimeout     = 24 * time.Hour
-	// maxCommand is below the 128 KiB that Linux allows one argument.
-	maxCommand = 100000
-)
+const defaultTimeout = 2 * time.Minute
 
 type bashInput struct {
 	Command string `json:"command" jsonschema:"The command to run."`
@@ -33,17 +27,12 @@ var bash = define(Tool{
 }, Workspace.bash)
 
 func (w Workspace) bash(ctx context.Context, in bashInput) (string, error) {
-	switch {
-	case strings.TrimSpace(in.Command) == "":
-		return "", errors.New("the command is empty")
-	case strings.Contains(in.Command, "\x00"):
-		return "", errors.New("the command has a NUL character, which no shell takes")
-	case len(in.Command) > maxCommand:
-		return "", fmt.Errorf("the command is longer than %d bytes; write it to a file and run that", maxCommand)
+	if err := protocol.CheckCommand(in.Command); err != nil {
+		return "", err
 	}
 	timeout := defaultTimeout
 	if in.Timeout > 0 {
-		timeout = time.Duration(min(in.Timeout, maxTimeout.Milliseconds())) * time.Millisecond
+		timeout = time.Duration(min(in.Timeout, protocol.MaxCommandTime.Milliseconds())) * time.Millisecond
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout,
 		fmt.Errorf("the command was killed after %s; give it a longer timeout, or set run_in_background", timeout))

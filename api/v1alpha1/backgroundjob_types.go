@@ -2,7 +2,8 @@ package v1alpha1
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-// BackgroundJobSpec is a command to run once.
+// BackgroundJobSpec is a command to run once. Its Pod settings count until the command has started.
+// +kubebuilder:validation:XValidation:rule="has(self.timeout) == has(oldSelf.timeout) && (!has(self.timeout) || self.timeout == oldSelf.timeout)",message="a job's timeout is set when it is created; to end it sooner, set cancel"
 type BackgroundJobSpec struct {
 	// command is run by bash, or by sh in an image without it, byte for byte.
 	// +kubebuilder:validation:MinLength=1

@@ -29,6 +29,7 @@ rules:
   verbs:
   - create
   - delete
+  - get
   - list
   - watch
 - apiGroups:
@@ -50,6 +51,15 @@ rules:
   verbs:
   - create
 - apiGroups:
+  - batch
+  resources:
+  - jobs
+  verbs:
+  - create
+  - delete
+  - list
+  - watch
+- apiGroups:
   - belay.dev
   resources:
   - agentmodels
@@ -64,6 +74,8 @@ rules:
   - agenttasks/status
   - agentworkflows/finalizers
   - agentworkflows/status
+  - backgroundjobs/finalizers
+  - backgroundjobs/status
   verbs:
   - update
 - apiGroups:
@@ -82,6 +94,15 @@ rules:
   resources:
   - agentworkflows
   verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - belay.dev
+  resources:
+  - backgroundjobs
+  verbs:
+  - create
   - get
   - list
   - watch

@@ -56,6 +56,7 @@ func Setup(ctx context.Context, mgr manager.Manager, d Deps) error {
 	return errors.Join(
 		setupIndexes(ctx, mgr.GetFieldIndexer()),
 		setupScopes(mgr, d),
+		setupJobs(ctx, mgr, d),
 		builder.ControllerManagedBy(mgr).For(&v1alpha1.AgentModel{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 			WithOptions(options[reconcile.Request](4)).Complete(modelReconciler{d}),
 		builder.TypedControllerManagedBy[string](mgr).Named("events").WithOptions(options[string](8)).
@@ -80,7 +81,7 @@ func setupIndexes(ctx context.Context, indexer client.FieldIndexer) error {
 		}
 		return task.Spec.BlockedBy
 	})
-	for _, kind := range []client.Object{&v1alpha1.AgentTask{}, &corev1.Pod{}, &corev1.PersistentVolumeClaim{}} {
+	for _, kind := range []client.Object{&v1alpha1.AgentTask{}, &corev1.Pod{}, &v1alpha1.BackgroundJob{}, &corev1.PersistentVolumeClaim{}} {
 		err = errors.Join(err, indexer.IndexField(ctx, kind, ownerIndex, func(object client.Object) []string {
 			if owner := metav1.GetControllerOfNoCopy(object); owner != nil {
 				return []string{string(owner.UID)}
@@ -91,13 +92,14 @@ func setupIndexes(ctx context.Context, indexer client.FieldIndexer) error {
 	return err
 }
 
+// edited leaves out changes of status, which are a reconciler's own writes and no news to it.
+var edited = builder.WithPredicates(predicate.Or(predicate.GenerationChangedPredicate{}, predicate.AnnotationChangedPredicate{},
+	predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool { return e.ObjectOld.GetUID() != e.ObjectNew.GetUID() }}))
+
 func setupScopes(mgr manager.Manager, d Deps) error {
 	r := &scopeReconciler{Deps: d, memories: newMemories()}
 	d.Journal.Listen(r.memories)
 	to := handler.TypedEnqueueRequestsFromMapFunc[client.Object, rootKey]
-	// The status of a scope's own objects is written by its passes, and is no news to it.
-	edited := builder.WithPredicates(predicate.Or(predicate.GenerationChangedPredicate{}, predicate.AnnotationChangedPredicate{},
-		predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool { return e.ObjectOld.GetUID() != e.ObjectNew.GetUID() }}))
 	return builder.TypedControllerManagedBy[rootKey](mgr).Named("scope").WithOptions(options[rootKey](32)).
 		WithLogConstructor(func(key *rootKey) logr.Logger { return mgr.GetLogger().WithValues("scope", key) }).
 		WatchesRawSource(source.TypedFunc[rootKey](func(_ context.Context, queue workqueue.TypedRateLimitingInterface[rootKey]) error {

@@ -52,6 +52,10 @@ func (g *Gateway) routes() http.Handler {
 	mux.Handle("POST /v1/leases/{lease}/load", forLease(g, g.load))
 	mux.Handle("POST /v1/leases/{lease}/entries", forLease(g, g.appendEntries))
 	mux.Handle("POST /v1/leases/{lease}/requests", forLease(g, g.ask))
+	mux.Handle("POST /v1/leases/{lease}/jobs/start", forLease(g, g.startJob))
+	mux.Handle("POST /v1/leases/{lease}/jobs/query", forLease(g, g.queryJobs))
+	mux.Handle("POST /v1/job/claim", forPod(g, g.claimJob))
+	mux.Handle("POST /v1/job/report", forPod(g, g.reportJob))
 	mux.Handle("/v1/leases/{lease}/models/{model}/{path...}", handler(g.callModel))
 	mux.Handle("GET "+protocol.HistoryPath+"{scope}", handler(g.history))
 	mux.Handle("/", handler(func(_ http.ResponseWriter, r *http.Request) error {

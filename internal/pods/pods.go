@@ -114,6 +114,18 @@ func HeaderVar(ref v1alpha1.SecretKeyRef) string {
 	return "BELAY_HEADER_" + strings.ToUpper(digest(ref.Name+"/"+ref.Key))
 }
 
+// Inherit returns the labels for what an object with the given ones creates. Only Belay's own are
+// passed on, since GitOps tools track by the others.
+func Inherit(from map[string]string, scope string) map[string]string {
+	labels := map[string]string{v1alpha1.LabelScope: scope}
+	for _, key := range []string{v1alpha1.LabelWorkflow, v1alpha1.LabelTask} {
+		if value := from[key]; value != "" {
+			labels[key] = value
+		}
+	}
+	return labels
+}
+
 // forWorkspace keeps what decides where a Pod may run, so that the volume lands on a node that
 // suits the agents, and drops what only they need.
 func forWorkspace(o Options) Options {

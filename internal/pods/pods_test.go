@@ -66,7 +66,9 @@ var _ = Describe("a Pod template", func() {
 	})
 
 	It("keeps checkpoints beside the workspace on Belay's claim, and mounts a user's claim whole", func() {
-		mounts := func(o pods.Options) []corev1.VolumeMount { return built(config.Runner(o)).Spec.Containers[0].VolumeMounts }
+		mounts := func(o pods.Options) []corev1.VolumeMount {
+			return built(config.Runner(o)).Spec.Containers[0].VolumeMounts
+		}
 		Expect(mounts(pods.Options{Claim: "c"})).To(ContainElements(
 			corev1.VolumeMount{Name: "workspace", MountPath: protocol.WorkspaceDir, SubPath: "workspace"},
 			corev1.VolumeMount{Name: "workspace", MountPath: protocol.CheckpointDir, SubPath: "checkpoints"}))

@@ -11,14 +11,15 @@ import (
 	"belay.dev/belay/internal/protocol"
 )
 
-// Reasons that Waiting and Ended give, besides those of Kubernetes such as Unschedulable,
-// ImagePullBackOff and OOMKilled.
+// Reasons that Waiting and Ended give, besides those of Kubernetes such as Unschedulable and
+// ImagePullBackOff.
 const (
 	// ReasonStarting is a wait with nothing known to be wrong.
 	ReasonStarting = "Starting"
 	// ReasonCompleted is an exit with code 0, and ReasonError one with another code.
 	ReasonCompleted = "Completed"
 	ReasonError     = "Error"
+	ReasonOOMKilled = "OOMKilled"
 	ReasonEvicted   = "Evicted"
 	ReasonDeleted   = "Deleted"
 )
@@ -62,7 +63,7 @@ func Ended(pod *corev1.Pod) (reason, message string, ended bool) {
 	switch {
 	case exit != nil && exit.ExitCode == 0:
 		return ReasonCompleted, "", true
-	case exit != nil && exit.Reason == "OOMKilled":
+	case exit != nil && exit.Reason == ReasonOOMKilled:
 		return exit.Reason, about(pod, "ran out of memory", "raise resources.limits.memory"), true
 	case pod.Status.Reason == ReasonEvicted,
 		disruption.Status == corev1.ConditionTrue && (exit != nil || failed || deleted):
@@ -83,6 +84,11 @@ func Ended(pod *corev1.Pod) (reason, message string, ended bool) {
 		}
 	}
 	return ReasonError, about(pod, "failed", pod.Status.Message), true
+}
+
+// Exited reports whether a Pod's processes are known to be dead.
+func Exited(pod *corev1.Pod) bool {
+	return mainState(pod).Terminated != nil || pod.Status.Phase == corev1.PodFailed
 }
 
 func mainState(pod *corev1.Pod) corev1.ContainerState {

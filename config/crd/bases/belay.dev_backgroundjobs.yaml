@@ -565,6 +565,11 @@ spec:
             required:
             - command
             type: object
+            x-kubernetes-validations:
+            - message: a job's timeout is set when it is created; to end it sooner,
+                set cancel
+              rule: has(self.timeout) == has(oldSelf.timeout) && (!has(self.timeout)
+                || self.timeout == oldSelf.timeout)
           status:
             default:
               observedGeneration: -1

@@ -77,6 +77,23 @@ CREATE TABLE usage (
 );
 CREATE INDEX usage_by_scope ON usage (scope);
 
+CREATE TABLE jobs (
+    run       TEXT NOT NULL,
+    id        TEXT NOT NULL,
+    scope     TEXT NOT NULL,
+    namespace TEXT NOT NULL,
+    name      TEXT NOT NULL,
+    uid       TEXT NOT NULL,
+    ended     BIGINT NOT NULL,
+    unseen    BIGINT NOT NULL,
+    data      BYTEA NOT NULL,
+    PRIMARY KEY (run, id)
+);
+CREATE INDEX jobs_by_scope ON jobs (scope);
+CREATE INDEX jobs_by_name ON jobs (namespace, name);
+CREATE INDEX jobs_by_uid ON jobs (uid);
+CREATE INDEX jobs_unseen ON jobs (namespace, name) WHERE unseen = 1;
+
 CREATE TABLE refusals (
     model   TEXT PRIMARY KEY,
     version TEXT NOT NULL,

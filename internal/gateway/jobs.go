@@ -1,0 +1,216 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"belay.dev/belay/api/v1alpha1"
+	"belay.dev/belay/internal/journal"
+	"belay.dev/belay/internal/pods"
+	"belay.dev/belay/internal/protocol"
+)
+
+// +kubebuilder:rbac:groups=belay.dev,resources=backgroundjobs,verbs=create
+
+// maxQueried is the most jobs that an agent may run at once.
+const maxQueried = 100
+
+// jobID also bounds the jobs of one run.
+var jobID = regexp.MustCompile(`^bg_[0-9]{4}$`)
+
+// startJob journals an agent's job and then creates its object. All but the command and the timeout
+// comes from the lease, so a model cannot choose an image, a Secret or an identity.
+func (g *Gateway) startJob(ctx context.Context, lease journal.Lease, in protocol.StartJob) (none struct{}, err error) {
+	a := lease.Assignment
+	switch err := protocol.CheckCommand(in.Command); {
+	case !slices.Contains(a.Agent.Tools, "Bash"):
+		return none, refuse(http.StatusForbidden, "only an agent with the Bash tool may start a background job")
+	case !jobID.MatchString(in.ID):
+		return none, refuse(http.StatusBadRequest, "%.40q is not an id from bg_0001 to bg_9999", in.ID)
+	case err != nil:
+		return none, refuse(http.StatusBadRequest, "%v", err)
+	}
+	timeout := journal.DefaultJobTimeout
+	if in.Timeout > 0 {
+		timeout = max(min(in.Timeout, protocol.MaxCommandTime).Round(time.Millisecond), time.Millisecond)
+	}
+	job, err := g.journal.StartJob(ctx, lease, journal.Job{
+		JobKey: journal.JobKey{Run: lease.Run, ID: in.ID}, Scope: lease.Scope, Owner: a.Object,
+		Object:  journal.Object{Kind: v1alpha1.KindJob, Namespace: a.Object.Namespace, Name: jobName(a.Object.Name, lease.Run, in.ID)},
+		Command: in.Command, Timeout: timeout, Created: time.Now(),
+	}, a.Agent.MaxJobs)
+	if errors.Is(err, journal.ErrTooManyJobs) {
+		return none, refuse(http.StatusConflict, "this task already has %d background jobs running, which is its limit; "+
+			"wait for one with TaskOutput, or end one with TaskStop", a.Agent.MaxJobs)
+	}
+	if err != nil || job.Object.UID != "" || job.Phase.Ended() {
+		return none, err
+	}
+	err = g.createJob(ctx, lease, job)
+	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
+		// The agent learns of this as of any other end, and its next job gets the next id.
+		return none, g.haltJob(ctx, job.JobKey, journal.Verdict{Phase: v1alpha1.Failed, Reason: "Refused", Message: protocol.Cut(err.Error(), 1024)})
+	}
+	return none, client.IgnoreAlreadyExists(err)
+}
+
+// jobName is short enough for a Job, and differs between the runs of a task.
+func jobName(task, run, id string) string {
+	sum := sha256.Sum256([]byte(run))
+	suffix := fmt.Sprintf("-%s-%x", strings.ReplaceAll(id, "_", "-"), sum[:4])
+	return strings.TrimRight(protocol.Cut(task, 63-len(suffix)), "-.") + suffix
+}
+
+func (g *Gateway) createJob(ctx context.Context, lease journal.Lease, job journal.Job) error {
+	var task v1alpha1.AgentTask
+	if err := g.client.Get(ctx, client.ObjectKey{Namespace: job.Owner.Namespace, Name: job.Owner.Name}, &task, client.UnsafeDisableDeepCopy); err != nil {
+		return err
+	}
+	owner := &metav1.ObjectMeta{Name: job.Owner.Name, UID: job.Owner.UID}
+	return g.client.Create(ctx, &v1alpha1.BackgroundJob{
+		ObjectMeta: metav1.ObjectMeta{Namespace: job.Object.Namespace, Name: job.Object.Name, Labels: pods.Inherit(task.Labels, job.Scope),
+			OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(owner, v1alpha1.GroupVersion.WithKind(v1alpha1.KindTask))}},
+		Spec: v1alpha1.BackgroundJobSpec{Command: job.Command, Timeout: v1alpha1.Duration(job.Timeout.String()),
+			WorkspaceClaimName: lease.Assignment.Claim, PodSettings: lease.Assignment.Pod},
+	})
+}
+
+func (g *Gateway) haltJob(ctx context.Context, key journal.JobKey, v journal.Verdict) error {
+	_, err := g.journal.UpdateJob(ctx, key, func(job *journal.Job) { job.Halt(v, time.Now()) })
+	if errors.Is(err, journal.ErrNotFound) {
+		return nil
+	}
+	return err
+}
+
+// queryJobs answers a Stop once the jobs are dead, or after a heartbeat.
+func (g *Gateway) queryJobs(ctx context.Context, lease journal.Lease, in protocol.JobQuery) (jobs []protocol.Job, err error) {
+	if len(in.IDs) > maxQueried || slices.ContainsFunc(in.IDs, func(id string) bool { return !jobID.MatchString(id) }) {
+		return nil, refuse(http.StatusBadRequest, "a query takes at most %d ids such as bg_0001", maxQueried)
+	}
+	if in.Stop {
+		for _, id := range in.IDs {
+			verdict := journal.Verdict{Phase: v1alpha1.Cancelled, Reason: "Stopped", Message: "its agent stopped it"}
+			if err := g.haltJob(ctx, journal.JobKey{Run: lease.Run, ID: id}, verdict); err != nil {
+				return nil, err
+			}
+		}
+	}
+	err = g.journal.AwaitJobs(ctx, lease.Run, protocol.Heartbeat, func() (bool, error) {
+		jobs = nil
+		ended := 0
+		for _, id := range in.IDs {
+			job, err := g.job(ctx, lease, id)
+			if err != nil {
+				return false, err
+			}
+			if jobs = append(jobs, job); job.Ended {
+				ended++
+			}
+		}
+		return ended == len(jobs) || !in.Stop && (!in.Wait || ended > 0), nil
+	})
+	return jobs, err
+}
+
+// job also knows the results of the attempts that a retry goes on from.
+func (g *Gateway) job(ctx context.Context, lease journal.Lease, id string) (protocol.Job, error) {
+	for _, origin := range slices.Concat([]protocol.Origin{{RunID: lease.Run}}, lease.Assignment.Origins) {
+		if origin.Turn != 0 {
+			break // a rewind has taken back what the job did
+		}
+		job, err := g.journal.Job(ctx, journal.JobKey{Run: origin.RunID, ID: id})
+		if errors.Is(err, journal.ErrNotFound) {
+			continue
+		}
+		if err != nil || origin.RunID == lease.Run || job.Phase.Ended() {
+			return protocol.Job{ID: id, Phase: string(job.Phase), Ended: job.Phase.Ended(), ExitCode: job.ExitCode,
+				Message: job.Message, Output: job.Output, Dropped: job.Dropped}, err
+		}
+	}
+	return protocol.Job{ID: id, Phase: string(v1alpha1.Cancelled), Ended: true,
+		Message: "it belonged to an earlier attempt at this task, and ended with that"}, nil
+}
+
+// claimJob lets one process of one Pod run the job, whatever Kubernetes starts.
+func (g *Gateway) claimJob(ctx context.Context, caller pod, in protocol.JobClaim) (protocol.JobGrant, error) {
+	if in.Key == "" || len(in.Key) > 64 {
+		return protocol.JobGrant{}, refuse(http.StatusBadRequest, "a claim needs a key of 1 to 64 bytes")
+	}
+	job, err := g.updateOwnJob(ctx, caller, func(job *journal.Job) {
+		if job.Key == "" && job.Stopping.IsZero() {
+			job.Pod, job.PodName, job.Key = caller.UID, caller.Name, in.Key
+			job.Started, job.Verdict = time.Now(), journal.Verdict{Phase: v1alpha1.Running}
+		}
+	})
+	if err == nil && (job.Pod != caller.UID || job.Key != in.Key || job.Phase.Ended()) {
+		err = refuse(http.StatusConflict, "BackgroundJob %s has been started or stopped already, so this Pod runs nothing", job.Object.Name)
+	}
+	return protocol.JobGrant{Command: job.Command, Timeout: time.Until(job.Deadline())}, err
+}
+
+func (g *Gateway) reportJob(ctx context.Context, caller pod, in protocol.JobReport) (none struct{}, err error) {
+	if len(in.Output) > protocol.JobOutput {
+		return none, refuse(http.StatusRequestEntityTooLarge, "a report may have %d bytes of output", protocol.JobOutput)
+	}
+	claimed := func(job *journal.Job) bool { return job.Pod == caller.UID && job.Key == in.Key }
+	job, err := g.updateOwnJob(ctx, caller, func(job *journal.Job) {
+		if !claimed(job) || job.Dead {
+			return
+		}
+		switch job.Output, job.Dropped, job.Dead = in.Output, in.Dropped, in.Over; {
+		case !in.Over:
+		case in.ExitCode != nil && *in.ExitCode == 0:
+			job.ExitCode, job.Verdict = in.ExitCode, journal.Verdict{Phase: v1alpha1.Completed}
+		case in.ExitCode != nil:
+			job.ExitCode, job.Verdict = in.ExitCode, failedWith(*in.ExitCode, in.OOMKilled)
+		case in.TimedOut:
+			job.Halt(job.TimedOut(), time.Now())
+		case in.Error != "":
+			job.Halt(journal.Verdict{Phase: v1alpha1.Failed, Reason: "StartFailed", Message: "the shell did not start: " + protocol.Cut(in.Error, 512)}, time.Now())
+		}
+	})
+	if err == nil && !claimed(&job) {
+		err = refuse(http.StatusForbidden, "the job is not this process's to report on")
+	}
+	return none, err
+}
+
+func failedWith(code int32, oomKilled bool) journal.Verdict {
+	if oomKilled {
+		return journal.Verdict{Phase: v1alpha1.Failed, Reason: pods.ReasonOOMKilled, Message: "the command ran out of memory: raise resources.limits.memory"}
+	}
+	return journal.Verdict{Phase: v1alpha1.Failed, Reason: pods.ReasonError, Message: fmt.Sprintf("the command exited with code %d", code)}
+}
+
+// updateOwnJob changes the job of the calling Pod.
+func (g *Gateway) updateOwnJob(ctx context.Context, caller pod, change func(*journal.Job)) (journal.Job, error) {
+	var object corev1.Pod
+	err := g.client.Get(ctx, caller.NamespacedName, &object, client.UnsafeDisableDeepCopy)
+	if err != nil || object.UID != caller.UID {
+		// The cache may be behind. A Pod that is gone loses its token, and so stops asking.
+		return journal.Job{}, cmp.Or(err, errors.New("the Pod is not known yet"))
+	}
+	job, err := g.journal.JobOf(ctx, caller.Namespace, types.UID(object.Labels[protocol.LabelJob]))
+	if err == nil {
+		job, err = g.journal.UpdateJob(ctx, job.JobKey, change)
+	}
+	if errors.Is(err, journal.ErrNotFound) {
+		err = refuse(http.StatusNotFound, "Pod %s belongs to no BackgroundJob that the journal knows", caller.Name)
+	}
+	return job, err
+}
