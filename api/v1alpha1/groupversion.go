@@ -32,6 +32,8 @@ const (
 	LabelRound = "belay.dev/round"
 	// LabelRole tells Belay's Pods apart: runner, workspace or job.
 	LabelRole = "belay.dev/role"
+	// AnnotationRunnerImage, on a workspace's claim, is an image that can read it.
+	AnnotationRunnerImage = "belay.dev/runner-image"
 	// AnnotationRequest holds a Request, as JSON.
 	AnnotationRequest = "belay.dev/request"
 )

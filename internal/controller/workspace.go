@@ -119,6 +119,7 @@ func (p *pass) syncWorkspace(ctx context.Context) error {
 	case p.claim == nil:
 		if spec.UsesFiles() && !state.Workspace.Gone && !state.Phase.Ended() && p.mayCreate(forClaim) {
 			claim := &corev1.PersistentVolumeClaim{ObjectMeta: p.root.child(p.claimName(spec)), Spec: want}
+			claim.Annotations = map[string]string{v1alpha1.AnnotationRunnerImage: p.Pods.RunnerImage}
 			err := p.Client.Create(ctx, claim)
 			if p.noteRefusal(forClaim, err); err == nil {
 				p.claims.put(claim, p.world.Now)

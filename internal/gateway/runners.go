@@ -23,11 +23,13 @@ func (g *Gateway) sync(ctx context.Context, caller pod, in protocol.Sync) (out p
 	if err := g.client.Get(ctx, caller.NamespacedName, &object, client.UnsafeDisableDeepCopy); client.IgnoreNotFound(err) != nil {
 		return out, err
 	}
-	if object.UID != caller.UID {
-		return out, nil // a Pod that is gone holds nothing; one that the cache has yet to see asks again
+	if object.UID != caller.UID && len(in.Held) == 0 {
+		return out, refuse(http.StatusUnauthorized, "Pod %s is not known as one of Belay's", caller.NamespacedName)
 	}
-	if err := g.journal.Beat(ctx, object.Labels[v1alpha1.LabelScope], string(caller.UID)); err != nil {
-		return out, err
+	if object.UID == caller.UID {
+		if err := g.journal.Beat(ctx, object.Labels[v1alpha1.LabelScope], string(caller.UID)); err != nil {
+			return out, err
+		}
 	}
 	ids, err := g.journal.AwaitLeases(ctx, string(caller.UID), in.Held)
 	for _, id := range ids {

@@ -1,0 +1,96 @@
+package harness
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"runtime"
+
+	"github.com/go-logr/logr"
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/envtest"
+	logf "sigs.k8s.io/controller-runtime/pkg/log"
+
+	"belay.dev/belay/internal/journal"
+	"belay.dev/belay/internal/manager"
+)
+
+// Local is an API server from envtest, with the real manager and the real runners in this process.
+// It has no scheduler, no garbage collector and no Job controller.
+type Local struct {
+	*Cluster
+	Kubelet *Kubelet
+	// Journal is the running manager's, and JournalDir where it is kept.
+	Journal    *journal.Journal
+	JournalDir string
+	// GatewayURL stays the same when the manager restarts.
+	GatewayURL string
+
+	address string
+	stop    func()
+}
+
+// StartLocal starts it all until the suite or spec that calls it ends.
+func StartLocal() *Local {
+	GinkgoHelper()
+	handler := slog.NewTextHandler(GinkgoWriter, &slog.HandlerOptions{Level: slog.LevelWarn})
+	slog.SetDefault(slog.New(handler))
+	logf.SetLogger(logr.FromSlogHandler(handler))
+	Expect(os.Getenv("KUBEBUILDER_ASSETS")).NotTo(BeEmpty(), "run this suite through make test")
+
+	_, here, _, _ := runtime.Caller(0)
+	env := &envtest.Environment{UseExistingCluster: new(false), ErrorIfCRDPathMissing: true,
+		CRDDirectoryPaths: []string{filepath.Join(here, "../../../config/crd/bases")}}
+	// Tokens are bound to a Pod's ServiceAccount, and nothing here would take a claim's finalizer off.
+	env.ControlPlane.GetAPIServer().Configure().Set("disable-admission-plugins", "StorageObjectInUseProtection")
+	env.ControlPlaneStartTimeout, env.ControlPlaneStopTimeout, env.CRDInstallOptions.MaxTime = Patience, Patience, Patience
+	config, err := env.Start()
+	Expect(err).NotTo(HaveOccurred())
+	DeferCleanup(env.Stop)
+
+	l := &Local{Cluster: newCluster(config, "127.0.0.1"), JournalDir: GinkgoT().TempDir(), address: "127.0.0.1:0"}
+	Expect(l.Client.Create(context.Background(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "belay-system"}})).To(Succeed())
+	l.StartManager()
+	DeferCleanup(l.StopManager)
+	l.Kubelet = startKubelet(l.Cluster)
+	return l
+}
+
+// StartManager starts a manager on JournalDir, unless one runs.
+func (l *Local) StartManager() {
+	GinkgoHelper()
+	if l.stop != nil {
+		return
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	listener, err := net.Listen("tcp", l.address)
+	Expect(err).NotTo(HaveOccurred())
+	l.address = listener.Addr().String()
+	l.GatewayURL = "https://" + l.address
+	l.Journal, err = journal.OpenSQLite(ctx, l.JournalDir)
+	Expect(err).NotTo(HaveOccurred())
+	options := manager.Options{Config: l.Config, Journal: l.Journal, Namespace: "belay-system", RunnerImage: "localhost/belay-runner:dev",
+		Gateway: listener, GatewayURL: l.GatewayURL, MetricsAddress: "0", ProbeAddress: "0", Clock: clock.RealClock{}}
+	stopped := make(chan error, 1)
+	go func() { stopped <- manager.Run(ctx, options) }()
+	l.stop = func() {
+		cancel()
+		Eventually(stopped).Should(Receive(Succeed()))
+		_ = listener.Close() // a manager that never came to serve has left it open
+		Expect(options.Journal.Close()).To(Succeed())
+	}
+}
+
+// StopManager stops the manager as SIGTERM does.
+func (l *Local) StopManager() {
+	if stop := l.stop; stop != nil {
+		l.stop = nil
+		stop()
+	}
+}
