@@ -22,35 +22,6 @@ type Claim struct {
 	Name, ID string
 }
 
-// CallSummary is the Data of a protocol.RecordCall.
-type CallSummary struct {
-	Name string `json:"name"`
-	// Model is the AgentModel's name.
-	Model  string `json:"model"`
-	Status int    `json:"status"`
-	// Stop is the provider's stop reason, and Error says why there is no complete reply.
-	Stop  string `json:"stop,omitempty"`
-	Error string `json:"error,omitempty"`
-	// Text and Tools are the start of the reply.
-	Text  string        `json:"text,omitempty"`
-	Tools []ToolSummary `json:"tools,omitempty"`
-
-	InputTokens      int64   `json:"inputTokens,omitempty"`
-	OutputTokens     int64   `json:"outputTokens,omitempty"`
-	CacheReadTokens  int64   `json:"cacheReadTokens,omitempty"`
-	CacheWriteTokens int64   `json:"cacheWriteTokens,omitempty"`
-	Cost             float64 `json:"cost,omitempty"`
-	// Estimated is set where the provider did not report all the tokens.
-	Estimated bool    `json:"estimated,omitempty"`
-	Seconds   float64 `json:"seconds"`
-}
-
-// ToolSummary is a tool call in a CallSummary.
-type ToolSummary struct {
-	Name  string `json:"name"`
-	Input string `json:"input"`
-}
-
 // ClaimCall returns the call's recorded reply, or nil once the caller has the right to make the call. While
 // another manager has that right, it waits. A claim ends with FinishCall or DropClaim, or when its beats stop.
 // Claims do not exclude each other on a journal that is not Shared: its one manager knows its own calls.
@@ -140,7 +111,7 @@ func (j *Journal) BeatClaims(ctx context.Context, ids []string) error {
 
 // FinishCall counts a call and records its reply, which is nil unless it is complete. It reports whether this
 // is the reply that later askers get; the first one wins. Calling it again for a claim changes nothing.
-func (j *Journal) FinishCall(ctx context.Context, c Claim, reply []byte, usage Usage, summary CallSummary) (recorded bool, err error) {
+func (j *Journal) FinishCall(ctx context.Context, c Claim, reply []byte, usage Usage, summary protocol.CallSummary) (recorded bool, err error) {
 	const insert = `INSERT INTO calls (run, name, scope, claim, reply) VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING`
 	err = j.write(ctx, func(t *tx) {
 		if j.Shared() {

@@ -69,7 +69,7 @@ func (x *exchange) limited(u journal.Usage) int64 {
 }
 
 // record keeps trying through an outage of the journal, since the call has been paid for.
-func (p *Proxy) record(claim journal.Claim, stored []byte, usage journal.Usage, summary journal.CallSummary) (bool, error) {
+func (p *Proxy) record(claim journal.Claim, stored []byte, usage journal.Usage, summary protocol.CallSummary) (bool, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), keepReply)
 	defer cancel()
 	defer context.AfterFunc(p.alive, func() { time.AfterFunc(lastWrite, cancel) })()
@@ -90,9 +90,9 @@ func (p *Proxy) record(claim journal.Claim, stored []byte, usage journal.Usage, 
 }
 
 // account says what the call used and what came of it, and adds that to the metrics.
-func (x *exchange) account(took time.Duration) (journal.Usage, journal.CallSummary) {
+func (x *exchange) account(took time.Duration) (journal.Usage, protocol.CallSummary) {
 	m := &x.meter
-	summary := journal.CallSummary{
+	summary := protocol.CallSummary{
 		Model: x.Model.Name, Status: x.status, Stop: protocol.Cut(m.stop, maxSummaryField), Seconds: took.Round(time.Millisecond).Seconds(),
 		Text: strings.ToValidUTF8(string(m.text), ""), Tools: m.tools,
 	}

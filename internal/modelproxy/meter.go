@@ -35,7 +35,7 @@ type meter struct {
 	failure string
 
 	text      []byte
-	tools     []journal.ToolSummary
+	tools     []protocol.ToolSummary
 	moreTools bool
 }
 
@@ -210,7 +210,7 @@ func (m *meter) use(name string) {
 		return
 	}
 	if m.moreTools = len(m.tools) == maxSummaryTools; !m.moreTools {
-		m.tools = append(m.tools, journal.ToolSummary{Name: protocol.Cut(name, maxSummaryField)})
+		m.tools = append(m.tools, protocol.ToolSummary{Name: protocol.Cut(name, maxSummaryField)})
 	}
 }
 

@@ -36,7 +36,7 @@ var _ = Describe("Recording", func() {
 				usage.Cost = 0
 				Expect(usage).To(Equal(journal.Usage{Calls: 1, Input: 1000, Output: 200, CacheRead: 30_000, CacheWrite: 4000}))
 				Expect(g.history(ctx)).To(ConsistOf(And(HaveField("Text", "Looking."), HaveField("Estimated", false),
-					HaveField("Tools", ConsistOf(journal.ToolSummary{Name: "Bash", Input: `{"command":"date"}`})))))
+					HaveField("Tools", ConsistOf(protocol.ToolSummary{Name: "Bash", Input: `{"command":"date"}`})))))
 				Expect(g.reported()).To(ConsistOf(""))
 			}, Entry("streamed", true), Entry("not streamed", false))
 
@@ -126,7 +126,7 @@ var _ = Describe("Recording", func() {
 		}{{"broken", nil, false}, {"first", []byte("first"), true}, {"late", []byte("late"), false}} {
 			for range 2 {
 				claim := journal.Claim{Ref: run, Name: "1", ID: try.id}
-				Expect(g.journal.FinishCall(ctx, claim, try.reply, journal.Usage{Calls: 1}, journal.CallSummary{})).To(Equal(try.recorded))
+				Expect(g.journal.FinishCall(ctx, claim, try.reply, journal.Usage{Calls: 1}, protocol.CallSummary{})).To(Equal(try.recorded))
 			}
 		}
 		Expect(g.usage(ctx).Calls).To(BeEquivalentTo(3))

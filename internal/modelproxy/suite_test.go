@@ -197,12 +197,12 @@ func (g *gateway) usage(ctx context.Context) journal.Usage {
 	return usage[run]
 }
 
-func (g *gateway) history(ctx context.Context) (calls []journal.CallSummary) {
+func (g *gateway) history(ctx context.Context) (calls []protocol.CallSummary) {
 	GinkgoHelper()
 	records, err := g.journal.History(ctx, journal.Query{Scope: run.Scope})
 	Expect(err).NotTo(HaveOccurred())
 	for _, record := range records {
-		var call journal.CallSummary
+		var call protocol.CallSummary
 		Expect(json.Unmarshal(record.Data, &call)).To(Succeed())
 		calls = append(calls, call)
 	}

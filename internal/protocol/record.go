@@ -35,6 +35,35 @@ type Output struct {
 	Text string `json:"text"`
 }
 
+// CallSummary is the Data of a RecordCall.
+type CallSummary struct {
+	Name string `json:"name"`
+	// Model is the AgentModel's name.
+	Model  string `json:"model"`
+	Status int    `json:"status"`
+	// Stop is the provider's stop reason, and Error says why there is no complete reply.
+	Stop  string `json:"stop,omitempty"`
+	Error string `json:"error,omitempty"`
+	// Text and Tools are the start of the reply.
+	Text  string        `json:"text,omitempty"`
+	Tools []ToolSummary `json:"tools,omitempty"`
+
+	InputTokens      int64   `json:"inputTokens,omitempty"`
+	OutputTokens     int64   `json:"outputTokens,omitempty"`
+	CacheReadTokens  int64   `json:"cacheReadTokens,omitempty"`
+	CacheWriteTokens int64   `json:"cacheWriteTokens,omitempty"`
+	Cost             float64 `json:"cost,omitempty"`
+	// Estimated is set where the provider did not report all the tokens.
+	Estimated bool    `json:"estimated,omitempty"`
+	Seconds   float64 `json:"seconds"`
+}
+
+// ToolSummary is a tool call in a CallSummary.
+type ToolSummary struct {
+	Name  string `json:"name"`
+	Input string `json:"input"`
+}
+
 // How a user reads a history: GET HistoryPath + the scope's UID, with the parameters after, task and
 // kind, gives the next page of Records, and an empty one at the end. HeaderToken holds a token of
 // ReaderAudience for the ServiceAccount named Reader in the scope's namespace.
