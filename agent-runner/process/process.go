@@ -46,13 +46,26 @@ func NewGroup(dir string, env []string) *Group {
 	return &Group{dir: dir, env: append(env, "PWD="+dir), mark: markVar + "=" + rand.Text() + "."}
 }
 
+// Getenv returns a variable of the group's environment.
+func (g *Group) Getenv(name string) string { return Getenv(g.env, name) }
+
+// Getenv returns a variable of an environment.
+func Getenv(env []string, name string) string {
+	for _, v := range slices.Backward(env) {
+		if value, ok := strings.CutPrefix(v, name+"="); ok {
+			return value
+		}
+	}
+	return ""
+}
+
 // Close kills all that the group has started, and returns once it is dead.
 func (g *Group) Close() {
 	children.Lock()
+	started := children.groups[g]
 	g.closed = true
 	delete(children.groups, g)
 	own := family{mark: g.mark, sessions: slices.Clone(g.sessions), strays: true}
-	started := g.started > 0
 	children.Unlock()
 	if started {
 		own.kill()
