@@ -1,0 +1,190 @@
+// Package mcptools offers the tools of Model Context Protocol servers to an agent.
+package mcptools
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"golang.org/x/sync/errgroup"
+
+	"belay.dev/belay/agent-runner/clip"
+	"belay.dev/belay/agent-runner/process"
+	"belay.dev/belay/agent-runner/redact"
+	"belay.dev/belay/agent-runner/tools"
+	"belay.dev/belay/internal/protocol"
+)
+
+const (
+	// maxTools leaves room for the built-in tools within the 128 that OpenAI takes.
+	maxTools       = 112
+	maxName        = 64
+	maxDescription = 8 << 10
+)
+
+// Host is what servers get from the Pod.
+type Host struct {
+	Processes *process.Group
+	// Env holds the values of headers that come from Secrets.
+	Env     []string
+	Secrets *redact.Secrets
+	// Log gets the standard error of the servers that are started here.
+	Log io.Writer
+}
+
+// Servers are one task's connections.
+type Servers struct {
+	Tools []tools.Tool
+	// RequireApproval are the names, as the model knows them, of the Tools that wait for a person.
+	RequireApproval []string
+
+	servers []*server
+}
+
+// ServerError says that a server cannot be used as the agent describes it.
+type ServerError struct {
+	Server string
+	Cause  error
+}
+
+func (e *ServerError) Error() string { return fmt.Sprintf("MCP server %q: %v", e.Server, e.Cause) }
+
+// Connect returns once all the agent's servers have listed their tools.
+func Connect(ctx context.Context, agent protocol.Agent, host Host) (*Servers, error) {
+	all := &Servers{}
+	listed := make([]map[string]*mcp.Tool, len(agent.MCPServers))
+	group, ctx := errgroup.WithContext(ctx)
+	for i, spec := range agent.MCPServers {
+		s := &server{MCPServer: spec, host: host}
+		all.servers = append(all.servers, s)
+		group.Go(func() (err error) {
+			if listed[i], err = s.list(ctx); err != nil {
+				return &ServerError{s.Name, err}
+			}
+			return nil
+		})
+	}
+	err := group.Wait()
+	for i, s := range all.servers {
+		if err == nil {
+			if cause := all.add(s, listed[i], agent.RequireApproval); cause != nil {
+				err = &ServerError{s.Name, cause}
+			}
+		}
+	}
+	if err != nil {
+		all.Close()
+		return nil, err
+	}
+	return all, nil
+}
+
+// Close ends the connections. It does not wait for the servers to answer.
+func (all *Servers) Close() {
+	for _, s := range all.servers {
+		s.disconnect()
+	}
+}
+
+// add takes a server's tools in order of name, so that a resume offers the same list.
+func (all *Servers) add(s *server, listed map[string]*mcp.Tool, approvals []string) error {
+	prefix, offered := "mcp__"+s.Name, slices.Sorted(maps.Keys(listed))
+	// A misspelt name must not pass, least of all one that was to need approval.
+	named := slices.Clone(s.Tools)
+	for _, entry := range approvals {
+		if name, ok := strings.CutPrefix(entry, prefix+"__"); ok &&
+			!slices.ContainsFunc(offered, func(tool string) bool { return toolName(prefix+"__"+tool) == entry }) {
+			named = append(named, name)
+		}
+	}
+	for _, name := range named {
+		if listed[name] == nil {
+			return fmt.Errorf("it has no tool %q; its tools are %.600s", name, strings.Join(offered, ", "))
+		}
+	}
+	for _, name := range offered {
+		if len(s.Tools) > 0 && !slices.Contains(s.Tools, name) {
+			continue
+		}
+		tool, full, secrets := listed[name], prefix+"__"+name, s.host.Secrets.Values()
+		schema, err := portableSchema(tool.InputSchema, secrets)
+		if err != nil {
+			return fmt.Errorf("tool %q: %w", name, err)
+		}
+		if slices.Contains(approvals, prefix) || slices.Contains(approvals, full) {
+			all.RequireApproval = append(all.RequireApproval, toolName(full))
+		}
+		// A server's hint that a tool only reads is not trusted with running it twice.
+		all.Tools = append(all.Tools, tools.Tool{
+			Name: toolName(full), Schema: schema,
+			Description: protocol.Cut(clip.Text(secrets.String(cmp.Or(tool.Description, tool.Title, name))), maxDescription),
+			Run: tools.Guard(s.host.Secrets, func(ctx context.Context, input json.RawMessage) (string, error) {
+				result, err := s.call(ctx, name, input)
+				if err != nil {
+					return "", err
+				}
+				return describe(result)
+			}),
+		})
+	}
+	if len(all.Tools) > maxTools {
+		return fmt.Errorf("with it the agent has %d MCP tools, and the limit is %d; list those it needs in tools", len(all.Tools), maxTools)
+	}
+	return nil
+}
+
+var unportable = regexp.MustCompile(`[^a-zA-Z0-9_-]`)
+
+// toolName returns a name that every provider takes. It depends on no other tool's.
+func toolName(name string) string {
+	if len(name) <= maxName && !unportable.MatchString(name) {
+		return name
+	}
+	sum := sha256.Sum256([]byte(name))
+	return fmt.Sprintf("%.55s_%x", unportable.ReplaceAllString(name, "_"), sum[:4])
+}
+
+// describe returns a result's text, and names the parts that are not text.
+func describe(result *mcp.CallToolResult) (string, error) {
+	var parts []string
+	for _, content := range result.Content {
+		switch c := content.(type) {
+		case *mcp.TextContent:
+			parts = append(parts, c.Text)
+		case *mcp.ImageContent:
+			parts = append(parts, binary(c.MIMEType, c.Data))
+		case *mcp.AudioContent:
+			parts = append(parts, binary(c.MIMEType, c.Data))
+		case *mcp.ResourceLink:
+			parts = append(parts, fmt.Sprintf("[link to %s: %s]", c.URI, cmp.Or(c.Description, c.Name)))
+		case *mcp.EmbeddedResource:
+			if r := c.Resource; r != nil {
+				parts = append(parts, fmt.Sprintf("[%s]\n%s", r.URI, cmp.Or(r.Text, binary(r.MIMEType, r.Blob))))
+			}
+		}
+	}
+	if len(parts) == 0 && result.StructuredContent != nil {
+		structured, err := json.Marshal(result.StructuredContent)
+		if err != nil {
+			return "", err
+		}
+		parts = append(parts, string(structured))
+	}
+	if result.IsError {
+		return "", errors.New(cmp.Or(strings.Join(parts, "\n"), "the tool failed and did not say why"))
+	}
+	return strings.Join(parts, "\n"), nil
+}
+
+func binary(mimeType string, data []byte) string {
+	return fmt.Sprintf("[%d bytes of %s, which cannot be shown]", len(data), cmp.Or(mimeType, "data"))
+}

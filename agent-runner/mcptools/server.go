@@ -1,0 +1,206 @@
+package mcptools
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"belay.dev/belay/agent-runner/clip"
+	"belay.dev/belay/agent-runner/process"
+	"belay.dev/belay/internal/protocol"
+)
+
+const (
+	// startTimeout allows for a command such as npx, which downloads the server first.
+	startTimeout = 3 * time.Minute
+	// outage is how long a server at a URL is tried again.
+	outage      = time.Minute
+	pingTimeout = 10 * time.Second
+	callTimeout = 10 * time.Minute
+	maxListed   = 10000
+)
+
+// server is one task's connection to one server. A task makes one call at a time.
+type server struct {
+	protocol.MCPServer
+	host    Host
+	session *mcp.ClientSession
+	// stop kills a server that was started here, and returns how it ended.
+	stop func() string
+}
+
+func (s *server) list(ctx context.Context) (map[string]*mcp.Tool, error) {
+	if err := s.connect(ctx); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, outage)
+	defer cancel()
+	listed := map[string]*mcp.Tool{}
+	for tool, err := range s.session.Tools(ctx, nil) {
+		if err != nil {
+			return nil, fmt.Errorf("listing its tools: %w", err)
+		}
+		if listed[tool.Name] = tool; len(listed) > maxListed {
+			return nil, fmt.Errorf("it lists more than %d tools", maxListed)
+		}
+	}
+	return listed, nil
+}
+
+// call sends a call once. A lost connection is found out and mended beforehand, since afterwards
+// nobody could tell whether the call had run.
+func (s *server) call(ctx context.Context, tool string, input json.RawMessage) (*mcp.CallToolResult, error) {
+	if !s.alive(ctx) {
+		s.disconnect()
+		if err := s.connect(ctx); err != nil {
+			return nil, fmt.Errorf("the call was not made: %w", &ServerError{s.Name, err})
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	result, err := s.session.CallTool(ctx, &mcp.CallToolParams{Name: tool, Arguments: input})
+	switch {
+	case err == nil:
+		return result, nil
+	case answered(err, jsonrpc.CodeInvalidParams), answered(err, jsonrpc.CodeMethodNotFound):
+		return nil, fmt.Errorf("the server refused the call: %w", err)
+	}
+	return nil, fmt.Errorf("the call got no result, and its outcome is unknown; check its effects before you repeat it: %w", &ServerError{s.Name, err})
+}
+
+func (s *server) alive(ctx context.Context) bool {
+	if s.session == nil {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
+	defer cancel()
+	// Newer versions of the protocol have no ping, but to say so a server must be there.
+	err := s.session.Ping(ctx, nil)
+	return err == nil || answered(err, jsonrpc.CodeMethodNotFound)
+}
+
+func answered(err error, code int64) bool {
+	answer, ok := errors.AsType[*jsonrpc.Error](err)
+	return ok && answer.Code == code
+}
+
+func (s *server) connect(ctx context.Context) (err error) {
+	client := mcp.NewClient(&mcp.Implementation{Name: "belay", Version: "v1alpha1"}, &mcp.ClientOptions{Capabilities: &mcp.ClientCapabilities{}})
+	if s.URL != "" {
+		return s.dial(ctx, client)
+	}
+	transport, err := s.start()
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	if s.session, err = client.Connect(ctx, transport, nil); err != nil {
+		return fmt.Errorf("%w; %s", err, s.stop())
+	}
+	return nil
+}
+
+func (s *server) dial(ctx context.Context, client *mcp.Client) error {
+	endpoint, err := url.Parse(s.URL)
+	if err != nil {
+		return err
+	}
+	headers := &withHeaders{endpoint: endpoint, header: http.Header{}}
+	for name, value := range s.Headers {
+		headers.header.Set(name, value)
+	}
+	for name, variable := range s.HeaderVars {
+		headers.header.Set(name, strings.TrimSpace(process.Getenv(s.host.Env, variable)))
+	}
+	ctx, cancel := context.WithTimeout(ctx, outage)
+	defer cancel()
+	var cause error
+	for wait := 50 * time.Millisecond; ctx.Err() == nil; wait = min(2*wait, time.Second) {
+		s.session, err = client.Connect(ctx, &mcp.StreamableClientTransport{Endpoint: s.URL, HTTPClient: &http.Client{Transport: headers},
+			MaxRetries: 2, DisableStandaloneSSE: true}, nil)
+		if err == nil || headers.refused.Load() {
+			return err
+		}
+		if cause == nil || ctx.Err() == nil {
+			cause = err
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(wait):
+		}
+	}
+	return fmt.Errorf("it could not be reached for %s: %w", outage, cmp.Or(cause, ctx.Err()))
+}
+
+// withHeaders adds the headers to requests for the server, and to none that it redirects elsewhere.
+type withHeaders struct {
+	endpoint *url.URL
+	header   http.Header
+	// refused is whether the last answer was one that waiting will not change.
+	refused atomic.Bool
+}
+
+func (h *withHeaders) RoundTrip(r *http.Request) (*http.Response, error) {
+	if r.URL.Scheme == h.endpoint.Scheme && r.URL.Host == h.endpoint.Host {
+		r = r.Clone(r.Context())
+		maps.Copy(r.Header, h.header)
+	}
+	resp, err := http.DefaultTransport.RoundTrip(r)
+	h.refused.Store(err == nil && resp.StatusCode < 500 && resp.StatusCode != http.StatusTooManyRequests)
+	return resp, err
+}
+
+// start runs the server in the task's group, which the SDK's own transport for commands would not.
+func (s *server) start() (mcp.Transport, error) {
+	stdin, requests, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = stdin.Close() }()
+	replies, stdout := io.Pipe()
+	lastWords := &clip.Buffer{Tail: 512}
+	stderr := s.host.Secrets.Writer(io.MultiWriter(lastWords, &clip.Capped{To: s.host.Log, Limit: clip.PodLog}))
+	started, err := s.host.Processes.Start(process.Command{Args: s.Command, Stdin: stdin, Stdout: stdout, Stderr: stderr})
+	if err != nil {
+		return nil, errors.Join(err, requests.Close())
+	}
+	running, kill := context.WithCancel(context.Background())
+	ended := make(chan struct{})
+	var code int
+	go func() {
+		defer close(ended)
+		code, _ = started.Wait(running)
+		_, _, _ = stderr.Flush(), stdout.Close(), requests.Close()
+	}()
+	s.stop = func() string {
+		kill()
+		_ = replies.Close()
+		<-ended
+		_, _, words := lastWords.Parts()
+		return fmt.Sprintf("it ended with code %d, and last wrote %q", code, strings.TrimSpace(clip.Text(words)))
+	}
+	return &mcp.IOTransport{Reader: replies, Writer: requests}, nil
+}
+
+func (s *server) disconnect() {
+	if session := s.session; session != nil {
+		go func() { _ = session.Close() }()
+	}
+	if s.session = nil; s.stop != nil {
+		s.stop()
+	}
+}
