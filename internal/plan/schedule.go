@@ -68,15 +68,15 @@ func (p *pass) schedule() {
 	slices.SortStableFunc(queue, func(a, b *Task) int { return cmp.Compare(min(b.Leases, 1), min(a.Leases, 1)) })
 
 	for _, t := range queue {
+		if reason, message := p.obstacle(t); reason != "" {
+			p.stall(t, reason, message)
+			continue
+		}
 		if free <= 0 {
 			t.Stuck = time.Time{}
 			continue
 		}
 		pool := p.pool(t)
-		if reason, message := p.obstacle(t); reason != "" {
-			p.stall(t, reason, message)
-			continue
-		}
 		free--
 		demand[pool.Key]++
 		slots[pool.Key] = t.Def.Agent.Slots
