@@ -21,3 +21,4 @@ run() { exec "$@"; }
 load() { kind load image-archive "$1"; }
 start() { fail "only the native cluster can stop and start its parts"; }
 stop() { start; }
+signal() { start; }

@@ -185,3 +185,5 @@ down() {
   ip netns del "${NETNS##*/}" 2>/dev/null || true
   rm -rf "$STATE"
 }
+
+signal() { ctr tasks kill --all --signal "$1" "${2#containerd://}"; }

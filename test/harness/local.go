@@ -5,8 +5,6 @@ import (
 	"log/slog"
 	"net"
 	"os"
-	"path/filepath"
-	"runtime"
 
 	"github.com/go-logr/logr"
 	. "github.com/onsi/ginkgo/v2"
@@ -44,9 +42,8 @@ func StartLocal() *Local {
 	logf.SetLogger(logr.FromSlogHandler(handler))
 	Expect(os.Getenv("KUBEBUILDER_ASSETS")).NotTo(BeEmpty(), "run this suite through make test")
 
-	_, here, _, _ := runtime.Caller(0)
 	env := &envtest.Environment{UseExistingCluster: new(false), ErrorIfCRDPathMissing: true,
-		CRDDirectoryPaths: []string{filepath.Join(here, "../../../config/crd/bases")}}
+		CRDDirectoryPaths: []string{Root("config/crd/bases")}}
 	// Tokens are bound to a Pod's ServiceAccount, and nothing here would take a claim's finalizer off.
 	env.ControlPlane.GetAPIServer().Configure().Set("disable-admission-plugins", "StorageObjectInUseProtection")
 	env.ControlPlaneStartTimeout, env.ControlPlaneStopTimeout, env.CRDInstallOptions.MaxTime = Patience, Patience, Patience
