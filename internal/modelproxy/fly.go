@@ -17,9 +17,6 @@ const (
 	lastWrite = 2 * time.Second
 	// keepReply is how long a paid reply is held in memory for a journal that cannot take it.
 	keepReply = time.Hour
-	// A 429 pauses the limit for the time that it names, within these bounds.
-	defaultPause = time.Second
-	maxPause     = time.Minute
 )
 
 // fly makes the call and records it, whether or not a caller is still listening.
@@ -40,8 +37,8 @@ func (p *Proxy) fly(f *flight, req *request, pass pass) {
 	usage, summary := x.account(time.Since(start))
 	summary.Name, usage.Queued = f.claim.Name, pass.queued
 	verdict := x.verdict()
-	if verdict.rateLimited {
-		pass.Pause(cmp.Or(verdict.retryAfter, defaultPause))
+	if verdict.pause > 0 {
+		pass.Pause(verdict.pause)
 	}
 	pass.Release(x.limited(usage), usage.Output)
 	var stored []byte

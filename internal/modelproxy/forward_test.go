@@ -130,7 +130,7 @@ var _ = Describe("Forwarding", func() {
 		g.model.Spec.Headers = []v1alpha1.Header{{Name: "X-Auth", SecretKeyRef: &v1alpha1.SecretKeyRef{}}}
 		g.call.Headers = map[string]string{"X-Auth": "Bearer header-secret\n"}
 		Expect(g.ask(ctx, "1").whole().Text()).To(ContainSubstring("Bad token [redacted]."))
-		Expect(g.reported()).To(ConsistOf(HaveSuffix("refused the key (HTTP 403): Bad token [redacted].")))
+		Expect(g.reported()).To(ConsistOf(HaveSuffix("refused the key: HTTP 403: Bad token [redacted].")))
 	})
 
 	DescribeTable("knows a node's own addresses", func(address string, forbidden bool) {

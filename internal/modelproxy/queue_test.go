@@ -135,28 +135,28 @@ var _ = Describe("Waiting", func() {
 		Expect(calls[1].Start).To(BeTemporally(">=", calls[0].Start.Add(300*time.Millisecond)))
 	})
 
-	DescribeTable("judges an error", func(status int, retryAfter, body string, pauses bool, problem string) {
+	DescribeTable("judges an error", func(status int, retryAfter, body string, pause time.Duration, problem string) {
 		x := exchange{
 			request: &request{base: &url.URL{}, endpoint: endpoint{generates: true}},
 			status:  status, header: http.Header{"Retry-After": {retryAfter}}, rest: reply{body: []byte(body)},
 		}
 		v := x.verdict()
-		Expect(v.rateLimited).To(Equal(pauses))
-		Expect(v.retryAfter).To(And(BeNumerically(">=", 0), BeNumerically("<=", maxPause)))
+		Expect(v.pause).To(Equal(pause))
 		Expect(v.problem).To(MatchRegexp(problem))
 	},
-		Entry("a bad key", 401, "", `{"error":{"message":"invalid\nkey"}}`, false, "refused the key .*: invalid key$"),
-		Entry("an unknown model", 404, "", `{}`, false, "no such model"),
-		Entry("no credit", 400, "", `Your credit balance is too low to access the Anthropic API`, false, "to bill"),
-		Entry("a spend limit", 429, "", `{"error":{"details":{"error_code":"enforced_spend_limit_reached"}}}`, false, "to bill"),
-		Entry("no quota", 429, "", `{"error":{"type":"insufficient_quota"}}`, false, "to bill"),
-		Entry("no balance", 402, "", `Insufficient Balance`, false, "to bill"),
-		Entry("a 402 that clears", 402, "2", `{}`, false, "^$"),
-		Entry("a cap that the balance cannot cover", 402, "", `This request requires more credits, or fewer max_tokens.`, false, "^$"),
-		Entry("a request above the token limit", 429, "", `Request too large for gpt`, false, "^$"),
-		Entry("Gemini's minute", 429, "NaN", `You exceeded your current quota, please check your plan and billing details.`, true, "^$"),
-		Entry("a day's wait", 429, "86400", `{}`, true, "^$"),
-		Entry("a limit within a stream", 200, "", `{"error":{"type":"rate_limit_error"}}`, true, "^$"),
-		Entry("overload", 529, "", `Overloaded`, false, "^$"),
+		Entry("a bad key", 401, "", `{"error":{"message":"invalid\nkey"}}`, nil, "refused the key: HTTP 401: invalid key$"),
+		Entry("an unknown model", 404, "", `{}`, nil, "no such model"),
+		Entry("no credit", 400, "", `Your credit balance is too low to access the Anthropic API`, nil, "to bill"),
+		Entry("a spend limit", 429, "", `{"error":{"details":{"error_code":"enforced_spend_limit_reached"}}}`, nil, "to bill"),
+		Entry("no quota", 429, "", `{"error":{"type":"insufficient_quota"}}`, nil, "to bill"),
+		Entry("no balance", 402, "", `Insufficient Balance`, nil, "to bill"),
+		Entry("a 402 that clears", 402, "2", `{}`, nil, "^$"),
+		Entry("a cap that the balance cannot cover", 402, "", `This request requires more credits, or fewer max_tokens. You can only afford 9000.`, nil, "^$"),
+		Entry("a request above the token limit", 429, "", `Request too large for gpt on tokens per min (TPM)`, nil, "^$"),
+		Entry("Gemini's minute", 429, "NaN", `You exceeded your current quota, please check your plan and billing details.`, defaultPause, "^$"),
+		Entry("a day's wait", 429, "86400", `{}`, maxPause, "^$"),
+		Entry("a limit within a stream", 200, "", `{"error":{"type":"rate_limit_error"}}`, defaultPause, "^$"),
+		Entry("a wait within a stream", 200, "", `{"error":{"message":"Please try again in 174ms."}}`, 174*time.Millisecond, "^$"),
+		Entry("overload", 529, "", `Overloaded`, nil, "^$"),
 	)
 })
