@@ -56,10 +56,11 @@ func (a *agent) run(ctx context.Context) (err error) {
 	if len(a.policy.Models) == 0 {
 		return errors.New("the assignment names no model")
 	}
-	if a.goal, err = newGoal(a.Assignment); err != nil {
-		return a.end(ctx, nil, &protocol.Fail{Reason: "InvalidOutputSchema", Final: true,
-			Message: "outputSchema is not a JSON Schema that can be checked: " + err.Error()})
+	validate, fail := OutputCheck(a.Assignment)
+	if fail != nil {
+		return a.end(ctx, nil, fail)
 	}
+	a.goal = goal{outcomes: a.Assignment.Outcomes, schema: a.Assignment.OutputSchema, validate: validate}
 	for err = a.open(ctx); err == nil; {
 		switch s, limit := &a.state, a.Assignment.Agent.MaxTurns; {
 		case s.Finish != nil || s.Fail != nil:
@@ -103,11 +104,11 @@ func (a *agent) open(ctx context.Context) error {
 }
 
 func (a *agent) end(ctx context.Context, finish *protocol.Finish, fail *protocol.Fail) error {
-	if err := a.checkpoint(ctx); err != nil {
-		return err
-	}
-	if err := a.flush(ctx); err != nil {
-		return err
+	// Results are not kept waiting for a checkpoint.
+	for _, step := range []func(context.Context) error{a.flush, a.checkpoint, a.flush} {
+		if err := step(ctx); err != nil {
+			return err
+		}
 	}
 	_, err := a.Session.Ask(ctx, protocol.Request{Key: protocol.KeyEnd, Finish: finish, Fail: fail})
 	return err

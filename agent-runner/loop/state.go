@@ -217,6 +217,16 @@ func (s *state) endsWithReply() bool {
 // answered reports whether the model has ended its turn with text alone.
 func (s *state) answered() bool { return s.endsWithReply() && len(s.Open) == 0 }
 
+// callFailed reports whether a call of this turn has had an error for its result.
+func (s *state) callFailed() bool {
+	for _, message := range slices.Backward(s.Messages) {
+		if message.IsError || message.Role != provider.Result {
+			return message.IsError
+		}
+	}
+	return false
+}
+
 // nextCall returns the open call to run now. Finish comes last, so that it knows of every job.
 func (s *state) nextCall() protocol.ToolCall {
 	return s.Open[max(slices.IndexFunc(s.Open, func(call protocol.ToolCall) bool { return call.Name != finishTool }), 0)]

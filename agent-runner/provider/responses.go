@@ -92,7 +92,7 @@ func resultText(result Message) string {
 	return result.Text
 }
 
-var incompleteStops = map[string]Stop{"max_output_tokens": Length, "content_filter": Refused}
+var incompleteStops = map[string]Stop{"max_output_tokens": Length, "": Length, "content_filter": Refused}
 
 func decodeResponses(events iter.Seq[gjson.Result]) (d draft) {
 	var output []gjson.Result

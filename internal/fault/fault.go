@@ -104,7 +104,7 @@ var wordings = []wording{
 	wants(MaxCompletionTokens, `use .?max_completion_tokens.? instead`),
 	wants(ReasoningContent, `reasoning_content.*(?:must be passed back|is missing)`, `missing .?reasoning_content`),
 	wants(ThoughtSignature, `missing a .?thought_signature`),
-	wants(NoUser, `(?:unknown|unsupported|unrecognized) (?:name|field|parameter|request argument supplied):? .?user\b`),
+	wants(NoUser, `(?:unknown|unsupported|unrecognized) (?:name|field|parameter|request argument supplied):? \W{0,2}user\b`),
 	says(StaleReasoning, `invalid .?signature.? in .?thinking`, `thinking\.signature`, `thinking.? blocks .*cannot be modified`,
 		`binding_mismatch`, `type 'reasoning' was provided without`, `without its required 'reasoning' item`,
 		`invalid_encrypted_content`, `item with id 'rs_\w*' not found`),
@@ -127,10 +127,10 @@ var (
 	windowWording = regexp.MustCompile(`tokens > (\d+) maximum|maximum (?:context|prompt) length is (\d+)|configured limit of (\d+)|` +
 		`n_ctx=(\d+)|context size \((\d+)|tokens allowed \((\d+)|context limit: \d+ \+ \d+ > (\d+)|\(tpm\): limit (\d+)`)
 	delayWording = regexp.MustCompile(`(?:retrydelay=|try again in |retry (?:after|in) )((?:[\d.]+(?:ms|h|m|s))+\b|[\d.]+ second)`)
-	codeWording  = regexp.MustCompile(`(?m)^(?:code|status_code)=([45]\d\d)$|^type=(\w+_error)$`)
+	codeWording  = regexp.MustCompile(`(?m)^(?:type|code|status_code)=(?:([45]\d\d)|(\w+))$`)
 	// typeStatus gives an error within a stream the status that it would have had before it.
 	typeStatus = map[string]int{"invalid_request_error": 400, "authentication_error": 401, "permission_error": 403,
-		"not_found_error": 404, "rate_limit_error": 429}
+		"invalid_prompt": 400, "not_found_error": 404, "rate_limit_error": 429}
 )
 
 // OfError classifies a provider's error, whose status is 200 if it came within a stream. A Retry-After
@@ -175,7 +175,7 @@ func (f *Fault) match(text string) bool {
 			}
 		}
 		if strings.Contains(match[0], "afford") && f.Limit < LeastCap {
-			f.Class = NoMoney
+			f.Class, f.Limit = NoMoney, 0
 		}
 		return true
 	}

@@ -4,9 +4,11 @@ package looptest
 import (
 	"bytes"
 	"cmp"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"regexp"
@@ -56,8 +58,9 @@ type Gateway struct {
 }
 
 type call struct {
-	mu             sync.Mutex
-	request, reply []byte
+	mu      sync.Mutex
+	request [sha256.Size]byte
+	reply   []byte
 }
 
 // Session returns a new lease, which ends the one before.
@@ -218,9 +221,10 @@ var wholeStream = regexp.MustCompile(`message_stop|response\.(completed|incomple
 // proxy replays a recorded call, or makes it and reads it to its end whether or not the caller stays.
 func (g *Gateway) proxy(w http.ResponseWriter, req *http.Request, path string, body []byte) error {
 	name := req.Header.Get(protocol.HeaderCall)
-	c := cmp.Or(g.calls[name], &call{request: body})
-	if g.calls[name] = c; !bytes.Equal(c.request, body) {
-		g.violate("call %s was made with two bodies:\n%s\n%s", name, c.request, body)
+	sum := sha256.Sum256(body)
+	c := cmp.Or(g.calls[name], &call{request: sum})
+	if g.calls[name] = c; c.request != sum {
+		g.violate("call %s was made with another body the second time: %s", name, body)
 	}
 	g.mu.Unlock()
 	defer g.mu.Lock()
@@ -246,9 +250,7 @@ func (g *Gateway) proxy(w http.ResponseWriter, req *http.Request, path string, b
 	if resp.StatusCode == http.StatusOK && wholeStream.Match(reply) {
 		c.reply = reply
 	}
-	for name, values := range resp.Header {
-		w.Header()[name] = values
-	}
+	maps.Copy(w.Header(), resp.Header)
 	w.WriteHeader(resp.StatusCode)
 	_, err = w.Write(reply)
 	return err
