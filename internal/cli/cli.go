@@ -74,8 +74,8 @@ agentworkflow/NAME, agenttask/NAME or backgroundjob/NAME.`,
 		title    string
 		commands []*cobra.Command
 	}{
-
-		{"See:", []*cobra.Command{a.status(), a.logs(), a.output(), a.history(), a.cp()}},
+		{"Run:", []*cobra.Command{a.validate(), a.run()}},
+		{"See:", []*cobra.Command{a.status(), a.logs(), a.output(), a.history(), a.graph(), a.cp()}},
 		{"Steer:", slices.Concat(a.answers(), a.controls(), a.requests())},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})

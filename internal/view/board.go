@@ -176,7 +176,7 @@ func (b *Board) Results() (results []Round) {
 	used := map[string]bool{}
 	for _, t := range slices.Backward(b.Tasks) {
 		done := t.Current().Phase == v1alpha1.Completed
-		if _, notCreated := strconv.Atoi(t.ID); done && !used[t.ID] && notCreated != nil {
+		if done && !used[t.ID] && !t.Created() {
 			results = append(results, t.Current())
 		}
 		for _, id := range t.BlockedBy {
@@ -190,4 +190,40 @@ func (b *Board) Results() (results []Round) {
 // Open reports whether any task has yet to end.
 func (b *Board) Open() bool {
 	return slices.ContainsFunc(b.Tasks, func(t *Task) bool { return !t.Current().Phase.Ended() })
+}
+
+// Created reports whether an agent created the task. A workflow's own names start with a letter.
+func (t *Task) Created() bool {
+	_, err := strconv.Atoi(t.ID)
+	return err == nil
+}
+
+// Edge leads from one task to another, by their IDs. A transition may also lead from "any task" or
+// to an end, which are no tasks.
+type Edge struct {
+	From string `json:"from"`
+	To   string `json:"to"`
+	// Label is empty for a blocker. Otherwise it is a transition's event, or "creates".
+	Label string `json:"label,omitempty"`
+}
+
+// Edges returns every way in which one task leads to another.
+func (b *Board) Edges() []Edge {
+	edges := []Edge{}
+	for _, t := range b.Tasks {
+		for _, blocker := range t.BlockedBy {
+			edges = append(edges, Edge{From: blocker, To: t.ID})
+		}
+		if t.CreatedBy != "" && len(t.BlockedBy) == 0 {
+			edges = append(edges, Edge{t.CreatedBy, t.ID, "creates"})
+		}
+	}
+	for _, row := range b.Transitions {
+		edge := Edge{row.From, cmp.Or(string(row.To), "end "+row.End), row.Event}
+		if row.From == "*" {
+			edge.From = "any task"
+		}
+		edges = append(edges, edge)
+	}
+	return edges
 }

@@ -1,0 +1,104 @@
+package manifest
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io/fs"
+	"slices"
+	"sync"
+
+	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	structural "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/cel"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/defaulting"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/listtype"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/objectmeta"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/pruning"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/validation"
+	metavalidation "k8s.io/apimachinery/pkg/api/validation"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	celconfig "k8s.io/apiserver/pkg/apis/cel"
+	"sigs.k8s.io/yaml"
+
+	"belay.dev/belay/config/crd"
+	"belay.dev/belay/internal/protocol"
+)
+
+// maxFault keeps a fault that quotes a long prompt readable.
+const maxFault = 600
+
+// schema is what the API server makes of one CRD.
+type schema struct {
+	structure *structural.Structural
+	values    validation.SchemaValidator
+	// rules are slow to compile, so only those of the kinds in use are.
+	rules func() *cel.Validator
+}
+
+// loadSchemas returns the schemas by kind.
+var loadSchemas = sync.OnceValues(func() (map[string]*schema, error) {
+	schemas := map[string]*schema{}
+	return schemas, fs.WalkDir(crd.Bases, ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		data, err := crd.Bases.ReadFile(name)
+		var definition apiextensionsv1.CustomResourceDefinition
+		if err == nil {
+			err = yaml.Unmarshal(data, &definition)
+		}
+		if err == nil {
+			schemas[definition.Spec.Names.Kind], err = newSchema(definition.Spec.Versions[0].Schema.OpenAPIV3Schema)
+		}
+		return err
+	})
+})
+
+func newSchema(published *apiextensionsv1.JSONSchemaProps) (s *schema, err error) {
+	var props apiextensions.JSONSchemaProps
+	if err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(published, &props, nil); err != nil {
+		return nil, err
+	}
+	s = &schema{rules: sync.OnceValue(func() *cel.Validator { return cel.NewValidator(s.structure, true, celconfig.PerCallLimit) })}
+	if s.structure, err = structural.NewStructural(&props); err == nil {
+		s.values, _, err = validation.NewSchemaValidator(&props)
+	}
+	return s, err
+}
+
+// check takes the API server's steps for a create with strict field validation, and changes the
+// object as those do.
+func (s *schema) check(ctx context.Context, object *unstructured.Unstructured) (faults []string) {
+	meta, _, unknown, err := objectmeta.GetObjectMetaWithOptions(object.Object, objectmeta.ObjectMetaOptions{ReturnUnknownFieldPaths: true})
+	if err != nil {
+		return []string{"metadata: " + err.Error()}
+	}
+	unknown = append(unknown, pruning.PruneWithOptions(object.Object, s.structure, true, structural.UnknownFieldPathOptions{TrackUnknownFieldPaths: true})...)
+	for _, path := range unknown {
+		faults = append(faults, fmt.Sprintf("unknown field %q", path))
+	}
+	delete(object.Object, "status")
+	defaulting.PruneNonNullableNullsWithoutDefaults(object.Object, s.structure)
+	defaulting.Default(object.Object, s.structure)
+
+	meta = cmp.Or(meta, &metav1.ObjectMeta{})
+	if meta.Namespace = cmp.Or(meta.Namespace, metav1.NamespaceDefault); meta.Name == "" && meta.GenerateName != "" {
+		meta.Name = meta.GenerateName + "x"
+	}
+	errs := validation.ValidateCustomResource(nil, object.Object, s.values)
+	if errs = append(errs, listtype.ValidateListSetsAndMaps(nil, s.structure, object.Object)...); len(errs) == 0 {
+		errs, _ = s.rules().Validate(ctx, nil, s.structure, object.Object, nil, celconfig.RuntimeCELCostBudget)
+	}
+	for _, err := range append(errs, metavalidation.ValidateObjectMeta(meta, true, metavalidation.NameIsDNSSubdomain, field.NewPath("metadata"))...) {
+		if len(err.Error()) > maxFault {
+			err.BadValue = field.OmitValueType{}
+		}
+		faults = append(faults, protocol.Cut(err.Error(), maxFault))
+	}
+	slices.Sort(faults)
+	return faults
+}
