@@ -67,7 +67,7 @@ func run(ctx context.Context, secrets *redact.Secrets, args []string) error {
 			return err
 		}
 		return runner.Serve(ctx, runner.Config{Client: client, Env: os.Environ(), Secrets: secrets,
-			Workspace: protocol.WorkspaceDir, Checkpoints: protocol.CheckpointDir})
+			Workspace: protocol.WorkspaceDir, Checkpoints: protocol.CheckpointDir, Log: os.Stderr})
 	case is("job", 0):
 		client, err := host()
 		if err != nil {

@@ -2,15 +2,19 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"runtime/debug"
 	"slices"
 
 	"belay.dev/belay/agent-runner/checkpoint"
+	"belay.dev/belay/agent-runner/command"
 	"belay.dev/belay/agent-runner/loop"
+	"belay.dev/belay/agent-runner/mcptools"
 	"belay.dev/belay/agent-runner/process"
 	"belay.dev/belay/agent-runner/redact"
 	"belay.dev/belay/agent-runner/tools"
@@ -26,6 +30,8 @@ type Config struct {
 	Env []string
 	// Secrets may be nil.
 	Secrets *redact.Secrets
+	// Log gets the standard error of command agents and MCP servers. It may be nil.
+	Log io.Writer
 }
 
 type runner struct {
@@ -43,6 +49,7 @@ type work struct {
 // Serve runs the Pod's tasks until ctx ends or the gateway turns the Pod away. When it returns,
 // their processes are dead. While the gateway cannot be reached, the tasks go on.
 func Serve(ctx context.Context, config Config) error {
+	config.Log = cmp.Or(config.Log, io.Discard)
 	r := runner{config, checkpoint.NewStore(config.Workspace, config.Checkpoints), map[string]work{}}
 	defer r.keepOnly(nil)
 	var held []string
@@ -91,6 +98,9 @@ func (r runner) start(ctx context.Context, a protocol.Assignment) {
 			return
 		}
 		fail := &protocol.Fail{Reason: "RunnerError", Message: protocol.Cut(r.Secrets.Values().String(err.Error()), 2048)}
+		if _, ok := errors.AsType[*mcptools.ServerError](err); ok {
+			fail.Reason, fail.Transient = "MCPServerFailed", true
+		}
 		log.Error("task failed", "cause", fail.Message)
 		if _, err := session.Ask(ctx, protocol.Request{Key: protocol.KeyEnd, Fail: fail}); err != nil {
 			log.Error("the failure was not reported", "cause", err)
@@ -112,6 +122,16 @@ func (r runner) attempt(ctx context.Context, session protocol.Session, a protoco
 	if a.Checkpoints {
 		save = r.checkpoints.Save
 	}
+	if len(a.Agent.Command) > 0 {
+		return command.Run(ctx, command.Config{Assignment: a, Session: session, Processes: processes, Secrets: r.Secrets, Checkpoint: save, Log: r.Log})
+	}
+	servers, err := mcptools.Connect(ctx, a.Agent, mcptools.Host{Processes: processes, Env: r.Env, Secrets: r.Secrets, Log: r.Log})
+	if err != nil {
+		return err
+	}
+	defer servers.Close()
+	a.Agent.RequireApproval = append(a.Agent.RequireApproval, servers.RequireApproval...)
 	workspace := tools.Workspace{Dir: r.Workspace, Processes: processes, Secrets: r.Secrets}
-	return loop.Run(ctx, loop.Config{Assignment: a, Session: session, Tools: workspace.Tools(a.Agent.Tools), Checkpoint: save})
+	return loop.Run(ctx, loop.Config{Assignment: a, Session: session, Checkpoint: save,
+		Tools: append(workspace.Tools(a.Agent.Tools), servers.Tools...)})
 }
