@@ -44,7 +44,7 @@ var _ = Describe("Forwarding", func() {
 	DescribeTable("shapes a body", func(body, want string) {
 		spec := &v1alpha1.AgentModelSpec{API: v1alpha1.Anthropic, Model: "m", MaxOutputTokens: 4096}
 		s, refusal := shape([]byte(body), spec, endpoint{generates: true})
-		Expect(refusal).To(BeNil())
+		Expect(refusal).NotTo(HaveOccurred())
 		Expect(string(s.json)).To(Equal(want))
 	},
 		Entry("leaving other values as they are", `{"x": {"b":1.0, "a":"\u00e9"}}`, `{"model":"m","x":{"b":1.0, "a":"\u00e9"}}`),
@@ -54,18 +54,18 @@ var _ = Describe("Forwarding", func() {
 			`{"max_tokens":4096,"model":"m","thinking":{"type":"enabled","budget_tokens":2048}}`),
 	)
 
-	DescribeTable("addresses a provider as its SDK would", func(api v1alpha1.API, base, want string, azureKey bool) {
+	DescribeTable("addresses a provider as its SDK would", func(api v1alpha1.API, base, want, azureKey string) {
 		c := Call{Path: paths[api], APIKey: "key", Model: &v1alpha1.AgentModel{Spec: v1alpha1.AgentModelSpec{API: api, BaseURL: base}}}
 		req, refusal := newRequest(httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, "/?beta=true&other=1", strings.NewReader("{}")), c)
-		Expect(refusal).To(BeNil())
+		Expect(refusal).NotTo(HaveOccurred())
 		Expect(req.url.String()).To(Equal(want))
-		Expect(req.header.Get("Api-Key") == "key").To(Equal(azureKey))
+		Expect(req.header.Get("Api-Key")).To(Equal(azureKey))
 	},
-		Entry(nil, v1alpha1.Anthropic, "", "https://api.anthropic.com/v1/messages?beta=true", false),
-		Entry(nil, v1alpha1.OpenAIResponses, "", "https://api.openai.com/v1/responses?beta=true", false),
-		Entry(nil, v1alpha1.OpenAIChat, "http://vllm:8000/v1/", "http://vllm:8000/v1/chat/completions?beta=true", false),
+		Entry(nil, v1alpha1.Anthropic, "", "https://api.anthropic.com/v1/messages?beta=true", ""),
+		Entry(nil, v1alpha1.OpenAIResponses, "", "https://api.openai.com/v1/responses?beta=true", ""),
+		Entry(nil, v1alpha1.OpenAIChat, "http://vllm:8000/v1/", "http://vllm:8000/v1/chat/completions?beta=true", ""),
 		Entry(nil, v1alpha1.OpenAIChat, "https://r.openai.azure.com/openai/deployments/d?api-version=1",
-			"https://r.openai.azure.com/openai/deployments/d/chat/completions?api-version=1&beta=true", true),
+			"https://r.openai.azure.com/openai/deployments/d/chat/completions?api-version=1&beta=true", "key"),
 	)
 
 	It("shows a Chat caller the usage chunk only if it asked for one", func(ctx context.Context) {
