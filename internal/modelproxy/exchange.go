@@ -7,7 +7,9 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"net/http/httptrace"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -20,6 +22,8 @@ const (
 	defaultCallTimeout = time.Hour
 	// linger is how long a provider has to close a stream after its last event.
 	linger = time.Second
+	// staleWithin is a round trip. A connection that breaks later may have started a call that is billed.
+	staleWithin = time.Second
 	// maxReply holds 128,000 tokens streamed one to an event.
 	maxReply      = 64 << 20
 	maxErrorReply = 64 << 10
@@ -89,13 +93,11 @@ func (x *exchange) idleTimeout() time.Duration {
 }
 
 func (x *exchange) roundTrip(ctx context.Context, transport http.RoundTripper) (streamed bool, err error) {
-	out, err := http.NewRequestWithContext(ctx, http.MethodPost, x.url.String(), bytes.NewReader(x.request.body.json))
-	if err != nil {
-		return false, err
-	}
-	out.Header = x.request.header
 	start := time.Now()
-	resp, err := transport.RoundTrip(out)
+	resp, stale, err := x.send(ctx, transport)
+	if stale {
+		resp, _, err = x.send(ctx, transport)
+	}
 	if errors.Is(err, errForbiddenAddress) {
 		return false, failf(http.StatusBadRequest, "the baseURL of AgentModel %q leads to %v", x.Model.Name, errForbiddenAddress)
 	}
@@ -124,6 +126,24 @@ func (x *exchange) roundTrip(ctx context.Context, transport http.RoundTripper) (
 		return true, x.readStream()
 	}
 	return false, x.readWhole()
+}
+
+// send makes the request. stale means that it went down a kept connection that the server was closing, as
+// llama.cpp does after each stream, and so never arrived.
+func (x *exchange) send(ctx context.Context, transport http.RoundTripper) (resp *http.Response, stale bool, err error) {
+	var reused, answered atomic.Bool
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		GotConn:              func(conn httptrace.GotConnInfo) { reused.Store(conn.Reused) },
+		GotFirstResponseByte: func() { answered.Store(true) },
+	})
+	out, err := http.NewRequestWithContext(ctx, http.MethodPost, x.url.String(), bytes.NewReader(x.request.body.json))
+	if err != nil {
+		return nil, false, err
+	}
+	out.Header = x.request.header
+	start := time.Now()
+	resp, err = transport.RoundTrip(out)
+	return resp, err != nil && reused.Load() && !answered.Load() && time.Since(start) < staleWithin, err
 }
 
 // Read reads the response's body, which must keep coming and must not grow without end.

@@ -2,6 +2,7 @@ package modelproxy
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"strings"
 
@@ -145,6 +146,14 @@ var _ = Describe("Recording", func() {
 		Entry("with a silent stream", scripted.Reply{After: 1, Stall: true}, v1alpha1.Duration("500ms"), nil, 200, "idleTimeout of 500ms"),
 		Entry("with only pings", scripted.Reply{Stall: true, Ping: 1e7}, v1alpha1.Duration("500ms"), v1alpha1.Duration("1s"), 200, "callTimeout of 1s"),
 	)
+
+	It("sends a call again only if a kept connection closed under it", func(ctx context.Context) {
+		closed := scripted.Reply{Reset: true}
+		g, _ := setup(scripted.Anthropic, scripted.Sequence(closed, scripted.Say("Hi."), closed, scripted.Say("Hi.")))
+		for i, status := range []int{http.StatusBadGateway, http.StatusOK, http.StatusOK} {
+			Expect(g.ask(ctx, fmt.Sprint(i)).whole().Status).To(Equal(status))
+		}
+	})
 
 	It("does not wait for a provider that leaves a finished stream open", func(ctx context.Context) {
 		g, _ := setup(scripted.Anthropic, scripted.Always(scripted.Reply{Text: "Hi.", After: 99, Stall: true}))
