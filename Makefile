@@ -11,8 +11,9 @@ PROCS ?= 4
 # Passed on to a suite or the benchmark, as in `make e2e ARGS=--focus=diamond`.
 ARGS ?=
 
-CLUSTER_SUITES := e2e|chaos|bench|install|agents
-SCRIPTS = .ci/run $(shell grep -rlE '^\#(!/usr/bin/env bash| shellcheck shell)' hack)
+# The suites in test/ that have targets of their own.
+OWN_TARGETS := e2e|chaos|bench|install|agents|compat
+SCRIPTS = .ci/run $(shell grep -rlE '^\#(!/usr/bin/env bash| shellcheck shell)' hack test --exclude-dir node_modules)
 
 .PHONY: help
 help: ## List the targets.
@@ -38,7 +39,13 @@ bin/scripted-model:
 test: ## Run the unit and envtest suites. Needs no cluster and no root.
 	@hack/tools kubernetes etcd postgresql helm
 	KUBEBUILDER_ASSETS="$(CURDIR)/bin" PATH="$$(dirname "$$(realpath bin/postgres)"):$(CURDIR)/bin:$$PATH" \
-		go test -count=1 $(ARGS) $$(go list ./... | grep -vE '/test/($(CLUSTER_SUITES))(/|$$)')
+		go test -count=1 $(ARGS) $$(go list ./... | grep -vE '/test/($(OWN_TARGETS))(/|$$)')
+
+.PHONY: compat
+compat: ## Run the loop against aimock and llama-server. Needs npm.
+	@hack/tools llama-server
+	npm install --prefix test/compat --no-package-lock --ignore-scripts --no-audit --no-fund
+	go test -count=1 $(ARGS) ./test/compat
 
 .PHONY: lint
 lint: ## Run golangci-lint, go vet and shellcheck, and check that generated files are up to date.
