@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -25,6 +26,9 @@ const (
 	reviewEvery = time.Minute
 	// requestsPerSecond is what one token may send, in bursts of as many.
 	requestsPerSecond = 2000
+	// bytesInFlight bounds the bodies of one token's open requests, which count as at least leastBytes.
+	bytesInFlight = 256 << 20
+	leastBytes    = 256 << 10
 )
 
 // pod is a Pod that has proved who it is.
@@ -39,6 +43,7 @@ type identity struct {
 	account string
 	expires time.Time
 	limiter *rate.Limiter
+	bytes   *semaphore.Weighted
 }
 
 type authenticator struct {
@@ -54,10 +59,22 @@ func newAuthenticator(c client.Client) *authenticator {
 
 func (a *authenticator) pod(r *http.Request) (pod, error) {
 	id, err := a.identify(r.Context(), strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "), protocol.Audience)
-	if err == nil && id.UID == "" {
-		err = refuse(http.StatusForbidden, "the token is not bound to a Pod")
+	size := max(r.ContentLength, leastBytes)
+	if r.ContentLength < 0 {
+		size = protocol.MaxBody
 	}
-	return id.pod, err
+	switch {
+	case err != nil:
+		return pod{}, err
+	case id.UID == "":
+		return pod{}, refuse(http.StatusForbidden, "the token is not bound to a Pod")
+	case size > protocol.MaxBody:
+		return pod{}, refuse(http.StatusRequestEntityTooLarge, "request too large: the gateway takes %d bytes", protocol.MaxBody)
+	case !id.bytes.TryAcquire(size):
+		return pod{}, refuse(http.StatusTooManyRequests, "this Pod has too many requests open")
+	}
+	context.AfterFunc(r.Context(), func() { id.bytes.Release(size) })
+	return id.pod, nil
 }
 
 // reader returns the namespace whose journals the request may read.
@@ -86,8 +103,11 @@ func (a *authenticator) identify(ctx context.Context, token, audience string) (i
 		case !valid:
 			a.known.Remove(key)
 			return identity{}, refuse(http.StatusUnauthorized, "the token is not valid for the audience %s", audience)
+		case known:
+			id.expires = now.Add(reviewEvery)
 		default:
-			id, id.expires, id.limiter = fresh, now.Add(reviewEvery), rate.NewLimiter(requestsPerSecond, requestsPerSecond)
+			id, id.expires = fresh, now.Add(reviewEvery)
+			id.limiter, id.bytes = rate.NewLimiter(requestsPerSecond, requestsPerSecond), semaphore.NewWeighted(bytesInFlight)
 		}
 		a.known.Add(key, id)
 	}

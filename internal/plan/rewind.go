@@ -53,21 +53,25 @@ func (p *pass) rewind(request v1alpha1.Request) (refusal string) {
 	case p.Root.Workspace.Gone:
 		return "the workspace's volume is gone, and its checkpoints with it"
 	}
-	runs := p.RewindRuns(request)
-	moment, where := target.Started, "before "+target.Name
+	// A round that went on with a conversation began where that did.
+	first := target
+	for earlier := target.From; earlier != nil; earlier = earlier.Earlier {
+		first = p.rounds[earlier.Round]
+	}
+	moment, where := first.Started, "before "+first.Name
 	var from *Origin
 	if request.Turn != 0 {
-		mark, ok := p.turnEnd(runs, request.Turn-1)
+		mark, ok := p.turnEnd(p.RewindRuns(request), request.Turn-1)
 		if !ok || resumption(target) == nil {
 			return fmt.Sprintf("task %q has no turn %d to go back to", request.Task, request.Turn)
 		}
 		moment, where = mark.Time, fmt.Sprintf("turn %d of %s", request.Turn, target.Name)
-		from = &Origin{Origin: protocol.Origin{RunID: target.RunID, Turn: request.Turn}, Earlier: target.From}
+		from = &Origin{Origin: protocol.Origin{RunID: target.RunID, Turn: request.Turn}, Round: target.Key, Earlier: target.From}
 	}
 
 	writers := p.writersAfter(moment)
 	files := ""
-	switch checkpoint := p.checkpointAt(runs, request.Turn, moment); {
+	switch checkpoint := p.checkpointAt(moment, from != nil); {
 	case len(writers) == 0:
 	case p.Spec.Checkpoints() && checkpoint != "":
 		p.Root.Workspace.prepare(checkpoint)
@@ -93,26 +97,20 @@ func (p *pass) turnEnd(runs []string, turn int32) (Mark, bool) {
 	return Mark{}, false
 }
 
-// checkpointAt returns the id of the workspace's files at a moment: the last checkpoint before it,
-// or else the first one after, which is taken before anything is changed.
-func (p *pass) checkpointAt(runs []string, turn int32, moment time.Time) (id string) {
+// checkpointAt returns the id of the workspace's files at a moment. A turn ends with its checkpoint.
+// A task starts before its own, or before that of the next task to change anything; the last one
+// before it could be from a path that has been abandoned since.
+func (p *pass) checkpointAt(moment time.Time, turnEnd bool) (id string) {
 	for _, m := range p.w.Marks {
-		if m.Checkpoint == "" {
-			continue
-		}
-		// The task's own first checkpoint is later than its start, but shows just what it found.
-		if turn == 0 && len(runs) == 1 && m.Run == runs[0] && m.Turn == 0 && p.firstAttempt(m.Run) {
-			return m.Checkpoint
-		}
-		if id == "" || !m.Time.After(moment) {
+		switch {
+		case m.Checkpoint == "":
+		case !m.Time.After(moment):
 			id = m.Checkpoint
+		case !turnEnd || id == "":
+			return m.Checkpoint
 		}
 	}
 	return id
-}
-
-func (p *pass) firstAttempt(run string) bool {
-	return slices.ContainsFunc(p.Tasks, func(t *Task) bool { return t.RunID == run && t.Retries == 0 })
 }
 
 // writersAfter returns the workflow's tasks that may have changed a file since the moment,

@@ -165,7 +165,7 @@ func resumption(t *Task) *Origin {
 	case t.Leases == 0 || !t.RetryAt.IsZero() && t.From != nil:
 		return t.From
 	}
-	return &Origin{Origin: protocol.Origin{RunID: t.RunID}, Earlier: t.From}
+	return &Origin{Origin: protocol.Origin{RunID: t.RunID}, Round: t.Key, Earlier: t.From}
 }
 
 // applyEdits works like make: what has changed gets a new round, with all that follows it.

@@ -214,7 +214,9 @@ func (s *sim) events(id string) (reasons []string) {
 	return reasons
 }
 
-func (s *sim) root() string { return strings.TrimSpace(string(s.state.Root.Phase) + " " + s.state.Root.Reason) }
+func (s *sim) root() string {
+	return strings.TrimSpace(string(s.state.Root.Phase) + " " + s.state.Root.Reason)
+}
 
 func (s *sim) assignment(id string) protocol.Assignment {
 	return s.state.Assignment(s.task(id), s.world.External)

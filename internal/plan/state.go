@@ -149,6 +149,7 @@ type Lease struct {
 // Origin is a point in an earlier run, which may itself have gone on from another.
 type Origin struct {
 	protocol.Origin
+	Round   Key     `json:"round"`
 	Earlier *Origin `json:"earlier,omitempty"`
 }
 

@@ -2,6 +2,7 @@ package harness
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -16,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -27,7 +29,7 @@ import (
 const Key = "sk-test-0f3a9c71d2e84b56"
 
 // Patience bounds each wait. It says nothing about speed.
-const Patience = 90 * time.Second
+const Patience = 60 * time.Second
 
 func init() {
 	SetDefaultEventuallyTimeout(Patience)
@@ -89,10 +91,14 @@ func (s *Space) TryApply(documents string) error {
 	decoder := yaml.NewYAMLToJSONDecoder(strings.NewReader(strings.ReplaceAll(documents, "\t", "  ")))
 	for {
 		object := &unstructured.Unstructured{}
-		if err := decoder.Decode(&object.Object); errors.Is(err, io.EOF) {
+		var document json.RawMessage
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return err
+		}
+		if len(document) > 0 {
+			Expect(utiljson.Unmarshal(document, &object.Object)).To(Succeed()) // which keeps large integers exact
 		}
 		if object.Object == nil {
 			continue
