@@ -42,13 +42,13 @@ func defuse(text string) string { return ownTag.ReplaceAllString(text, "&lt;$1")
 
 // frame puts text in a tag. attributes are names and values in turn; those with no value are left out.
 func frame(tag, text string, attributes ...string) string {
-	open := tag
+	open := []string{tag}
 	for pair := range slices.Chunk(attributes, 2) {
 		if pair[1] != "" {
-			open += fmt.Sprintf(` %s="%s"`, pair[0], html.EscapeString(strings.Join(strings.Fields(pair[1]), " ")))
+			open = append(open, pair[0]+`="`+html.EscapeString(strings.Join(strings.Fields(pair[1]), " "))+`"`)
 		}
 	}
-	return "<" + open + ">\n" + defuse(text) + "\n</" + tag + ">"
+	return "<" + strings.Join(open, " ") + ">\n" + defuse(text) + "\n</" + tag + ">"
 }
 
 func (a *agent) systemPrompt() string {

@@ -222,6 +222,13 @@ var _ = onEachAPI("Recovery, with a kill at every step,", func(api scripted.API)
 	})
 })
 
+var _ = It("stops asking a model without reasoning for it on the Responses API", func() {
+	w := start(scripted.OpenAIResponses, calls(scripted.Fail(400, "Encrypted content is not supported with this model."), done)).run()
+	Expect(w.End).To(completeWith("Done."))
+	Expect(string(w.model.Calls()[0].Body)).To(ContainSubstring(`"include":["reasoning.encrypted_content"]`))
+	Expect(string(w.last().Body)).NotTo(ContainSubstring("include"))
+})
+
 var _ = Describe("A Chat Completions server with ways of its own", func() {
 	DescribeTable("is sent what it asks for from then on", func(words, wanted string) {
 		survives(scripted.OpenAIChat, scenario{script: calls(look("a"), scripted.Fail(400, words), look("b"), done),

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"net/http"
 	"slices"
 	"strconv"
@@ -173,8 +172,9 @@ func refusal(status int, body string) scripted.Reply {
 }
 
 func onEachAPI(name string, specs func(api scripted.API)) bool {
-	for _, api := range scripted.APIs {
-		Describe(fmt.Sprintf("%s on %s", name, api), func() { specs(api) })
-	}
-	return true
+	return Describe(name, func() {
+		for _, api := range scripted.APIs {
+			Describe("on "+string(api), func() { specs(api) })
+		}
+	})
 }

@@ -78,7 +78,9 @@ func (d draft) finish(request Request) Reply {
 	// vLLM labels a call that the cap cut off as a whole one. A count above the cap shows that
 	// another cap applied.
 	unknown := reply.OutputTokens == 0 || reply.OutputTokens > request.MaxTokens
-	if reply.Stop == Done && (reply.OutputTokens == request.MaxTokens || unknown && len(reply.Malformed) > 0) {
+	// llama.cpp's Responses API calls a reply that ran into the window complete.
+	full := reply.OutputTokens > 0 && reply.InputTokens+reply.OutputTokens == int(request.Model.ContextWindow)
+	if reply.Stop == Done && (reply.OutputTokens == request.MaxTokens || full || unknown && len(reply.Malformed) > 0) {
 		reply.Stop = Length
 	}
 	return reply

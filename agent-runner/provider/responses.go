@@ -7,6 +7,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"belay.dev/belay/internal/fault"
 	"belay.dev/belay/internal/protocol"
 )
 
@@ -16,7 +17,7 @@ type responsesRequest struct {
 	Stream    bool   `json:"stream"`
 	// Store is off: the journal holds the conversation, with its reasoning encrypted.
 	Store    bool     `json:"store"`
-	Include  []string `json:"include"`
+	Include  []string `json:"include,omitempty"`
 	Metadata struct {
 		RunID string `json:"run_id"`
 	} `json:"metadata"`
@@ -51,8 +52,10 @@ type responsesItem struct {
 }
 
 func encodeResponses(request Request) ([]byte, error) {
-	body := responsesRequest{Model: request.Model.ID, MaxTokens: request.MaxTokens, Stream: true,
-		Include: []string{"reasoning.encrypted_content"}, Instructions: request.System}
+	body := responsesRequest{Model: request.Model.ID, MaxTokens: request.MaxTokens, Stream: true, Instructions: request.System}
+	if request.Quirks&fault.NoReasoning == 0 {
+		body.Include = []string{"reasoning.encrypted_content"}
+	}
 	body.Metadata.RunID = request.RunID
 	if request.Cache {
 		body.CacheKey = protocol.Cut(request.RunID, 64)

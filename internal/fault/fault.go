@@ -42,7 +42,7 @@ const (
 	Invalid      Class = "Invalid"
 )
 
-// Quirk is a set of the ways in which a Chat Completions server departs from the others.
+// Quirk is a set of the ways in which a server departs from others with its API.
 type Quirk uint
 
 // The quirks.
@@ -56,6 +56,8 @@ const (
 	ThoughtSignature
 	// NoUser is for servers that refuse the user field.
 	NoUser
+	// NoReasoning is for models that have none, and refuse to be asked for it on the Responses API.
+	NoReasoning
 )
 
 // LeastCap is the smallest output cap that every API takes.
@@ -105,6 +107,7 @@ var wordings = []wording{
 	wants(ReasoningContent, `reasoning_content.*(?:must be passed back|is missing)`, `missing .?reasoning_content`),
 	wants(ThoughtSignature, `missing a .?thought_signature`),
 	wants(NoUser, `(?:unknown|unsupported|unrecognized) (?:name|field|parameter|request argument supplied):? \W{0,2}user\b`),
+	wants(NoReasoning, `encrypted content is not supported`),
 	says(StaleReasoning, `invalid .?signature.? in .?thinking`, `thinking\.signature`, `thinking.? blocks .*cannot be modified`,
 		`binding_mismatch`, `type 'reasoning' was provided without`, `without its required 'reasoning' item`,
 		`invalid_encrypted_content`, `item with id 'rs_\w*' not found`),

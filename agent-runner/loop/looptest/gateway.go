@@ -32,6 +32,8 @@ func Assignment(api string) protocol.Assignment {
 type Gateway struct {
 	// Upstream is the root URL of the provider of every model.
 	Upstream string
+	// NoKeepAlive is for a provider that closes connections without notice.
+	NoKeepAlive bool
 	// Inherited are the entries of the run that this one goes on from.
 	Inherited []protocol.Entry
 	// Answer replies to a request. With nil for a reply, the lease is taken away.
@@ -238,11 +240,11 @@ func (g *Gateway) proxy(w http.ResponseWriter, req *http.Request, path string, b
 	if err != nil {
 		return err
 	}
-	out.Header = req.Header
+	out.Header, out.Close = req.Header, g.NoKeepAlive
 	resp, err := direct.RoundTrip(out)
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusBadGateway)
-		return nil //nolint:nilerr // A provider that cannot be reached is a response to the loop.
+		return nil
 	}
 	defer resp.Body.Close()
 	// A stream that the provider broke just ends.
