@@ -44,7 +44,7 @@ var (
 	tooLong = scripted.Fail(400, "Your input exceeds the context window of this model.")
 )
 
-var _ = onEachAPI("Compaction, with a kill at every step,", func(api scripted.API) {
+var _ = Describe("Compaction, with a kill at every step,", onEachAPI(func(api scripted.API) {
 	keepsTask := func(w *world) {
 		Expect(w.last().Prompt()).To(And(ContainSubstring("Write the report."), ContainSubstring("So far, so good.")))
 	}
@@ -111,7 +111,7 @@ var _ = onEachAPI("Compaction, with a kill at every step,", func(api scripted.AP
 			}
 		}
 	})
-})
+}))
 
 var _ = Describe("Compaction", func() {
 	It("follows a reply that reached the end of the window, which is not continued", func() {

@@ -19,7 +19,7 @@ import (
 	"belay.dev/belay/test/scripted"
 )
 
-var _ = onEachAPI("A conversation", func(api scripted.API) {
+var _ = Describe("A conversation", onEachAPI(func(api scripted.API) {
 	It("runs tools until the model answers, and replays its reasoning, wherever it is killed", func() {
 		first := thinking(bash("a <b> && \u2028 ü").And("Look", scripted.Args{"text": "c"}))
 		first.Text = "First these."
@@ -64,7 +64,7 @@ var _ = onEachAPI("A conversation", func(api scripted.API) {
 		request := start(api, calls(done)).run().last()
 		Expect(fmt.Sprint(request.Header, request.Path)).NotTo(ContainSubstring("planted"))
 	})
-})
+}))
 
 var _ = Describe("A conversation", func() {
 	const api = scripted.Anthropic

@@ -95,7 +95,7 @@ func failsAtOnce(reply scripted.Reply, reason, words string) scenario {
 
 func ranNothing(w *world) { Expect(w.effects).To(BeEmpty()) }
 
-var _ = onEachAPI("Recovery, with a kill at every step,", func(api scripted.API) {
+var _ = Describe("Recovery, with a kill at every step,", onEachAPI(func(api scripted.API) {
 	overloaded := scripted.Fail(529, "Overloaded")
 
 	DescribeTable("of output that is cut off", func(s scenario) { survives(api, s) },
@@ -220,7 +220,7 @@ var _ = onEachAPI("Recovery, with a kill at every step,", func(api scripted.API)
 		Expect(made).To(HaveLen(2))
 		Expect(made[1].Start.Sub(made[0].Start)).To(BeNumerically(">=", 50*time.Millisecond))
 	})
-})
+}))
 
 var _ = It("stops asking a model without reasoning for it on the Responses API", func() {
 	w := start(scripted.OpenAIResponses, calls(scripted.Fail(400, "Encrypted content is not supported with this model."), done)).run()

@@ -171,10 +171,10 @@ func refusal(status int, body string) scripted.Reply {
 	return scripted.Reply{Error: &scripted.Error{Status: status, Body: body}}
 }
 
-func onEachAPI(name string, specs func(api scripted.API)) bool {
-	return Describe(name, func() {
+func onEachAPI(specs func(api scripted.API)) func() {
+	return func() {
 		for _, api := range scripted.APIs {
 			Describe("on "+string(api), func() { specs(api) })
 		}
-	})
+	}
 }
