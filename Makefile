@@ -37,7 +37,7 @@ bin/scripted-model:
 
 .PHONY: test
 test: ## Run the unit and envtest suites. Needs no cluster and no root.
-	@hack/tools kubernetes etcd postgresql helm
+	@hack/tools kubernetes etcd postgresql helm seaweedfs
 	KUBEBUILDER_ASSETS="$(CURDIR)/bin" PATH="$$(dirname "$$(realpath bin/postgres)"):$(CURDIR)/bin:$$PATH" \
 		go test -count=1 $(ARGS) $$(go list ./... | grep -vE '/test/($(OWN_TARGETS))(/|$$)')
 
@@ -99,9 +99,9 @@ chaos: up build bin/ginkgo ## Run the fault-injection suite.
 	$(call suite,chaos,-v)
 
 .PHONY: bench
-bench: up build ## Measure latency and throughput.
-	go build -o bin/bench ./test/bench
-	hack/cluster exec bin/bench $(ARGS)
+bench: up build bin/ginkgo ## Measure latency, throughput and memory.
+	$(call suite,bench,-v --timeout=2h)
+	go test -run '^$$' -bench . ./agent-runner/... ./internal/...
 
 ##@ Install in the cluster of your kubeconfig
 

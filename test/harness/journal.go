@@ -29,10 +29,13 @@ func (s *Space) ReaderToken() (token string) {
 }
 
 // History reads a scope's whole journal as a user does, through the API server of the real cluster.
-func (s *Space) History(scope types.UID) (all []protocol.Record, err error) {
+func (s *Space) History(scope types.UID) ([]protocol.Record, error) { return s.Records(scope, "") }
+
+// Records is History with only the records of one kind.
+func (s *Space) Records(scope types.UID, kind string) (all []protocol.Record, err error) {
 	for token, after := s.ReaderToken(), int64(0); ; after = all[len(all)-1].ID {
 		data, err := s.Clientset.CoreV1().RESTClient().Get().Namespace("belay-system").Resource("services").Name("https:belay-gateway:443").
-			SubResource("proxy").Suffix(protocol.HistoryPath, string(scope)).Param("after", fmt.Sprint(after)).
+			SubResource("proxy").Suffix(protocol.HistoryPath, string(scope)).Param("kind", kind).Param("after", fmt.Sprint(after)).
 			SetHeader(protocol.HeaderToken, token).DoRaw(context.Background())
 		var page []protocol.Record
 		if err == nil {
