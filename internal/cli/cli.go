@@ -75,7 +75,7 @@ agentworkflow/NAME, agenttask/NAME or backgroundjob/NAME.`,
 		commands []*cobra.Command
 	}{
 		{"Run:", []*cobra.Command{a.validate(), a.run()}},
-		{"See:", []*cobra.Command{a.status(), a.logs(), a.output(), a.history(), a.graph(), a.cp()}},
+		{"See:", []*cobra.Command{a.status(), a.logs(), a.output(), a.history(), a.graph(), a.cp(), a.ui()}},
 		{"Steer:", slices.Concat(a.answers(), a.controls(), a.requests())},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})

@@ -61,8 +61,8 @@ func (a *app) liveBoard(ctx context.Context, ref string) (*view.Board, error) {
 		return nil, err
 	}
 	board, err := c.Board(ctx, root)
-	if err == nil && slices.ContainsFunc(board.Tasks, (*view.Task).Created) {
-		err = c.Annotator(root)(ctx, board)
+	if board.Warning != "" {
+		a.err.printf(plain, "warning: the graph lacks who created which task: %s\n", board.Warning)
 	}
 	return board, err
 }

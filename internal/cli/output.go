@@ -46,7 +46,8 @@ func resultsOf(ctx context.Context, c *cluster.Client, object client.Object) ([]
 		output, err := c.Output(ctx, object)
 		return []cluster.Result{{Task: object.Name, Outcome: object.Status.Outcome, Output: output}}, err
 	}
-	return []cluster.Result{{Task: object.GetName(), Output: object.(*v1alpha1.BackgroundJob).Status.Output}}, nil
+	output, err := c.JobOutput(ctx, object.(*v1alpha1.BackgroundJob))
+	return []cluster.Result{{Task: object.GetName(), Output: output}}, err
 }
 
 // printResults prints one output bare, and several under their names.

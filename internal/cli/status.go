@@ -34,7 +34,7 @@ func (a *app) status() *cobra.Command {
 		case err != nil:
 			return err
 		case *watch && format.json():
-			return c.Watch(ctx, root, func(b *view.Board) (bool, error) {
+			return c.Watch(ctx, root, false, func(b *view.Board) (bool, error) {
 				return b.Over(), cmp.Or(printJSON(a.out, "", b), a.out.Flush())
 			})
 		case *watch:
@@ -76,7 +76,7 @@ func follow(ctx context.Context, c *cluster.Client, root client.Object, s *scree
 			}
 		}, time.Second)
 	})
-	err = c.Watch(ctx, root, func(b *view.Board) (bool, error) {
+	err = c.Watch(ctx, root, false, func(b *view.Board) (bool, error) {
 		mutex.Lock()
 		defer mutex.Unlock()
 		if last = b; !b.Over() {
@@ -151,7 +151,7 @@ func printBoard(s *screen, b *view.Board, now time.Time, height int) (lines int)
 	}
 	look := looks[b.Phase]
 	line(cell{b.Ref(), bold}, cell{look.mark + " " + string(b.Phase), look.style}, cell{text: elapsed(b.Summary, now)},
-		cell{text: unit(tokens(b.Usage.TotalTokens), "%s tokens")}, cell{text: unit(b.Usage.Cost, "cost %s")})
+		cell{text: unit(tokens(b.Usage.TotalTokens), "%s tokens")}, cell{text: unit(cost(view.Cost(b.Usage)), "cost %s")})
 	if why := view.Explain(b.Standing); b.Stale {
 		line(cell{"The manager has not seen the latest spec yet.", yellow})
 	} else if why != "" {
@@ -178,8 +178,8 @@ func printBoard(s *screen, b *view.Board, now time.Time, height int) (lines int)
 			title += fmt.Sprintf(" (round %d)", round.Round)
 		}
 		rows = append(rows, []cell{{text: bracket(tasks, i) + " " + title}, {look.mark + " " + string(round.Phase), look.style},
-			{text: elapsed(round.Summary, now)}, {text: tokens(round.Usage.TotalTokens)}, {text: round.Usage.Cost},
-			{view.Few(task.BlockedBy, 3), faint}, {text: note(round)}})
+			{text: elapsed(round.Summary, now)}, {text: tokens(task.Tokens)}, {text: cost(task.Cost)},
+			{after(task), faint}, {text: note(round)}})
 	}
 	s.table(rows, nil)
 	if lines += len(rows); len(tasks) < len(b.Tasks) {
@@ -232,6 +232,13 @@ func bracket(tasks []*view.Task, i int) string {
 	return "─"
 }
 
+func after(task *view.Task) string {
+	if task.CreatedBy != "" && len(task.BlockedBy) == 0 {
+		return "made by " + task.CreatedBy
+	}
+	return view.Few(task.BlockedBy, 3)
+}
+
 func note(round view.Round) string {
 	why := view.Explain(round.Standing)
 	if round.Phase == v1alpha1.Blocked || round.Question != nil {
@@ -248,7 +255,10 @@ func elapsed(s view.Summary, now time.Time) string {
 	if s.Started.IsZero() {
 		return ""
 	}
-	return duration.HumanDuration(max(cmp.Or(s.Ended, now).Sub(s.Started), 0))
+	if s.Ended.IsZero() {
+		s.Ended = now
+	}
+	return duration.HumanDuration(max(s.Ended.Sub(s.Started), 0))
 }
 
 func tokens(n int64) string {
@@ -261,6 +271,18 @@ func tokens(n int64) string {
 		return fmt.Sprintf("%.1fk", float64(n)/1e3)
 	}
 	return fmt.Sprintf("%.2fM", float64(n)/1e6)
+}
+
+func cost(amount float64) string {
+	switch {
+	case amount == 0:
+		return ""
+	case amount < 0.0001:
+		return "<0.0001"
+	case amount < 1:
+		return fmt.Sprintf("%.4f", amount)
+	}
+	return fmt.Sprintf("%.2f", amount)
 }
 
 // unit formats a value, unless there is none.

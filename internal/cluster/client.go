@@ -187,10 +187,13 @@ func inScope(root client.Object) client.MatchingLabels {
 	return client.MatchingLabels{v1alpha1.LabelScope: string(root.GetUID())}
 }
 
-// Board reads a workflow's or a lone task's tasks. It does not need the manager.
+// Board reads a workflow's or a lone task's tasks. It does not need the manager, without which it
+// only lacks the creators of the tasks that agents made.
 func (c *Client) Board(ctx context.Context, root client.Object) (*view.Board, error) {
 	tasks, err := c.owned(ctx, root, inScope(root))
-	return view.NewBoard(root, tasks), err
+	board := view.NewBoard(root, tasks)
+	c.annotator(root, false)(ctx, board)
+	return board, err
 }
 
 // Roots returns the namespace's workflows and lone tasks, newest first.

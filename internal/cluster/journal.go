@@ -173,6 +173,26 @@ func (c *Client) Output(ctx context.Context, task *v1alpha1.AgentTask) (string, 
 	return "", fmt.Errorf("the journal has no output of task %s", s.Name)
 }
 
+// JobOutput returns what the journal keeps of an ended job's output, whether it succeeded or not.
+func (c *Client) JobOutput(ctx context.Context, job *v1alpha1.BackgroundJob) (string, error) {
+	if s := view.Summarize(job); !s.Phase.Ended() {
+		return "", fmt.Errorf("job %s is %s; until it ends, its status.output has the last lines", s.Name, view.Describe(s.Standing))
+	}
+	from := &cursor{Client: c, scope: job.UID, task: job.Name, kind: protocol.RecordOutput}
+	if ownerOf(job) != nil {
+		from.scope = types.UID(job.Labels[v1alpha1.LabelScope])
+	}
+	records, err := from.all(ctx)
+	if err != nil {
+		return "", err
+	}
+	if len(records) == 0 {
+		return "", fmt.Errorf("the journal has no output of job %s, which is %s", job.Name, view.Describe(view.Summarize(job).Standing))
+	}
+	output, err := view.Decode[protocol.Output](records[len(records)-1])
+	return output.Text, err
+}
+
 // outputs returns the outputs by run.
 func (c *cursor) outputs(ctx context.Context) (map[string]string, error) {
 	c.kind = protocol.RecordOutput

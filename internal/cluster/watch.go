@@ -2,7 +2,9 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -17,12 +19,17 @@ import (
 	"belay.dev/belay/internal/view"
 )
 
-// redrawEvery is the shortest time between two boards.
-const redrawEvery = 200 * time.Millisecond
+const (
+	// redrawEvery is the shortest time between two boards.
+	redrawEvery = 200 * time.Millisecond
+	// journalPatience is how long a board waits for the journal.
+	journalPatience = 5 * time.Second
+)
 
 // Watch hands on the board of a workflow, a lone task or a job whenever it changes, until each
-// reports that it is done. It outlasts an outage of the API server.
-func (c *Client) Watch(ctx context.Context, root client.Object, each func(*view.Board) (done bool, err error)) error {
+// reports that it is done. It outlasts an outage of the API server. With detail, the boards have
+// all that the journal adds.
+func (c *Client) Watch(ctx context.Context, root client.Object, detail bool, each func(*view.Board) (done bool, err error)) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	s := view.Summarize(root)
@@ -32,6 +39,7 @@ func (c *Client) Watch(ctx context.Context, root client.Object, each func(*view.
 	if !cache.WaitFor(ctx, "", roots.HasSyncedChecker(), tasks.HasSyncedChecker()) {
 		return context.Cause(ctx)
 	}
+	annotate := c.annotator(root, detail)
 	for {
 		items := roots.GetStore().List()
 		if len(items) == 0 || items[0].(client.Object).GetUID() != s.UID {
@@ -45,10 +53,11 @@ func (c *Client) Watch(ctx context.Context, root client.Object, each func(*view.
 		board := view.NewBoard(now, owned)
 		if board.Over() && board.Open() {
 			// The two watches keep no order between them, and a last board must be whole.
-			if whole, err := c.Board(ctx, now); err == nil {
-				board = whole
+			if whole, err := c.owned(ctx, now, inScope(now)); err == nil {
+				board = view.NewBoard(now, whole)
 			}
 		}
+		annotate(ctx, board)
 		if done, err := each(board); done || err != nil {
 			return err
 		}
@@ -94,19 +103,25 @@ func (c *Client) inform(ctx context.Context, kind string, selector client.ListOp
 	return informer
 }
 
-// Annotator returns a function that adds to a root's boards what only the journal knows. Each call
-// reads only the records that are new.
-func (c *Client) Annotator(root client.Object) func(context.Context, *view.Board) error {
+// annotator returns a function that adds to a root's boards what only the journal knows, or else
+// why it could not. Each call reads only the records that are new. Unless always is set, it leaves
+// the journal alone until an agent has created a task.
+func (c *Client) annotator(root client.Object, always bool) func(context.Context, *view.Board) {
 	var history view.History
 	from := &cursor{Client: c, scope: root.GetUID(), kind: protocol.RecordState}
-	return func(ctx context.Context, board *view.Board) error {
-		if err := unlessNew(root, from.read(ctx, history.Add)); err != nil {
-			return err
+	return func(ctx context.Context, board *view.Board) {
+		if !always && !slices.ContainsFunc(board.Tasks, (*view.Task).Created) {
+			return
 		}
+		ctx, cancel := context.WithTimeout(ctx, journalPatience)
+		defer cancel()
+		unread := unlessNew(root, from.read(ctx, history.Add))
 		state, err := history.State()
 		if err == nil {
 			board.Annotate(state)
 		}
-		return err
+		if err := errors.Join(unread, err); err != nil {
+			board.Warning = err.Error()
+		}
 	}
 }

@@ -17,6 +17,8 @@ type Board struct {
 	// Tasks are in the order of their Depth.
 	Tasks       []*Task               `json:"tasks"`
 	Transitions []v1alpha1.Transition `json:"transitions,omitempty"`
+	// Warning says why the board lacks what the journal adds.
+	Warning string `json:"warning,omitempty"`
 }
 
 // Task is a node of a Board.
@@ -30,8 +32,11 @@ type Task struct {
 	BlockedBy []string `json:"blockedBy,omitempty"`
 	// CreatedBy is known only from the journal.
 	CreatedBy string `json:"createdBy,omitempty"`
-	// Depth is the length of the longest chain of blockers.
+	// Depth is the length of the longest chain of blockers and creators.
 	Depth int `json:"depth"`
+	// Tokens and Cost are those of all rounds.
+	Tokens int64   `json:"tokens,omitempty"`
+	Cost   float64 `json:"cost,omitempty"`
 	// Rounds are in order. There are none until the task has its AgentTask.
 	Rounds []Round `json:"rounds"`
 }
@@ -81,7 +86,8 @@ func NewBoard(root metav1.Object, owned []*v1alpha1.AgentTask) *Board {
 		}
 	case *v1alpha1.AgentTask:
 		add(&Task{ID: plan.LoneID, Title: root.Name, Human: root.Spec.Human})
-		b.Tasks[0].Rounds, ids[root.Name] = []Round{newRound(root)}, plan.LoneID
+		b.Tasks[0].add(root)
+		ids[root.Name] = plan.LoneID
 	}
 
 	for _, object := range owned {
@@ -105,7 +111,7 @@ func NewBoard(root metav1.Object, owned []*v1alpha1.AgentTask) *Board {
 	}
 	for _, object := range owned {
 		if t := tasks[ids[object.Name]]; t != nil {
-			t.Rounds = append(t.Rounds, newRound(object))
+			t.add(object)
 		}
 	}
 	b.order(tasks)
@@ -117,10 +123,11 @@ func roundOf(object *v1alpha1.AgentTask) int32 {
 	return cmp.Or(object.Status.Round, int32(labelled), 1)
 }
 
-func newRound(object *v1alpha1.AgentTask) Round {
+func (t *Task) add(object *v1alpha1.AgentTask) {
 	s := object.Status
-	return Round{Summary: Summarize(object), Round: roundOf(object), Attempt: s.Attempt, RunID: s.RunID, Subject: s.Subject,
-		Outcome: s.Outcome, Question: s.Question, Superseded: s.Superseded}
+	t.Rounds = append(t.Rounds, Round{Summary: Summarize(object), Round: roundOf(object), Attempt: s.Attempt, RunID: s.RunID,
+		Subject: s.Subject, Outcome: s.Outcome, Question: s.Question, Superseded: s.Superseded})
+	t.Tokens, t.Cost = t.Tokens+s.Usage.TotalTokens, t.Cost+Cost(s.Usage)
 }
 
 // order sorts by depth. An invalid spec may have cycles and unknown blockers, and is still shown.
@@ -129,7 +136,10 @@ func (b *Board) order(tasks map[string]*Task) {
 	var measure func(*Task) int
 	measure = func(t *Task) int {
 		if !seen[t] {
-			seen[t] = true
+			seen[t], t.Depth = true, 0
+			if creator := tasks[t.CreatedBy]; creator != nil {
+				t.Depth = measure(creator) + 1
+			}
 			t.BlockedBy = slices.DeleteFunc(t.BlockedBy, func(id string) bool { return tasks[id] == nil })
 			for _, id := range t.BlockedBy {
 				t.Depth = max(t.Depth, measure(tasks[id])+1)
@@ -169,6 +179,7 @@ func (b *Board) Annotate(state *plan.State) {
 		round := &t.Rounds[i]
 		round.Started, round.Ended, round.Abandoned = r.Started, r.Ended, r.Abandoned
 	}
+	b.order(tasks)
 }
 
 // Results returns the completed rounds whose outputs no other completed task has taken up.

@@ -93,6 +93,12 @@ func Describe(s plan.Standing) string {
 	return string(s.Phase)
 }
 
+// Cost returns a usage's cost as a number.
+func Cost(usage v1alpha1.Usage) float64 {
+	cost, _ := v1alpha1.Text(usage.Cost).Amount() // the controller wrote it
+	return cost
+}
+
 // Few lists the first names, and counts the rest.
 func Few(names []string, most int) string {
 	if len(names) > most {
