@@ -124,7 +124,7 @@ deploy: ## Install or upgrade Belay with IMG and RUNNER_IMG.
 .PHONY: undeploy
 undeploy: ## Uninstall Belay, but keep its CRDs, its namespace and the journal.
 	@hack/tools kubernetes
-	bin/kubectl delete -k config/default --selector '!belay.dev/keep' --ignore-not-found --cascade foreground
+	bin/kubectl delete -k config/default --selector '!belay.dev/keep' --ignore-not-found --cascade=foreground
 
 .PHONY: dist
 dist: ## Write the chart, install.yaml, the images and the plugin's archives to dist/.

@@ -139,7 +139,7 @@ var _ = Describe("Reinstalling", Ordered, func() {
 	It("leaves nothing that waits for the manager after `make undeploy`", func() {
 		run("make undeploy")
 		Expect(run("kubectl -n belay-system get deployments,pods,services,pvc -o name")).To(Equal("persistentvolumeclaim/belay-journal"))
-		run("kubectl -n %s delete agentworkflow gated --cascade foreground --timeout 1m", doomed.namespace)
+		run("kubectl -n %s delete agentworkflow gated --cascade=foreground --timeout 1m", doomed.namespace)
 		Expect(run("kubectl -n %s get belay,pods,pvc -o name", doomed.namespace)).To(BeEmpty())
 	})
 
@@ -154,7 +154,8 @@ var _ = Describe("Reinstalling", Ordered, func() {
 	})
 
 	It("carries on everywhere after `helm uninstall` and `make deploy`", func() {
-		run("helm uninstall belay -n belay-system --cascade foreground --wait")
+		run("helm uninstall belay -n belay-system --cascade=foreground")
+		run("kubectl -n belay-system wait deployment/belay-manager service/belay-gateway service/belay-metrics --for=delete --timeout 1m")
 		run("make deploy")
 		other.expectToFinishWithoutRerun()
 	})
