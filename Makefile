@@ -12,7 +12,7 @@ PROCS ?= 4
 ARGS ?=
 
 # The suites in test/ that have targets of their own.
-OWN_TARGETS := e2e|chaos|bench|install|agents|compat
+OWN_TARGETS := e2e|chaos|bench|install|agents|compat|ui
 SCRIPTS = .ci/run $(shell grep -rlE '^\#(!/usr/bin/env bash| shellcheck shell)' hack test --exclude-dir node_modules)
 
 .PHONY: help
@@ -48,10 +48,11 @@ compat: ## Run the loop against aimock and llama-server. Needs npm.
 	go test -count=1 $(ARGS) ./test/compat
 
 .PHONY: lint
-lint: ## Run golangci-lint, go vet and shellcheck, and check that generated files are up to date.
+lint: ## Run golangci-lint, go vet, shellcheck and tsc, and check that generated files are up to date.
 	@hack/tools golangci-lint shellcheck
 	bin/shellcheck -x $(SCRIPTS)
 	hack/generate --check
+	npm --prefix internal/ui ci --no-audit --no-fund && npm --prefix internal/ui run check
 	go vet ./...
 	bin/golangci-lint run
 
@@ -88,6 +89,10 @@ e2e: up build bin/ginkgo ## Run the end-to-end suite.
 e2e-agents: up build bin/ginkgo ## Run third-party agent programs as command agents. Needs npm.
 	test/agents/prepare
 	$(call suite,agents,-v)
+
+.PHONY: e2e-ui
+e2e-ui: up build bin/ginkgo ## Test the plugin's page in a browser. Needs chromium.
+	$(call suite,ui,-v)
 
 .PHONY: e2e-install
 e2e-install: up build bin/ginkgo ## Uninstall, install by Helm, upgrade and uninstall again.
