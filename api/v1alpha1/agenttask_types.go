@@ -166,7 +166,7 @@ type AgentTask struct {
 	// spec is what the task is to do.
 	Spec AgentTaskSpec `json:"spec"`
 	// status is the task's state.
-	// +default={"observedGeneration":-1}
+	// +default={"observedGeneration":-1,"phase":"Pending"}
 	// +optional
 	Status AgentTaskStatus `json:"status,omitzero"`
 }

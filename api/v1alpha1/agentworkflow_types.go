@@ -223,7 +223,7 @@ type AgentWorkflow struct {
 	// spec is the agents and their tasks.
 	Spec AgentWorkflowSpec `json:"spec"`
 	// status sums up the tasks.
-	// +default={"observedGeneration":-1}
+	// +default={"observedGeneration":-1,"phase":"Pending"}
 	// +optional
 	Status AgentWorkflowStatus `json:"status,omitzero"`
 }

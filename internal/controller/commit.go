@@ -144,9 +144,6 @@ func (p *pass) reportJournal(ctx context.Context, cause error) (reconcile.Result
 		now.ObservedGeneration = p.root.GetGeneration()
 		return reconcile.Result{RequeueAfter: time.Minute}, errors.Join(p.writeProgress(ctx, now), p.deleteAllPods(ctx))
 	case failed && !errors.Is(cause, journal.ErrStale) && !was.Phase.Ended() && ctx.Err() == nil:
-		if now.Phase == "" {
-			now.Phase = v1alpha1.Pending
-		}
 		now.Reason, now.Message = "JournalUnavailable", protocol.Cut(fmt.Sprintf("waiting for the journal: %v", cause), 512)
 		if was.Reason != now.Reason {
 			cause = errors.Join(cause, p.writeProgress(ctx, now))

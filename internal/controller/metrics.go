@@ -66,7 +66,7 @@ func (c phaseCollector) Collect(out chan<- prometheus.Metric) {
 	}
 	counts := map[[2]string]float64{}
 	for _, task := range pointers(list.Items) {
-		if task.Status.Phase != "" && !task.Status.Superseded {
+		if !task.Status.Superseded {
 			counts[[2]string{task.Namespace, string(task.Status.Phase)}]++
 		}
 	}

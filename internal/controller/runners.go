@@ -75,10 +75,11 @@ func (p *pass) observePods(ctx context.Context) error {
 	for _, pod := range p.podList {
 		w := cmp.Or(p.watches[pod.UID], &podWatch{seen: now, heard: now, used: now})
 		watches[pod.UID] = w
-		if count := beats[string(pod.UID)]; count != w.beats || deaf {
-			w.beats, w.heard = count, now
+		count := beats[string(pod.UID)]
+		if heard := max(count, -count); heard != w.beats || deaf {
+			w.beats, w.heard = heard, now
 		}
-		runner := plan.Runner{Name: pod.Name, UID: pod.UID, Pool: pod.Labels[labelPool], Connected: w.beats > 0}
+		runner := plan.Runner{Name: pod.Name, UID: pod.UID, Pool: pod.Labels[labelPool], Connected: count != 0, HungUp: count < 0}
 		switch reason, message, ended := pods.Ended(pod); {
 		case ended:
 			runner.Loss, runner.Cause = reason, cmp.Or(message, "Pod "+pod.Name+" exited")
@@ -130,9 +131,6 @@ func (p *pass) observePools(ctx context.Context) error {
 			}
 			pool.Reason, pool.Message = p.poolProblem(ctx, t)
 			p.world.Pools[name] = pool
-			if pool.Model != "" && !p.state.Root.Phase.Ended() || p.state.Root.Phase == "" {
-				p.wakeIn(time.Second) // Secrets are not watched
-			}
 		}
 	}
 	return nil
@@ -176,10 +174,13 @@ func (p *pass) poolProblem(ctx context.Context, t template) (reason, message str
 
 // syncPods creates the runner Pods that the decision asks for, and deletes those that it does not.
 func (p *pass) syncPods(ctx context.Context) error {
-	busy, active := map[types.UID]bool{}, len(p.decision.Pods) > 0
+	busy := map[types.UID]bool{}
 	for _, t := range p.state.Tasks {
-		busy[t.Lease.PodUID] = true
+		if t.Lease.ID != "" {
+			busy[t.Lease.PodUID] = true
+		}
 	}
+	active := len(p.decision.Pods)+len(busy) > 0
 	templates := map[string]template{}
 	if spec := p.state.Spec; spec != nil {
 		for _, agent := range spec.Agents {
@@ -211,10 +212,10 @@ func (p *pass) syncPods(ctx context.Context) error {
 		default:
 			keep = active && current && now.Sub(w.used) < idleTime && (t.options.Claim == "" || !p.state.Root.Workspace.Preparing)
 		}
-		if keep {
-			have[runner.Pool]++
-		} else {
+		if !keep || runner.HungUp && !busy[runner.UID] {
 			work = append(work, p.deletePod(ctx, runner.UID)...)
+		} else if !runner.HungUp {
+			have[runner.Pool]++
 		}
 	}
 	_, err := inParallel(work)

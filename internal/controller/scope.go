@@ -98,6 +98,11 @@ func (p *pass) decide(ctx context.Context) error {
 	}
 	p.decision = p.state.Decide(p.world)
 	p.wakeAt(p.decision.Wake)
+	for _, pool := range p.world.Pools {
+		if pool.Model != "" && !p.state.Root.Phase.Ended() {
+			p.wakeIn(time.Second) // Secrets are not watched
+		}
+	}
 	return p.commit(ctx)
 }
 

@@ -32,6 +32,10 @@ func (g *Gateway) sync(ctx context.Context, caller pod, in protocol.Sync) (out p
 		}
 	}
 	ids, err := g.journal.AwaitLeases(ctx, string(caller.UID), in.Held)
+	if ctx.Err() != nil && g.open.Err() == nil && len(in.Held) > 0 {
+		// Only a hint, by which the next Pod starts while Kubernetes finds out that this one is dead.
+		_ = g.journal.HangUp(g.open, object.Labels[v1alpha1.LabelScope], string(caller.UID))
+	}
 	for _, id := range ids {
 		if !slices.Contains(in.Held, id) {
 			lease, err := g.journal.Lease(ctx, id, string(caller.UID))

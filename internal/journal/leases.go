@@ -90,10 +90,19 @@ func (j *Journal) AwaitLeases(ctx context.Context, pod string, held []string) (i
 // Beat counts a heartbeat of a runner Pod. A count needs no clock that the managers agree on.
 func (j *Journal) Beat(ctx context.Context, scope, pod string) error {
 	return j.write(ctx, func(t *tx) {
-		if value[int64](t, `INSERT INTO runners (pod, scope, beats) VALUES ($1, $2, 1)
-			ON CONFLICT (pod) DO UPDATE SET beats = runners.beats + 1 RETURNING beats`, pod, scope) == 1 {
+		if t.exec(`UPDATE runners SET beats = beats + 1 WHERE pod = $1 AND beats > 0`, pod) == 0 {
+			t.exec(`INSERT INTO runners (pod, scope, beats) VALUES ($1, $2, 1)
+				ON CONFLICT (pod) DO UPDATE SET beats = abs(runners.beats) + 1`, pod, scope)
 			t.notify(topicInbox + scope)
 		}
+	})
+}
+
+// HangUp notes that a runner has broken off its poll. Its count is negative until its next beat.
+func (j *Journal) HangUp(ctx context.Context, scope, pod string) error {
+	return j.write(ctx, func(t *tx) {
+		t.exec(`UPDATE runners SET beats = -beats WHERE pod = $1 AND beats > 0`, pod)
+		t.notify(topicInbox + scope)
 	})
 }
 

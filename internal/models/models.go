@@ -111,14 +111,16 @@ func (r *Resolver) secret(ctx context.Context, namespace string, ref v1alpha1.Se
 	id := namespace + "/" + ref.Name + "/" + ref.Key
 	entry, known := r.values.Get(id)
 	value, _ := entry.(secretValue)
-	if now := time.Now(); now.After(value.expires) {
+	if time.Now().After(value.expires) {
 		fresh, err := r.read(ctx, namespace, ref)
-		if err == nil {
-			value = fresh
-		} else if !known { // otherwise the last value carries calls through an outage of the API server
+		switch {
+		case err == nil:
+			value, value.expires = fresh, time.Now().Add(time.Second)
+		case known: // the last value carries calls through an outage of the API server
+			value.expires = time.Now().Add(10 * time.Second)
+		default:
 			return "", err
 		}
-		value.expires = now.Add(time.Second)
 		r.values.Add(id, value)
 	}
 	if value.problem != nil {

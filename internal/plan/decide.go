@@ -1,8 +1,10 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -200,7 +202,7 @@ func (p *pass) note(t *Task, warning bool, reason, format string, args ...any) {
 	p.Notes = append(p.Notes, Note{Task: t, Reason: reason, Message: fmt.Sprintf(format, args...), Warning: warning})
 }
 
-// announce lists the rounds that changed, with one Event for each new phase.
+// announce lists the rounds that changed, with one Event for each new phase. Objects are born Pending.
 func (p *pass) announce() {
 	for _, t := range p.Tasks {
 		if t.TaskState != t.Saved {
@@ -209,12 +211,12 @@ func (p *pass) announce() {
 	}
 	slices.SortStableFunc(p.Changed, func(a, b *Task) int { return rank(a) - rank(b) })
 	for _, t := range p.Changed {
-		if t.UID != "" && t.Phase != t.Announced && !t.Deleted && (!p.w.Lone || t.ID != LoneID) {
+		if t.UID != "" && t.Phase != cmp.Or(t.Announced, v1alpha1.Pending) && !t.Deleted && (!p.w.Lone || t.ID != LoneID) {
 			t.Announced = t.Phase
 			p.note(t, t.Phase == v1alpha1.Failed, string(t.Phase), "%s", t.describe())
 		}
 	}
-	if root := p.Root.Standing; root.Phase != p.RootWas.Phase {
+	if root := p.Root.Standing; root.Phase != cmp.Or(p.RootWas.Phase, v1alpha1.Pending) {
 		message := explain(root)
 		if t := p.current[LoneID]; p.w.Lone && t != nil && t.Standing == root {
 			message = t.describe()
@@ -235,6 +237,8 @@ func (t *Task) describe() string {
 	switch {
 	case t.Phase == v1alpha1.Running && t.leased():
 		return fmt.Sprintf("attempt %d runs on %s", t.Attempt, t.Lease.Pod)
+	case t.Standing == blocked:
+		return "blocked by " + strings.Join(t.Open, ", ")
 	case t.Phase == v1alpha1.Completed && t.Outcome != "":
 		return "completed with the outcome " + t.Outcome
 	}
@@ -242,8 +246,11 @@ func (t *Task) describe() string {
 }
 
 func explain(s Standing) string {
-	if s.Message == "" {
-		return string(s.Phase)
+	switch {
+	case s.Message == "":
+		return "is now " + strings.ToLower(string(s.Phase))
+	case s.Reason == string(s.Phase):
+		return s.Message
 	}
 	return s.Reason + ": " + s.Message
 }

@@ -33,7 +33,7 @@ var _ = Describe("The graph", func() {
 		Expect(s.assignment("d").Upstream).To(HaveExactElements(HaveField("Task", "b"), HaveField("Task", "c")))
 		s.finish("d")
 		Expect(s.events("d")).To(Equal([]string{"Blocked", "Running", "Completed"}))
-		Expect(s.events("")).To(Equal([]string{"Pending", "Running", "Completed"}))
+		Expect(s.events("")).To(Equal([]string{"Running", "Completed"}))
 	})
 
 	It("holds parallelism, and says so", func() {

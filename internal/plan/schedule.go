@@ -17,8 +17,9 @@ type Runner struct {
 	Name string
 	UID  types.UID
 	Pool string
-	// Connected is true once it has called the gateway.
-	Connected bool
+	// Connected is true once it has called the gateway. HungUp is true while it has broken off its
+	// poll and not come back: it has probably died, and Kubernetes has yet to notice.
+	Connected, HungUp bool
 	// Loss is one word for why the Pod is of no more use, and Cause says more.
 	Loss, Cause string
 }
@@ -47,6 +48,10 @@ func (p *pass) schedule() {
 	load := map[types.UID]int{}
 	demand := map[string]int{}
 	slots := map[string]int{}
+	pools := map[types.UID]string{}
+	for _, r := range p.w.Runners {
+		pools[r.UID] = r.Pool
+	}
 	free, starved := p.parallelism(), false
 	for _, t := range p.live() {
 		if t.leased() && t.Lease.Approvals != approvals(t) {
@@ -56,9 +61,12 @@ func (p *pass) schedule() {
 		}
 		if t.leased() {
 			load[t.Lease.PodUID]++
-			demand[p.pool(t).Key]++
-			slots[p.pool(t).Key] = t.Def.Agent.Slots
 			free--
+			// A Pod of an earlier image or of earlier settings keeps its tasks, and needs no successor.
+			if key := p.pool(t).Key; pools[t.Lease.PodUID] == key {
+				demand[key]++
+				slots[key] = t.Def.Agent.Slots
+			}
 		} else if t.ready && !t.Def.Human {
 			queue = append(queue, t)
 		} else {
@@ -81,7 +89,7 @@ func (p *pass) schedule() {
 		demand[pool.Key]++
 		slots[pool.Key] = t.Def.Agent.Slots
 		i := slices.IndexFunc(p.w.Runners, func(r Runner) bool {
-			return r.Pool == pool.Key && r.Connected && r.Loss == "" && load[r.UID] < t.Def.Agent.Slots
+			return r.Pool == pool.Key && r.Connected && !r.HungUp && r.Loss == "" && load[r.UID] < t.Def.Agent.Slots
 		})
 		if i < 0 || t.UID == "" {
 			p.stall(t, cmp.Or(pool.Reason, "WaitingForRunner"), cmp.Or(pool.Message, "waiting for a runner Pod"))

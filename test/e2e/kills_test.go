@@ -37,7 +37,7 @@ var _ = DescribeTableSubtree("A runner that is", func(kill func(s *harness.Space
 		task := s.AwaitTask("wf-a", v1alpha1.Completed)
 		Expect(task.Status).To(And(HaveField("Output", HavePrefix("kept")), HaveField("Attempt", int32(1)), HaveField("Usage.Calls", int64(3))))
 		Expect(s.Model.Count()).To(Equal(3))
-		Eventually(s.Reasons("wf-a")).Should(Equal([]string{"Pending", "Running", "Resumed", "Completed"}))
+		Eventually(s.Reasons("wf-a")).Should(Equal([]string{"Running", "Resumed", "Completed"}))
 	})
 
 	It("during a tool call does not run it again, and tells the model", func() {
@@ -86,6 +86,6 @@ tasks:
 	Expect(s.Managers()).NotTo(ContainElement(HaveField("UID", manager.UID)))
 	Expect(s.Model.Count()).To(Equal(5))
 	Expect(s.Requests("End.")[0].Prompt()).To(And(ContainSubstring("thought"), ContainSubstring("worked")))
-	Eventually(s.Reasons("wf")).Should(Equal([]string{"Pending", "Running", "Completed"}))
+	Eventually(s.Reasons("wf")).Should(Equal([]string{"Running", "Completed"}))
 	Expect(s.Reasons("wf-work")()).NotTo(ContainElement("Resumed"))
 })

@@ -131,6 +131,6 @@ tasks:
 
 		s.Patch(s.Workflow("wf"), "spec: {suspend: null}")
 		Expect(s.AwaitTask("wf-a", v1alpha1.Completed).Status.Output).To(ContainSubstring("interrupted"))
-		Eventually(s.Reasons("wf-a")).Should(Equal([]string{"Pending", "Running", "Suspended", "Running", "ToolInterrupted", "Completed"}))
+		Eventually(s.Reasons("wf-a")).Should(Equal([]string{"Running", "Suspended", "Running", "ToolInterrupted", "Completed"}))
 	})
 })

@@ -49,7 +49,7 @@ tasks:
 		Expect(err).NotTo(HaveOccurred())
 		Expect(s.Task("wf-bottom").Status.Output).To(HavePrefix("top\nside\nside"))
 		Expect(s.Requests("Do bottom.")[0].Prompt()).To(And(ContainSubstring("left is ready"), ContainSubstring("right is ready")))
-		Eventually(s.Reasons("wf")).Should(Equal([]string{"Pending", "Running", "Completed"}))
+		Eventually(s.Reasons("wf")).Should(Equal([]string{"Running", "Completed"}))
 		Expect(s.Reasons("wf-bottom")()).To(Equal([]string{"Blocked", "Running", "Completed"}))
 		Eventually(s.Pods).Should(BeEmpty())
 	})

@@ -56,12 +56,12 @@ func applyExample(ctx context.Context, s *harness.Space, object *unstructured.Un
 		return err
 	}
 	var status v1alpha1.Progress
-	Eventually(func() v1alpha1.Phase {
+	Eventually(func() int64 {
 		if status = s.Workflow(object.GetName()).Status.Progress; object.GetKind() == v1alpha1.KindTask {
 			status = s.Task(object.GetName()).Status.Progress
 		}
-		return status.Phase
-	}).ShouldNot(BeEmpty())
+		return status.ObservedGeneration
+	}).Should(BeEquivalentTo(1))
 	if status.Phase == v1alpha1.Failed {
 		return errors.New(status.Message)
 	}

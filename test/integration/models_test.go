@@ -75,7 +75,7 @@ var _ = DescribeTableSubtree("Through the gateway on", func(api scripted.API) {
 		task := s.AwaitTask("wf-a", v1alpha1.Completed)
 		Expect(task.Status).To(And(HaveField("Output", "Half and half."), HaveField("Usage.OutputTokens", BeNumerically(">", 72000))))
 		Expect(s.Model.Calls()).To(And(HaveLen(4), HaveEach(HaveField("Request.RunID", task.Status.RunID))))
-		Eventually(s.Reasons("wf-a")).Should(HaveExactElements("Pending", "Running", "Resumed", "OutputEscalated", "ModelBackoff",
+		Eventually(s.Reasons("wf-a")).Should(HaveExactElements("Running", "Resumed", "OutputEscalated", "ModelBackoff",
 			"Resumed", "OutputContinued", "Resumed", "Completed"))
 	})
 
@@ -134,5 +134,5 @@ var _ = It("A task that times out is retried under a new run id, and ends with t
 	s.Apply(lone("a", "description: Work., agent: {}, timeout: 300ms, retries: 1, retryBackoff: 10ms"))
 	Expect(s.AwaitTask("a", v1alpha1.Failed).Status).To(And(HaveField("Reason", "RetryLimitExceeded"),
 		HaveField("Message", ContainSubstring("timeout of 300ms")), HaveField("RunID", HaveSuffix("-2"))))
-	Eventually(s.Reasons("a")).Should(Equal([]string{"Pending", "Running", "Retrying", "Pending", "Running", "Failed"}))
+	Eventually(s.Reasons("a")).Should(Equal([]string{"Running", "Retrying", "Pending", "Running", "Failed"}))
 })

@@ -1017,6 +1017,7 @@ spec:
           status:
             default:
               observedGeneration: -1
+              phase: Pending
             description: status is the task's state.
             properties:
               attempt:

@@ -1100,6 +1100,7 @@ spec:
           status:
             default:
               observedGeneration: -1
+              phase: Pending
             description: status sums up the tasks.
             properties:
               completionTime:
