@@ -1,4 +1,5 @@
 // Command manager runs Belay's controllers and gateway. Its settings are environment variables.
+// With the argument backup or restore, it copies the journal out or in.
 package main
 
 import (
@@ -18,14 +19,24 @@ import (
 	logf "sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager/signals"
 
-	"belay.dev/belay/internal/journal"
+	"belay.dev/belay/internal/archive"
 	"belay.dev/belay/internal/manager"
+	"belay.dev/belay/internal/tracing"
 )
+
+const probeAddress = ":8081"
 
 func main() {
 	log := logr.FromSlogHandler(slog.NewJSONHandler(os.Stderr, nil))
 	logf.SetLogger(log)
 	klog.SetLogger(log)
+	if len(os.Args) > 1 {
+		if err := command(context.Background(), strings.Join(os.Args[1:], " ")); err != nil {
+			fmt.Fprintln(os.Stderr, "manager:", err)
+			os.Exit(1)
+		}
+		return
+	}
 	if err := run(signals.SetupSignalHandler()); err != nil {
 		log.Error(err, "The manager has stopped")
 		_ = os.WriteFile("/dev/termination-log", []byte(err.Error()), 0o600) // for kubectl describe
@@ -34,13 +45,22 @@ func main() {
 }
 
 func run(ctx context.Context) (err error) {
+	if paused() {
+		return pause(ctx)
+	}
 	o := manager.Options{
 		Namespace:   cmp.Or(os.Getenv("POD_NAMESPACE"), "belay-system"),
 		Namespaces:  strings.Fields(strings.ReplaceAll(os.Getenv("BELAY_NAMESPACES"), ",", " ")),
 		RunnerImage: cmp.Or(os.Getenv("BELAY_RUNNER_IMAGE"), "localhost/belay-runner:dev"),
-		Clock:       clock.RealClock{}, MetricsAddress: ":8080", ProbeAddress: ":8081",
+		Clock:       clock.RealClock{}, MetricsAddress: ":8080", ProbeAddress: probeAddress,
 	}
 	o.GatewayURL = fmt.Sprintf("https://belay-gateway.%s.svc", o.Namespace)
+	if o.Archive, err = archive.FromEnv(os.Getenv); err != nil {
+		return err
+	}
+	if o.Traces, err = tracing.FromEnv(os.Getenv); err != nil {
+		return err
+	}
 	if o.Config, err = config.GetConfig(); err != nil {
 		return err
 	}
@@ -52,11 +72,4 @@ func run(ctx context.Context) (err error) {
 		return err
 	}
 	return manager.Run(ctx, o)
-}
-
-func openJournal(ctx context.Context) (*journal.Journal, error) {
-	if url := strings.TrimSpace(os.Getenv("BELAY_JOURNAL_URL")); url != "" {
-		return journal.OpenPostgres(ctx, url)
-	}
-	return journal.OpenSQLite(ctx, "/var/lib/belay")
 }

@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"belay.dev/belay/api/v1alpha1"
+	"belay.dev/belay/internal/archive"
 	"belay.dev/belay/internal/journal"
 	"belay.dev/belay/internal/plan"
 	"belay.dev/belay/internal/protocol"
@@ -108,6 +109,11 @@ func (p *pass) commit(ctx context.Context) error {
 	if err := errors.Join(failures...); err != nil {
 		return err
 	}
+	if d.RootWas.Phase.Ended() && (!p.state.Root.Phase.Ended() || len(c.Grant) > 0) {
+		if err := p.recall(ctx); err != nil {
+			return err
+		}
+	}
 	if err := p.Journal.Commit(ctx, c); err != nil {
 		return journalError{err}
 	}
@@ -143,6 +149,8 @@ func (p *pass) reportJournal(ctx context.Context, cause error) (reconcile.Result
 		now.Phase, now.Reason, now.Message = v1alpha1.Failed, "JournalLost", cause.Error()
 		now.ObservedGeneration = p.root.GetGeneration()
 		return reconcile.Result{RequeueAfter: time.Minute}, errors.Join(p.writeProgress(ctx, now), p.deleteAllPods(ctx))
+	case errors.Is(cause, archive.ErrUnavailable):
+		cause = errors.Join(cause, p.reportArchive(ctx, cause))
 	case failed && !errors.Is(cause, journal.ErrStale) && !was.Phase.Ended() && ctx.Err() == nil:
 		now.Reason, now.Message = "JournalUnavailable", protocol.Cut(fmt.Sprintf("waiting for the journal: %v", cause), 512)
 		if was.Reason != now.Reason {

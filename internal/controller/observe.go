@@ -43,6 +43,9 @@ func (p *pass) observeSpec(ctx context.Context) error {
 	if !p.state.Pending(w.Request) || w.Request.Action != v1alpha1.ActionRewind || p.state.Spec == nil {
 		return nil
 	}
+	if err := p.recall(ctx); err != nil {
+		return err
+	}
 	marks, err := p.Journal.Marks(ctx, string(p.uid), p.state.RewindRuns(*w.Request))
 	for _, mark := range marks {
 		w.Marks = append(w.Marks, plan.Mark(mark))

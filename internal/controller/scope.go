@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"belay.dev/belay/internal/archive"
 	"belay.dev/belay/internal/journal"
 	"belay.dev/belay/internal/models"
 	"belay.dev/belay/internal/plan"
@@ -24,6 +25,7 @@ type Deps struct {
 	Client  client.Client
 	Live    client.Reader
 	Journal *journal.Journal
+	Archive *archive.Archive
 	Models  *models.Resolver
 	Pods    pods.Config
 	// Clock is the one by which timeouts, leases and idle Pods expire.

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	logf "sigs.k8s.io/controller-runtime/pkg/log"
 
+	"belay.dev/belay/internal/archive"
 	"belay.dev/belay/internal/journal"
 	"belay.dev/belay/internal/modelproxy"
 	"belay.dev/belay/internal/models"
@@ -31,6 +32,7 @@ type Gateway struct {
 	// client reads from the manager's cache.
 	client  client.Client
 	journal *journal.Journal
+	archive *archive.Archive
 	models  *models.Resolver
 	proxy   *modelproxy.Proxy
 	auth    *authenticator
@@ -40,8 +42,8 @@ type Gateway struct {
 }
 
 // New returns a Gateway.
-func New(c client.Client, j *journal.Journal, resolver *models.Resolver) *Gateway {
-	g := &Gateway{client: c, journal: j, models: resolver, proxy: modelproxy.New(j), auth: newAuthenticator(c)}
+func New(c client.Client, j *journal.Journal, a *archive.Archive, resolver *models.Resolver) *Gateway {
+	g := &Gateway{client: c, journal: j, archive: a, models: resolver, proxy: modelproxy.New(j), auth: newAuthenticator(c)}
 	g.open, g.close = context.WithCancel(context.Background())
 	return g
 }

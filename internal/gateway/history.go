@@ -28,7 +28,7 @@ func (g *Gateway) history(w http.ResponseWriter, r *http.Request) error {
 			return refuse(http.StatusBadRequest, "after must be a record's id")
 		}
 	}
-	records, err := g.journal.History(r.Context(), query)
+	records, err := g.archive.History(r.Context(), query)
 	if err == nil {
 		writeJSON(w, records)
 	}

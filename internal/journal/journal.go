@@ -46,6 +46,7 @@ type driver interface {
 	transact(ctx context.Context, work func(querier) error) error
 	// announce tells other managers of topics when the transaction commits.
 	announce(ctx context.Context, q querier, topics []string) error
+	direct() database
 	close() error
 }
 

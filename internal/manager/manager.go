@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"time"
 
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -22,17 +23,22 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"belay.dev/belay/api/v1alpha1"
+	"belay.dev/belay/internal/archive"
 	"belay.dev/belay/internal/controller"
 	"belay.dev/belay/internal/gateway"
 	"belay.dev/belay/internal/journal"
 	"belay.dev/belay/internal/models"
 	"belay.dev/belay/internal/pods"
+	"belay.dev/belay/internal/tracing"
 )
 
 // Options are a manager's settings.
 type Options struct {
 	Config  *rest.Config
 	Journal *journal.Journal
+	// Archive and Traces are nil for none.
+	Archive *archive.Bucket
+	Traces  otlptrace.Client
 	// Namespace is the manager's own, and Namespaces are those that it serves. None means all.
 	Namespace   string
 	Namespaces  []string
@@ -77,15 +83,21 @@ func Run(ctx context.Context, o Options) error {
 		return err
 	}
 
+	if o.Traces != nil {
+		if err := mgr.Add(&tracing.Tracer{Journal: o.Journal, Models: mgr.GetClient(), Collector: o.Traces}); err != nil {
+			return err
+		}
+	}
+	archived := archive.New(o.Journal, o.Archive, o.Clock)
 	resolver := models.NewResolver(mgr.GetClient(), direct)
-	server := &server{gateway: gateway.New(mgr.GetClient(), o.Journal, resolver), listener: o.Gateway, authority: authority,
+	server := &server{gateway: gateway.New(mgr.GetClient(), o.Journal, archived, resolver), listener: o.Gateway, authority: authority,
 		cache: mgr.GetCache(), drained: make(chan struct{})}
 	if err := errors.Join(
 		controller.Setup(ctx, mgr, controller.Deps{
-			Client: mgr.GetClient(), Live: direct, Journal: o.Journal, Models: resolver, Clock: o.Clock, Namespaces: o.Namespaces,
+			Client: mgr.GetClient(), Live: direct, Journal: o.Journal, Archive: archived, Models: resolver, Clock: o.Clock, Namespaces: o.Namespaces,
 			Pods: pods.Config{RunnerImage: o.RunnerImage, GatewayURL: o.GatewayURL, GatewayCA: string(authority.PEM)},
 		}),
-		mgr.Add(server), mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("gateway", server.ready),
+		mgr.Add(server), mgr.Add(archived), mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("gateway", server.ready),
 	); err != nil {
 		return err
 	}

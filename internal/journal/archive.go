@@ -1,0 +1,156 @@
+package journal
+
+import (
+	"context"
+	"database/sql"
+	"io"
+	"slices"
+	"time"
+
+	"belay.dev/belay/internal/protocol"
+)
+
+// A scope's bulk is its conversations and model calls: the records of other kinds than these, and
+// the table calls. Only the bulk leaves for the archive. State, outputs and usage stay.
+var keptKinds = []string{protocol.RecordState, protocol.RecordOutput, protocol.RecordCreated, protocol.RecordJob}
+
+const bulkRecords = `records WHERE scope = $1 AND kind NOT IN ('state', 'output', 'created', 'job')`
+
+// IsBulk reports whether records of a kind leave for the archive.
+func IsBulk(kind string) bool { return !slices.Contains(keptKinds, kind) }
+
+// Extent tells one content of a scope from another: only a commit removes rows, and it moves the Version.
+type Extent struct {
+	Version int64
+	// Bulk is the number of rows that can leave.
+	Bulk int64
+}
+
+// Copy is what the journal knows of a scope in the archive. It is zero for one that was never there.
+type Copy struct {
+	Scope string
+	// Folder has all the scope's exports, and Digest is the SHA-256 of the last that was verified.
+	Folder, Digest string
+	// Extent is the scope's just before its bulk left, but with the Version that leaving gave it.
+	Extent
+	// Away is true while the journal lacks the bulk.
+	Away bool
+}
+
+// Extent returns the scope's present extent.
+func (j *Journal) Extent(ctx context.Context, scope string) (Extent, error) {
+	t := j.read(ctx)
+	extent := t.extent(scope)
+	return extent, t.err
+}
+
+func (t *tx) extent(scope string) Extent {
+	return Extent{value[int64](t, `SELECT version FROM scopes WHERE scope = $1`, scope),
+		value[int64](t, `SELECT (SELECT count(*) FROM `+bulkRecords+`) + (SELECT count(*) FROM calls WHERE scope = $1)`, scope)}
+}
+
+// Quiet returns the scopes that have their bulk, and have been neither written nor recalled since a time.
+func (j *Journal) Quiet(ctx context.Context, since time.Time) ([]Scope, error) {
+	return j.scopes(ctx, `SELECT scope, namespace, kind, name, version FROM scopes s
+		WHERE NOT EXISTS (SELECT 1 FROM archives a WHERE a.scope = s.scope AND (a.away = 1 OR a.at > $1))
+		AND (SELECT at FROM records r WHERE r.scope = s.scope ORDER BY id DESC LIMIT 1) <= $1`, since.UnixMicro())
+}
+
+// Export writes all of a scope's rows as they stand at one moment.
+func (j *Journal) Export(ctx context.Context, scope string, out io.Writer) (extent Extent, err error) {
+	d := j.driver.direct()
+	err = d.once(ctx, nil, func(t *tx) {
+		extent = t.extent(scope)
+		d.export(t, out, scoped, `scope = $1`, scope)
+	})
+	return extent, err
+}
+
+// Copy returns what is known of a scope in the archive.
+func (j *Journal) Copy(ctx context.Context, scope string) (Copy, error) {
+	found, err := j.copies(ctx, `scope = $1`, scope)
+	return append(found, Copy{})[0], err
+}
+
+// StrayCopies returns those of the scopes that have been deleted.
+func (j *Journal) StrayCopies(ctx context.Context) ([]Copy, error) {
+	return j.copies(ctx, `NOT EXISTS (SELECT 1 FROM scopes WHERE scopes.scope = archives.scope)`)
+}
+
+func (j *Journal) copies(ctx context.Context, where string, args ...any) (found []Copy, err error) {
+	t := j.read(ctx)
+	t.each(func(rows *sql.Rows) error {
+		var c Copy
+		err := rows.Scan(&c.Scope, &c.Folder, &c.Digest, &c.Version, &c.Bulk, &c.Away)
+		found = append(found, c)
+		return err
+	}, `SELECT scope, folder, digest, version, bulk, away FROM archives WHERE `+where, args...)
+	return found, t.err
+}
+
+// BeginCopy comes before the first upload, so that whatever reaches the folder is deleted one day.
+func (j *Journal) BeginCopy(ctx context.Context, scope, folder string) error {
+	return j.write(ctx, func(t *tx) {
+		t.exec(`INSERT INTO archives (scope, folder, digest, version, bulk, away, at) VALUES ($1, $2, '', 0, 0, 0, 0)
+			ON CONFLICT DO NOTHING`, scope, folder)
+	})
+}
+
+// ForgetCopy comes after a stray copy's folder is emptied.
+func (j *Journal) ForgetCopy(ctx context.Context, scope string) error {
+	return j.write(ctx, func(t *tx) {
+		// The first two are for a recall that ran beside the scope's deletion.
+		for _, table := range []string{"records", "calls", "archives"} {
+			t.exec(`DELETE FROM `+table+` WHERE scope = $1`, scope)
+		}
+	})
+}
+
+// Evict deletes the bulk that a verified export holds. It returns ErrStale if the scope is no longer
+// as it was exported, or is in use. It moves the version, so a pass that began before cannot commit.
+func (j *Journal) Evict(ctx context.Context, scope, digest string, exported Extent) error {
+	return j.write(ctx, func(t *tx) {
+		t.advance(Scope{ID: scope, Version: exported.Version})
+		deleted := t.exec(`DELETE FROM `+bulkRecords, scope) + t.exec(`DELETE FROM calls WHERE scope = $1`, scope)
+		noted := t.exec(`UPDATE archives SET digest = $2, version = $3, bulk = $4, away = 1 WHERE scope = $1 AND away = 0`,
+			scope, digest, exported.Version+1, deleted)
+		if deleted != exported.Bulk || noted == 0 || value[int](t, `SELECT count(*) FROM leases WHERE scope = $1`, scope) > 0 {
+			t.fail(ErrStale)
+		}
+	})
+}
+
+// Recall brings the bulk back from the export that has the copy's Digest, which the caller must have
+// checked. It writes in pieces, so as not to hold up other scopes, and may be cut off and called again.
+// ErrStale means that another recall was quicker, or that the scope is gone.
+func (j *Journal) Recall(ctx context.Context, c Copy, export io.Reader, now time.Time) error {
+	var piece []line
+	size := 0
+	write := func(away bool) error {
+		defer func() { piece, size = nil, 0 }()
+		return j.write(ctx, func(t *tx) {
+			if t.exec(`UPDATE archives SET away = $3, at = $4 WHERE scope = $1 AND version = $2 AND away = 1
+				AND EXISTS (SELECT 1 FROM scopes WHERE scope = $1)`, c.Scope, c.Version, flag(away), now.UnixMicro()) == 0 {
+				t.fail(ErrStale)
+			}
+			for _, l := range piece {
+				query, args := l.insertion()
+				t.exec(query+` ON CONFLICT DO NOTHING`, args...)
+			}
+		})
+	}
+	if _, err := readExport(export, func(l line) error {
+		if kind, _ := l.Row["kind"].(string); l.Table == "calls" || l.Table == "records" && IsBulk(kind) {
+			data, _ := l.Row["data"].([]byte)
+			reply, _ := l.Row["reply"].([]byte)
+			piece, size = append(piece, l), size+len(data)+len(reply)
+		}
+		if len(piece) < 500 && size < 1<<20 {
+			return nil
+		}
+		return write(true)
+	}); err != nil {
+		return err
+	}
+	return write(false)
+}
