@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sync/errgroup"
 
 	"belay.dev/belay/internal/cluster"
 	"belay.dev/belay/internal/protocol"
@@ -51,21 +50,22 @@ copy are left out.`,
 			}
 			x.target = cmp.Or(x.target, ".")
 
+			ctx, stop := context.WithCancel(ctx)
+			defer stop()
 			archive, packed := io.Pipe()
-			both, ctx := errgroup.WithContext(ctx)
-			var failure error
-			both.Go(func() error {
-				failure = c.Pack(ctx, root, options, packed)
-				return packed.CloseWithError(failure)
-			})
-			both.Go(func() error {
-				defer archive.Close()
-				return x.extract(archive)
-			})
-			if err := both.Wait(); err != nil && !errors.Is(err, failure) {
-				return err
+			done := make(chan error, 1)
+			go func() {
+				err := c.Pack(ctx, root, options, packed)
+				done <- cmp.Or(packed.CloseWithError(err), err)
+			}()
+			// Extraction reads to the end, so it fails whenever packing does.
+			err = x.extract(archive)
+			stop()
+			_ = archive.Close()
+			if failure := <-done; !errors.Is(failure, context.Canceled) && !errors.Is(err, failure) {
+				err = errors.Join(err, failure)
 			}
-			return failure
+			return err
 		}),
 	}
 	cmd.Flags().StringVar(&options.Image, "image", "", "Belay's runner image. Needed only for a claim that Belay did not make")

@@ -10,6 +10,7 @@ import (
 	"k8s.io/cli-runtime/pkg/resource"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/cluster"
 	"belay.dev/belay/internal/manifest"
 	"belay.dev/belay/internal/view"
@@ -144,7 +145,7 @@ func (a *app) await(ctx context.Context, c *cluster.Client, d *manifest.Document
 	if !board.Succeeded() {
 		return nil, fmt.Errorf("%s is %s", board.Ref(), view.Describe(board.Standing))
 	}
-	if object, err = find(); err != nil {
+	if object, err = find(); err != nil || board.Phase == v1alpha1.Skipped {
 		return nil, err
 	}
 	return resultsOf(ctx, c, object)

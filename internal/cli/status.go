@@ -185,6 +185,10 @@ func printBoard(s *screen, b *view.Board, now time.Time, height int) (lines int)
 	if lines += len(rows); len(tasks) < len(b.Tasks) {
 		line(cell{fmt.Sprintf("  and %d more", len(b.Tasks)-len(tasks)), faint})
 	}
+	if i := slices.IndexFunc(b.Tasks, func(t *view.Task) bool { return t.Current().Phase == v1alpha1.Failed }); i >= 0 && height == 0 {
+		line()
+		line(cell{"To see what happened: kubectl belay logs " + b.Tasks[i].Current().Ref(), faint})
+	}
 	for _, round := range asking {
 		line()
 		line(cell{round.Name + " asks:", yellow}, cell{text: brief(round.Question.Text)})

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -105,15 +104,13 @@ func (c *Client) Answer(ctx context.Context, task *v1alpha1.AgentTask, answer v1
 	})
 }
 
-// errGone is for an object that was deleted, even if another has its name now.
-var errGone = errors.New("was deleted")
-
+// reread fails for an object that was deleted, even if another has its name now.
 func (c *Client) reread(ctx context.Context, object client.Object) (client.Object, error) {
 	s := view.Summarize(object)
 	fresh := newObject(s.Kind)
 	err := c.get(ctx, s.Name, fresh)
 	if apierrors.IsNotFound(err) || err == nil && fresh.GetUID() != s.UID {
-		return nil, fmt.Errorf("%s %w", s.Ref(), errGone)
+		return nil, fmt.Errorf("%s was deleted", s.Ref())
 	}
 	return fresh, err
 }

@@ -3,7 +3,6 @@ package cluster
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -41,11 +40,10 @@ func (c *Client) Watch(ctx context.Context, root client.Object, detail bool, eac
 	}
 	annotate := c.annotator(root, detail)
 	for {
-		items := roots.GetStore().List()
-		if len(items) == 0 || items[0].(client.Object).GetUID() != s.UID {
-			return fmt.Errorf("%s %w", s.Ref(), errGone)
+		now, err := c.latest(ctx, roots.GetStore(), root)
+		if err != nil {
+			return err
 		}
-		now := items[0].(client.Object)
 		var owned []*v1alpha1.AgentTask
 		for _, item := range tasks.GetStore().List() {
 			owned = append(owned, item.(*v1alpha1.AgentTask))
@@ -69,6 +67,17 @@ func (c *Client) Watch(ctx context.Context, root client.Object, detail bool, eac
 			return context.Cause(ctx)
 		}
 	}
+}
+
+// latest returns the store's copy of an object. A watch may start in the past, where the object is
+// missing or has the result of an earlier spec, so then only the API server is believed.
+func (c *Client) latest(ctx context.Context, store cache.Store, known client.Object) (client.Object, error) {
+	for _, item := range store.List() {
+		if object := item.(client.Object); object.GetUID() == known.GetUID() && object.GetGeneration() >= known.GetGeneration() {
+			return object, nil
+		}
+	}
+	return c.reread(ctx, known)
 }
 
 func (c *Client) inform(ctx context.Context, kind string, selector client.ListOption, changed chan<- struct{}, fail func(error)) cache.SharedIndexInformer {

@@ -11,6 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/cli-runtime/pkg/resource"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -86,10 +87,12 @@ func (d *Document) compile(admitted *unstructured.Unstructured) error {
 	if err := v1alpha1.AddToScheme(kinds); err != nil {
 		return err
 	}
-	object, err := kinds.New(admitted.GroupVersionKind())
-	if err == nil {
-		err = runtime.DefaultUnstructuredConverter.FromUnstructured(admitted.Object, object)
+	// It goes through JSON, as for the controller: only then is a number taken for a Text.
+	data, err := admitted.MarshalJSON()
+	if err != nil {
+		return err
 	}
+	object, err := runtime.Decode(serializer.NewCodecFactory(kinds).UniversalDeserializer(), data)
 	if err != nil {
 		return err
 	}

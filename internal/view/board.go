@@ -166,7 +166,9 @@ func (b *Board) Annotate(state *plan.State) {
 			continue
 		}
 		if r.Created != nil {
-			t.CreatedBy, t.Agent = r.Created.By, r.Created.Agent
+			if t.CreatedBy = r.Created.By; b.Kind == v1alpha1.KindWorkflow { // a lone task's agent has no name
+				t.Agent = r.Created.Agent
+			}
 		}
 		i, found := slices.BinarySearchFunc(t.Rounds, r.Round, func(r Round, n int32) int { return int(r.Round - n) })
 		if !found {

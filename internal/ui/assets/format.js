@@ -20,7 +20,7 @@ export const hasEnded = (phase) => ["Completed", "Failed", "Cancelled", "Skipped
 export const current = (task) => task.rounds.findLast((round) => !round.superseded);
 
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
-const money = new Intl.NumberFormat("en", { maximumFractionDigits: 2, maximumSignificantDigits: 3, roundingPriority: "morePrecision" });
+const money = new Intl.NumberFormat("en", { maximumFractionDigits: 2, maximumSignificantDigits: 2, roundingPriority: "morePrecision" });
 
 /** @param {number | undefined} count */
 export const tokens = (count) => (count ? compact.format(count) : "");

@@ -48,7 +48,7 @@ export function createGraph(select) {
       node.element.ariaPressed = String(task.id === selected);
       node.element.classList.toggle("near", near.has(task.id));
     }
-    if (first) nodes.get(selected ?? "")?.element.scrollIntoView({ block: "nearest", inline: "center" });
+    if (first) nodes.get(selected ?? "")?.element.scrollIntoView({ block: "center", inline: "center" });
   }
   return { element, update };
 }
@@ -80,8 +80,9 @@ function drawTask(element, task, tile) {
   const name = h("span", "name", task.title);
   const rounds = task.rounds.length > 1 && h("span", "rounds", ...task.rounds.slice(-6).map((each) => h("i", each.superseded ? `${each.phase} old` : each.phase)));
   if (tile) return fill(element, mark(phase), name, rounds);
-  const used = [tokens(task.tokens) && `${tokens(task.tokens)} tok`, cost(task.cost)].filter(Boolean).join(" · ");
+  const used = [tokens(task.tokens) && `${tokens(task.tokens)} tokens`, cost(task.cost) && `cost ${cost(task.cost)}`].filter(Boolean).join(" · ");
   fill(element,
-    h("span", "row", mark(phase), name, rounds, h("span", "muted", task.human ? "person" : task.agent)),
-    h("span", "row muted", h("span", "state", round?.outcome ?? phaseName(phase)), round && elapsed(round), used && h("span", "", used)));
+    h("span", "row", mark(phase), name, rounds),
+    h("span", "row muted", h("span", "state", round?.outcome ?? phaseName(phase)), round && elapsed(round), h("span", "agent", task.human ? "person" : task.agent)),
+    used && h("span", "row muted", used));
 }

@@ -5,7 +5,7 @@ import { Graph, layout as dagre } from "./vendor/dagre.js";
 /** @typedef {Point & {width: number, height: number}} Box */
 /** @typedef {{points: Point[], label?: string, labelAt?: Point}} Path */
 
-const card = { width: 216, height: 64 }, tile = { width: 118, height: 26 }, end = { width: 120, height: 28 };
+const card = { width: 220, height: 78 }, tile = { width: 118, height: 26 }, end = { width: 120, height: 28 };
 const gap = 5, padding = 10, caption = 22, columns = 6;
 /** More tasks than this at one depth become one box of tiles, which keeps a large graph readable. */
 const widest = 6;
@@ -15,7 +15,7 @@ const crossings = 1500;
 /** Places a board's tasks and edges. It depends only on their ids and depths. @param {Board} board */
 export function layout(board) {
   /** The node of each task, and the tasks of each node. A node without any is an end of a transition. */
-  const nodeOf = new Map(/** @type {[string, string][]} */ ([])), members = new Map(/** @type {[string, string[]][]} */ ([]));
+  const nodeOf = /** @type {Map<string, string>} */ (new Map()), members = /** @type {Map<string, string[]>} */ (new Map());
   const depthOf = new Map(board.tasks.map((task) => [task.id, task.depth]));
   const graph = new Graph({ multigraph: true });
   graph.setGraph({ nodesep: 28, ranksep: 44, edgesep: 24, marginx: 24, marginy: 24, ranker: "tight-tree" });
@@ -28,7 +28,8 @@ export function layout(board) {
     return node;
   };
   for (const level of Map.groupBy(board.tasks, (task) => task.depth).values()) {
-    if (level.length <= widest) level.forEach((task) => add([task.id], card));
+    // Where nothing else decides, dagre puts the last node on the left.
+    if (level.length <= widest) level.toReversed().forEach((task) => add([task.id], card));
     else add(level.map((task) => task.id), { width: 2 * padding + columns * (tile.width + gap) - gap,
       height: caption + 2 * padding + Math.ceil(level.length / columns) * (tile.height + gap) - gap });
   }

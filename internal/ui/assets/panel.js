@@ -31,9 +31,9 @@ export function createPanel(signal, select) {
       round?.message && !round.question && h("p", round.phase === "Failed" ? "why bad" : "why", [round.reason, round.message].filter(Boolean).join(": "))));
     whenChanged(question, [round?.uid, round?.question], () => fill(question, round?.question && answerForm(round, round.question)));
 
-    // A transcript ends with its round, and is read anew if that comes back.
-    const revivals = round && !round.started && hasEnded(round.phase);
-    whenChanged(holder, [board.uid, round?.name, round?.round, round?.runID, revivals, rewindable], () => {
+    // A transcript's stream ends with its round, and one that was skipped may yet come back.
+    const skipped = round && !round.started && hasEnded(round.phase);
+    whenChanged(holder, [board.uid, round?.name, round?.round, round?.runID, skipped, rewindable], () => {
       reading.abort();
       reading = new AbortController();
       fill(holder, round && createTranscript(round, AbortSignal.any([signal, reading.signal]), rewindable ? rewind : undefined));

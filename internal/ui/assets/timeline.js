@@ -16,7 +16,7 @@ export function createTimeline(select) {
     // Bars are placed by these variables, so the passing of time redraws none of them.
     element.style.setProperty("--length", String(length));
     element.style.setProperty("--now", String(now - start));
-    fill(axis, ...[0, 1, 2, 3, 4].map((quarter) => h("span", "", duration(length * quarter / 4))));
+    fill(axis, ...[0, 1, 2, 3].map((quarter) => h("span", "", duration(length * quarter / 4))));
 
     while (rows.children.length > board.tasks.length) rows.lastChild?.remove();
     board.tasks.forEach((task, i) => {

@@ -35,7 +35,7 @@ export function createTranscript(round, signal, rewind) {
     if (line.kind === "attempt" || line.kind === "end") {
       return [h("div", `rule ${line.kind === "end" ? line.title : "attempt"}`, h("b", "", line.title), h("span", "text", line.text), time)];
     }
-    const title = [names[line.kind], line.title].filter(Boolean).join(" ");
+    const title = [names[line.kind], line.title].filter(Boolean).join(line.kind === "result" ? " " : ": ");
     const item = h("div", `line ${line.kind}${line.isError ? " bad" : ""}${line.inherited ? " inherited" : ""}`,
       line.kind === "system" || line.kind === "user" && number === 0
         ? h("details", "", h("summary", "who", title), body(line.text ?? ""))
