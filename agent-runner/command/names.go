@@ -18,14 +18,7 @@ type callNames struct {
 }
 
 func (n *callNames) take(path string, body []byte) string {
-	var fields map[string]json.RawMessage
-	if json.Unmarshal(body, &fields) == nil {
-		for _, name := range volatile {
-			delete(fields, name)
-		}
-		body, _ = json.Marshal(fields)
-	}
-	sum := sha256.Sum256(append([]byte(path), body...))
+	sum := sha256.Sum256(append([]byte(path), essence(body)...))
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for count := 1; ; count++ {
@@ -34,6 +27,29 @@ func (n *callNames) take(path string, body []byte) string {
 			return name
 		}
 	}
+}
+
+// essence returns a request without its labels. Codex makes up an id for each item of its input.
+func essence(body []byte) []byte {
+	var fields map[string]json.RawMessage
+	if json.Unmarshal(body, &fields) != nil {
+		return body
+	}
+	for _, name := range volatile {
+		delete(fields, name)
+	}
+	var items []map[string]json.RawMessage
+	if json.Unmarshal(fields["input"], &items) == nil {
+		for _, item := range items {
+			// A reference to a stored item has only its id, and perhaps its type.
+			if item["content"] != nil || item["call_id"] != nil {
+				delete(item, "id")
+			}
+		}
+		fields["input"], _ = json.Marshal(items)
+	}
+	body, _ = json.Marshal(fields)
+	return body
 }
 
 // giveBack frees the name of a call that got no whole reply, for the program's next try.

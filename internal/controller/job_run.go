@@ -154,7 +154,7 @@ func (p *jobPass) abandoned(ctx context.Context) (why string, err error) {
 		why = "was deleted"
 	case status.Phase.Ended(), status.Phase == v1alpha1.Suspended:
 		why = "is " + string(status.Phase)
-	case status.RunID != p.job.Run:
+	case status.RunID != p.job.Run, status.Phase == v1alpha1.Pending:
 		why = "has gone on to another attempt"
 	default:
 		return "", nil
@@ -259,7 +259,7 @@ func (p *jobPass) cleanUp(ctx context.Context) error {
 	if job.Phase.Ended() && job.Phase != v1alpha1.Cancelled && p.pod != nil && (job.ExitCode != nil || pods.Exited(p.pod)) {
 		keep := jobLogTime
 		if phase := p.pod.Status.Phase; phase != corev1.PodSucceeded && phase != corev1.PodFailed {
-			keep = jobStopLimit // a sidecar may keep the Pod running
+			keep = time.Minute // a sidecar may keep the Pod running
 		}
 		why, err := p.abandoned(ctx)
 		if left := job.Ended.Add(keep).Sub(p.now); err != nil || why == "" && left > 0 {
