@@ -28,7 +28,7 @@ make_network() {
   ip netns add "${NETNS##*/}"
   inside ip link set lo up
   inside ip link add node0 type bridge
-  inside ip addr add $NODE_IP/24 dev node0
+  inside ip addr add "$NODE_IP/24" dev node0
   inside ip link set node0 up
   inside ip route add default dev node0 # a dead end, so that Service addresses are routable
   inside sysctl -qw net.ipv4.ip_forward=1
@@ -87,7 +87,7 @@ evictionHard: {nodefs.available: "0%", imagefs.available: "0%"}
 featureGates: {KubeletInUserNamespace: true}
 YAML
   printf 'cluster.local {\n bind %s\n kubernetes cluster.local {\n  kubeconfig %s %s\n }\n}\n' \
-    $NODE_IP "$KUBECONFIG" kubernetes-super-admin@kubernetes >"$STATE/Corefile"
+    "$NODE_IP" "$KUBECONFIG" kubernetes-super-admin@kubernetes >"$STATE/Corefile"
 }
 
 start() {
@@ -142,13 +142,13 @@ run() {
 }
 
 base_images() {
-  local root; root=$(mktemp -d); chmod 755 "$root"
-  mkdir -m 755 "$root/bin"; mkdir -m 1777 "$root/tmp"; cp /bin/busybox "$root/bin"
-  for applet in $(/bin/busybox --list | grep -vx busybox); do ln -s busybox "$root/bin/$applet"; done
-  printf '#!/bin/sh\nexec sleep inf\n' >"$root/pause"; chmod 755 "$root/pause"
-  image localhost/busybox:local "$root"
-  image localhost/pause:local "$root" /pause
-  rm -r "$root"
+  local files; files=$(mktemp -d); chmod 755 "$files"
+  mkdir -m 755 "$files/bin"; mkdir -m 1777 "$files/tmp"; cp /bin/busybox "$files/bin"
+  for applet in $(/bin/busybox --list | grep -vx busybox); do ln -s busybox "$files/bin/$applet"; done
+  printf '#!/bin/sh\nexec sleep inf\n' >"$files/pause"; chmod 755 "$files/pause"
+  image localhost/busybox:local "$files"
+  image localhost/pause:local "$files" /pause
+  rm -r "$files"
 }
 
 create() {
