@@ -66,8 +66,12 @@ func run(ctx context.Context, secrets *redact.Secrets, args []string) error {
 		if err != nil {
 			return err
 		}
-		return runner.Serve(ctx, runner.Config{Client: client, Env: os.Environ(), Secrets: secrets,
+		err = runner.Serve(ctx, runner.Config{Client: client, Env: os.Environ(), Secrets: secrets,
 			Workspace: protocol.WorkspaceDir, Checkpoints: protocol.CheckpointDir, Log: os.Stderr})
+		if errors.Is(err, context.Cause(ctx)) {
+			return nil // being told to stop is how a runner ends, and no failure of its Pod
+		}
+		return err
 	case is("job", 0):
 		client, err := host()
 		if err != nil {

@@ -82,7 +82,7 @@ func (p *pass) observePods(ctx context.Context) error {
 		runner := plan.Runner{Name: pod.Name, UID: pod.UID, Pool: pod.Labels[labelPool], Connected: count != 0, HungUp: count < 0}
 		switch reason, message, ended := pods.Ended(pod); {
 		case ended:
-			runner.Loss, runner.Cause = reason, cmp.Or(message, "Pod "+pod.Name+" exited")
+			runner.Loss, runner.Cause = reason, message
 		case w.deleted:
 			runner.Loss, runner.Cause = pods.ReasonDeleted, "Pod "+pod.Name+" was deleted"
 		case runner.Connected && now.Sub(w.heard) >= leaseTime:

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/protocol"
 )
 
@@ -61,7 +62,7 @@ func Ended(pod *corev1.Pod) (reason, message string, ended bool) {
 	disruption := condition(pod, corev1.DisruptionTarget)
 	failed, deleted := pod.Status.Phase == corev1.PodFailed, pod.DeletionTimestamp != nil
 	switch {
-	case exit != nil && exit.ExitCode == 0:
+	case exit != nil && exit.ExitCode == 0 && pod.Labels[v1alpha1.LabelRole] != RoleRunner: // a runner exits only when it is stopped
 		return ReasonCompleted, "", true
 	case exit != nil && exit.Reason == ReasonOOMKilled:
 		return exit.Reason, about(pod, "ran out of memory", "raise resources.limits.memory"), true
