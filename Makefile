@@ -41,6 +41,11 @@ test: ## Run the unit and envtest suites. Needs no cluster and no root.
 	KUBEBUILDER_ASSETS="$(CURDIR)/bin" PATH="$$(dirname "$$(realpath bin/postgres)"):$(CURDIR)/bin:$$PATH" \
 		go test -count=1 $(ARGS) $$(go list ./... | grep -vE '/test/($(OWN_TARGETS))(/|$$)')
 
+.PHONY: fixture
+fixture: ## Write test/fixtures/NAME from a run of this version.
+	@hack/tools kubernetes etcd
+	KUBEBUILDER_ASSETS="$(CURDIR)/bin" go test ./test/integration -ginkgo.focus='The fixture' -write-fixture='$(or $(NAME),$(error set NAME))'
+
 .PHONY: compat
 compat: ## Run the loop against aimock and llama-server. Needs npm.
 	@hack/tools llama-server
@@ -95,7 +100,7 @@ e2e-ui: up build bin/ginkgo ## Test the plugin's page in a browser. Needs chromi
 	$(call suite,ui,-v)
 
 .PHONY: e2e-install
-e2e-install: up build bin/ginkgo ## Uninstall, install by Helm, upgrade and uninstall again.
+e2e-install: up build bin/ginkgo ## Test the roles, and uninstalling and installing by Helm and by make.
 	@hack/tools helm
 	$(call suite,install,-v)
 

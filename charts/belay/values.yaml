@@ -26,7 +26,7 @@ terminationGracePeriodSeconds: 660
 resources:
   requests: {cpu: 100m, memory: 128Mi}
   limits: {memory: 2Gi}
-# More environment variables for the manager, such as HTTPS_PROXY or OTEL_EXPORTER_OTLP_ENDPOINT.
+# More environment variables for the manager, such as HTTPS_PROXY or OTEL_RESOURCE_ATTRIBUTES.
 env: []
 podAnnotations: {}
 # On OpenShift, set runAsUser and fsGroup to null.
@@ -48,6 +48,17 @@ crds:
 serviceMonitor:
   enabled: false
   labels: {}
+
+# A ConfigMap with the Grafana dashboard, labelled for Grafana's sidecar.
+dashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}
+
+tracing:
+  # A collector's OTLP/HTTP address, such as http://collector.monitoring:4318. Empty means no traces.
+  endpoint: ""
+  # A Secret whose key "headers" is sent with the spans, as in authorization=Bearer%20TOKEN.
+  headersSecretName: ""
 
 networkPolicy:
   enabled: false

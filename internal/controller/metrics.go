@@ -26,7 +26,7 @@ var (
 
 // recoveryReasons bounds the label's values, which a runner could otherwise make up.
 var recoveryReasons = []string{"Resumed", "Retrying", "Rewound", "OutputEscalated", "OutputContinued", "ContextCompacted", "ModelBackoff",
-	"ModelFallback", "OutputCapLowered", "OutputRejected", "RequestAdapted", "ToolInterrupted", "CheckpointFailed"}
+	"ContextFull", "ModelFallback", "OutputCapLowered", "OutputRejected", "RequestAdapted", "ToolInterrupted", "CheckpointFailed"}
 
 func countEvent(event journal.Event) {
 	switch {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"os"
 	"os/exec"
 	"path/filepath"
 
@@ -95,6 +96,14 @@ var _ = Describe("The chart", func() {
 		))
 		Expect(get[appsv1.Deployment](all, "Deployment/belay-manager").Spec.Template.Spec.Containers[0].Env).
 			To(ContainElement(corev1.EnvVar{Name: "BELAY_NAMESPACES", Value: "red,blue"}))
+	})
+
+	It("ships the dashboard as it is, and tells the manager where to send traces", func() {
+		all := chart("dashboard.enabled=true,tracing.endpoint=http://collector:4318,tracing.headersSecretName=otlp")
+		Expect(get[corev1.ConfigMap](all, "ConfigMap/belay-dashboard")).To(And(HaveField("Labels", HaveKeyWithValue("grafana_dashboard", "1")),
+			HaveField("Data", HaveKeyWithValue("belay.json", MatchJSON(must(os.ReadFile("../../charts/belay/files/dashboard.json")))))))
+		Expect(get[appsv1.Deployment](all, "Deployment/belay-manager").Spec.Template.Spec.Containers[0].Env).To(ContainElements(
+			corev1.EnvVar{Name: "OTEL_EXPORTER_OTLP_ENDPOINT", Value: "http://collector:4318"}, HaveField("Name", "OTEL_EXPORTER_OTLP_HEADERS")))
 	})
 
 	It("rolls several replicas on PostgreSQL, which cannot start without its URL", func() {

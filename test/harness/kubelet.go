@@ -3,6 +3,7 @@ package harness
 import (
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"sync"
@@ -17,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"belay.dev/belay/agent-runner/checkpoint"
+	"belay.dev/belay/agent-runner/job"
 	"belay.dev/belay/agent-runner/runner"
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/pods"
@@ -144,6 +146,8 @@ func (k *Kubelet) run(ctx context.Context, pod *corev1.Pod, gateway *protocol.Cl
 	switch args := pod.Spec.Containers[0].Args; args[0] {
 	case "serve":
 		return runner.Serve(ctx, runner.Config{Client: gateway, Workspace: workspace, Checkpoints: checkpoints, Env: env})
+	case "job":
+		return job.Run(ctx, job.Config{Client: gateway, Workspace: workspace, Env: env, Log: io.Discard})
 	case "restore":
 		return checkpoint.NewStore(workspace, checkpoints).Restore(ctx, args[1])
 	default:

@@ -29,6 +29,12 @@ type Local struct {
 	JournalDir string
 	// GatewayURL stays the same when the manager restarts.
 	GatewayURL string
+	// Configure, if set, changes the options of the managers that start from now on.
+	Configure func(*manager.Options)
+	// JournalURL, if set, has those managers use PostgreSQL in place of JournalDir.
+	JournalURL string
+	// EtcdURL is where the API server stores its objects.
+	EtcdURL string
 
 	address string
 	stop    func()
@@ -52,6 +58,7 @@ func StartLocal() *Local {
 	DeferCleanup(env.Stop)
 
 	l := &Local{Cluster: newCluster(config, "127.0.0.1"), JournalDir: GinkgoT().TempDir(), address: "127.0.0.1:0"}
+	l.EtcdURL = env.ControlPlane.Etcd.URL.String()
 	Expect(l.Client.Create(context.Background(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "belay-system"}})).To(Succeed())
 	l.StartManager()
 	DeferCleanup(l.StopManager)
@@ -70,10 +77,17 @@ func (l *Local) StartManager() {
 	Expect(err).NotTo(HaveOccurred())
 	l.address = listener.Addr().String()
 	l.GatewayURL = "https://" + l.address
-	l.Journal, err = journal.OpenSQLite(ctx, l.JournalDir)
+	if l.JournalURL != "" {
+		l.Journal, err = journal.OpenPostgres(ctx, l.JournalURL)
+	} else {
+		l.Journal, err = journal.OpenSQLite(ctx, l.JournalDir)
+	}
 	Expect(err).NotTo(HaveOccurred())
 	options := manager.Options{Config: l.Config, Journal: l.Journal, Namespace: "belay-system", RunnerImage: "localhost/belay-runner:dev",
 		Gateway: listener, GatewayURL: l.GatewayURL, MetricsAddress: "0", ProbeAddress: "0", Clock: clock.RealClock{}}
+	if l.Configure != nil {
+		l.Configure(&options)
+	}
 	stopped := make(chan error, 1)
 	go func() { stopped <- manager.Run(ctx, options) }()
 	l.stop = func() {

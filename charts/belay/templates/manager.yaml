@@ -66,6 +66,15 @@ spec:
         - name: BELAY_JOURNAL_URL
           valueFrom:
             secretKeyRef: {name: {{ quote .Values.journal.secretName }}, key: url, optional: {{ $sqlite }}}
+        {{- with .Values.tracing.endpoint }}
+        - name: OTEL_EXPORTER_OTLP_ENDPOINT
+          value: {{ quote . }}
+        {{- end }}
+        {{- with .Values.tracing.headersSecretName }}
+        - name: OTEL_EXPORTER_OTLP_HEADERS
+          valueFrom:
+            secretKeyRef: {name: {{ quote . }}, key: headers}
+        {{- end }}
         {{- with .Values.env }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
