@@ -51,7 +51,7 @@ type BackgroundJob struct {
 	// spec is the command and where it runs.
 	Spec BackgroundJobSpec `json:"spec"`
 	// status is the job's state.
-	// +default={"observedGeneration":-1}
+	// +default={"observedGeneration":-1,"phase":"Pending"}
 	// +optional
 	Status BackgroundJobStatus `json:"status,omitzero"`
 }

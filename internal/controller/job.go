@@ -116,6 +116,9 @@ func (p *jobPass) wakeIn(d time.Duration) {
 }
 
 func (r jobReconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	if !r.Leading() {
+		return reconcile.Result{RequeueAfter: time.Second}, nil
+	}
 	p := &jobPass{Deps: r.Deps, now: r.Clock.Now(), object: &v1alpha1.BackgroundJob{}}
 	if err := r.Client.Get(ctx, request.NamespacedName, p.object); client.IgnoreNotFound(err) != nil {
 		return reconcile.Result{}, err
@@ -178,7 +181,7 @@ func (p *jobPass) newJob() journal.Job {
 	case status.Phase.Ended():
 		job.Verdict = journal.Verdict{Phase: status.Phase, Reason: status.Reason, Message: status.Message}
 		job.ExitCode, job.Output, job.Ended = status.ExitCode, status.Output, cmp.Or(status.CompletionTime, &metav1.Time{Time: p.now}).Time
-	case status.Phase != "" || ofAgent:
+	case status.ObservedGeneration > 0 || ofAgent:
 		job.Verdict, job.Ended = failed("JournalLost", "the journal does not know this job, which may have run; to run it again, create another"), p.now
 	}
 	return job
@@ -232,10 +235,7 @@ func (p *jobPass) newEvents() (events []journal.Event) {
 	add := func(phase v1alpha1.Phase, message string) {
 		events = append(events, journal.Event{Object: job.Object, Time: p.now, Reason: string(phase), Message: message, Warning: phase == v1alpha1.Failed})
 	}
-	if job.Announced == "" {
-		add(v1alpha1.Pending, "the job waits for its Pod")
-	}
-	if !job.Started.IsZero() && (job.Announced == "" || job.Announced == v1alpha1.Pending) {
+	if !job.Started.IsZero() && job.Announced == v1alpha1.Pending {
 		add(v1alpha1.Running, "the command has started")
 	}
 	if job.Phase.Ended() && job.Announced != job.Phase {

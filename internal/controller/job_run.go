@@ -154,7 +154,7 @@ func (p *jobPass) abandoned(ctx context.Context) (why string, err error) {
 		why = "was deleted"
 	case status.Phase.Ended(), status.Phase == v1alpha1.Suspended:
 		why = "is " + string(status.Phase)
-	case status.RunID != p.job.Run, status.Phase == v1alpha1.Pending:
+	case status.RunID != p.job.Run, status.Phase == v1alpha1.Pending: // as it is before a retry
 		why = "has gone on to another attempt"
 	default:
 		return "", nil

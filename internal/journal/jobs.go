@@ -56,7 +56,7 @@ type Job struct {
 
 	// Changes counts the changes that the controller must act on, and Seen those that it has.
 	Changes, Seen int64
-	// Announced is the last phase whose Event is in the outbox.
+	// Announced is the last phase whose Event is in the outbox. Pending has none.
 	Announced v1alpha1.Phase
 }
 
@@ -121,7 +121,7 @@ func (j *Journal) BindJob(ctx context.Context, key JobKey, uid types.UID) (b Job
 		if b = t.lockJob(key); b.Object.UID != "" {
 			t.fail(ErrStale)
 		}
-		b.Object.UID, b.Announced = uid, ""
+		b.Object.UID, b.Announced = uid, v1alpha1.Pending
 		b.Changes++
 		t.saveJob(b)
 	})

@@ -40,7 +40,7 @@ var _ = Describe("a BackgroundJob applied by itself", func() {
 		job := s.AwaitJob("once", v1alpha1.Failed)
 		Expect(job.Status).To(And(HaveField("ExitCode", HaveValue(BeEquivalentTo(3))), HaveField("Output", output)))
 		Eventually(kubectl).WithArguments(s, "logs", "job/once").Should(Equal(output))
-		Eventually(s.Reasons("once")).Should(Equal([]string{"Pending", "Running", "Failed"}))
+		Eventually(s.Reasons("once")).Should(Equal([]string{"Running", "Failed"}))
 		Expect(kubectl(s, "delete", "job", "once")).Error().NotTo(HaveOccurred())
 		Eventually(jobPods).WithArguments(s).Should(BeEmpty())
 		Expect(s.History(job.UID)).To(ContainElement(HaveField("Data", ContainSubstring("$(HOME) $$"))))

@@ -1,4 +1,4 @@
-// Package gitserver serves one repository over HTTP, behind a password, for tests.
+// Package gitserver serves one repository to tests: over HTTP behind a password, and over SSH behind a key.
 package gitserver
 
 import (
@@ -19,13 +19,18 @@ const (
 	Password = "git-pass-7c1d09e2"
 )
 
+var cleanEnv = []string{"PATH=/usr/local/bin:/usr/bin:/bin"}
+
 // Server has the repository in Dir.
-type Server struct{ URL, Dir string }
+type Server struct {
+	URL, Dir string
+	host     string
+}
 
 // Start serves, until the spec ends, a repository on the branch main that a script has filled.
 func Start(host, script string) *Server {
 	GinkgoHelper()
-	s := &Server{Dir: GinkgoT().TempDir()}
+	s := &Server{host: host, Dir: GinkgoT().TempDir()}
 	s.Run("git init -qb main; git config user.name Test; git config user.email test@belay.invalid\n" + script)
 	git, err := exec.LookPath("git")
 	Expect(err).NotTo(HaveOccurred())
@@ -51,7 +56,7 @@ func Start(host, script string) *Server {
 func (s *Server) Run(script string) string {
 	GinkgoHelper()
 	cmd := exec.Command("bash", "-ec", script)
-	cmd.Dir, cmd.Env = s.Dir, []string{"PATH=/usr/local/bin:/usr/bin:/bin"}
+	cmd.Dir, cmd.Env = s.Dir, cleanEnv
 	out, err := cmd.CombinedOutput()
 	Expect(err).NotTo(HaveOccurred(), string(out))
 	return strings.TrimSpace(string(out))

@@ -85,7 +85,7 @@ var _ = Describe("A background job", func() {
 		Eventually(ended).Should(Receive(Succeed()))
 		object := s.AwaitJob("j", v1alpha1.Completed)
 		Expect(object.Status.Output).To(And(HaveLen(2048), HaveSuffix("\n100000\n")))
-		Eventually(s.Reasons("j")).Should(Equal([]string{"Pending", "Running", "Completed"}))
+		Eventually(s.Reasons("j")).Should(Equal([]string{"Running", "Completed"}))
 
 		records, err := local.Journal.History(ctx, journal.Query{Scope: string(object.UID), Kind: protocol.RecordOutput})
 		Expect(err).NotTo(HaveOccurred())

@@ -573,6 +573,7 @@ spec:
           status:
             default:
               observedGeneration: -1
+              phase: Pending
             description: status is the job's state.
             properties:
               completionTime:
