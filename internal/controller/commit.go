@@ -42,7 +42,7 @@ func (p *pass) load(ctx context.Context) error {
 	if p.state, err = plan.Reduce(changes); err != nil {
 		return journalError{err}
 	}
-	p.version, p.busy = version, p.world.Now
+	p.version, p.busy, p.reloaded = version, p.world.Now, version > 0
 
 	// Status is written after the journal, so it can be ahead only if the journal has lost records.
 	if version == 0 && p.root.progress().StartTime != nil {
@@ -66,6 +66,9 @@ func (p *pass) commit(ctx context.Context) error {
 	changes := p.state.Changes(d)
 	if len(changes)+len(d.Replies)+len(d.Notes) == 0 {
 		return nil
+	}
+	if err := p.checkCache(ctx); err != nil {
+		return err
 	}
 	c := journal.Commit{Replies: d.Replies,
 		Scope: journal.Scope{ID: string(p.uid), Namespace: root.Namespace, Kind: root.Kind, Name: root.Name, Version: p.version}}
@@ -120,6 +123,19 @@ func (p *pass) commit(ctx context.Context) error {
 	p.version++
 	p.timeHandOffs()
 	return nil
+}
+
+// checkCache keeps a manager that takes a scope over from acting on an older spec than the last one
+// did. That would count as an edit, and run finished tasks again.
+func (p *pass) checkCache(ctx context.Context) error {
+	if !p.reloaded {
+		return nil
+	}
+	live, err := getRoot(ctx, p.Live, rootKey{p.root.kind, p.root.GetNamespace(), p.root.GetName()})
+	if err == nil && (live.GetUID() != p.uid || live.GetGeneration() != p.root.GetGeneration()) {
+		err = fmt.Errorf("the cache is behind the API server's generation %d", live.GetGeneration())
+	}
+	return err
 }
 
 func (p *pass) reference(t *plan.Task) journal.Object {

@@ -32,6 +32,8 @@ type Deps struct {
 	Clock clock.PassiveClock
 	// Namespaces are those that this manager serves. None means all.
 	Namespaces []string
+	// Leading is false while another manager may have taken over, when what this one knows may be old.
+	Leading func() bool
 
 	events *publisher
 }
@@ -51,11 +53,16 @@ type pass struct {
 	root     root
 	world    plan.World
 	decision plan.Decision
+	// reloaded is set if the pass has read the scope's past from the journal.
+	reloaded bool
 	// wake is when the next pass is due.
 	wake time.Time
 }
 
 func (r *scopeReconciler) Reconcile(ctx context.Context, key rootKey) (reconcile.Result, error) {
+	if !r.Leading() {
+		return reconcile.Result{RequeueAfter: time.Second}, nil
+	}
 	root, err := getRoot(ctx, r.Client, key, client.UnsafeDisableDeepCopy)
 	if client.IgnoreNotFound(err) != nil {
 		return reconcile.Result{}, err
@@ -105,7 +112,14 @@ func (p *pass) decide(ctx context.Context) error {
 			p.wakeIn(time.Second) // Secrets are not watched
 		}
 	}
-	return p.commit(ctx)
+	if err := p.commit(ctx); err != nil {
+		return err
+	}
+	// Runners that cannot write make no news, and their missing heartbeats are not their fault.
+	if err := p.Journal.Unwritable(); err != nil && len(p.podList) > 0 {
+		return journalError{err}
+	}
+	return nil
 }
 
 func (p *pass) wakeAt(at time.Time) {

@@ -257,6 +257,7 @@ func (p *pass) writeWorkflow(ctx context.Context, total journal.Usage) error {
 // writeProgress sets the root's phase and message without the journal's help.
 func (p *pass) writeProgress(ctx context.Context, progress v1alpha1.Progress) error {
 	progress = *progress.DeepCopy()
+	progress.ObservedGeneration = max(progress.ObservedGeneration, 0) // a new object has -1, which no condition may
 	progress.SetConditions(progress.Phase, *stamp(p.world.Now))
 	if equality.Semantic.DeepEqual(progress, p.root.progress()) {
 		return nil

@@ -12,6 +12,8 @@ import (
 	"fmt"
 	"io/fs"
 	"strings"
+	"sync/atomic"
+	"time"
 
 	"github.com/pressly/goose/v3"
 )
@@ -37,6 +39,8 @@ type Ref struct {
 type Journal struct {
 	hub
 	driver driver
+	// refusal is the last write that the storage could not take.
+	refusal atomic.Pointer[refusal]
 }
 
 // driver is what differs between the databases.
@@ -93,6 +97,8 @@ func (j *Journal) write(ctx context.Context, work func(*tx)) error {
 	})
 	if err == nil {
 		j.publish(t.topics...)
+	} else if storageFault(err) {
+		j.refusal.Store(&refusal{err, time.Now()})
 	}
 	return err
 }

@@ -58,14 +58,18 @@ func Run(ctx context.Context, o Options) error {
 		batchv1.AddToScheme(scheme), authenticationv1.AddToScheme(scheme)); err != nil {
 		return err
 	}
+	term, err := newTerm(o.Config, o.Namespace)
+	if err != nil {
+		return err
+	}
 	mgr, err := ctrl.New(o.Config, ctrl.Options{
 		Scheme: scheme, Cache: controller.CacheOptions(o.Namespaces),
 		Metrics: metricsserver.Options{BindAddress: o.MetricsAddress}, HealthProbeBindAddress: o.ProbeAddress,
 		Controller: config.Controller{SkipNameValidation: new(true)},
 		// SQLite's file lock already admits one manager, which then need not stop when the API server does.
-		LeaderElection: o.Journal.Shared(), LeaderElectionID: "belay-manager", LeaderElectionNamespace: o.Namespace,
+		LeaderElection: o.Journal.Shared(), LeaderElectionID: leaseName, LeaderElectionResourceLockInterface: term,
 		LeaderElectionReleaseOnCancel: true,
-		LeaseDuration:                 new(12 * time.Second), RenewDeadline: new(9 * time.Second), RetryPeriod: new(time.Second),
+		LeaseDuration:                 new(leaseDuration), RenewDeadline: new(renewDeadline), RetryPeriod: new(time.Second),
 	})
 	if err != nil {
 		return err
@@ -95,7 +99,8 @@ func Run(ctx context.Context, o Options) error {
 	if err := errors.Join(
 		controller.Setup(ctx, mgr, controller.Deps{
 			Client: mgr.GetClient(), Live: direct, Journal: o.Journal, Archive: archived, Models: resolver, Clock: o.Clock, Namespaces: o.Namespaces,
-			Pods: pods.Config{RunnerImage: o.RunnerImage, GatewayURL: o.GatewayURL, GatewayCA: string(authority.PEM)},
+			Leading: func() bool { return !o.Journal.Shared() || term.runs() },
+			Pods:    pods.Config{RunnerImage: o.RunnerImage, GatewayURL: o.GatewayURL, GatewayCA: string(authority.PEM)},
 		}),
 		mgr.Add(server), mgr.Add(archived), mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("gateway", server.ready),
 	); err != nil {
