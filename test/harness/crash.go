@@ -1,0 +1,288 @@
+package harness
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"github.com/prometheus/client_golang/prometheus"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/utils/clock"
+	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	"belay.dev/belay/internal/journal"
+	"belay.dev/belay/internal/manager"
+	"belay.dev/belay/internal/protocol"
+)
+
+// Point is a moment at which a process can crash: before or after the Nth write of a kind.
+type Point struct {
+	Write string
+	N     int
+	After bool
+}
+
+// Tripwire counts the writes that land, and crashes once at each Point that it chooses.
+type Tripwire struct {
+	chosen func(Point) bool
+
+	mu      sync.Mutex
+	landed  map[string]int
+	crashed map[Point]bool
+}
+
+// NewTripwire returns a Tripwire.
+func NewTripwire(chosen func(Point) bool) *Tripwire {
+	return &Tripwire{chosen: chosen, landed: map[string]int{}, crashed: map[Point]bool{}}
+}
+
+// Trips is called before a write, and again after it has landed. It reports whether to crash there.
+func (t *Tripwire) Trips(write string, after bool) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	point := Point{write, t.landed[write] + 1, after}
+	if after {
+		t.landed[write]++
+	}
+	if t.crashed[point] || !t.chosen(point) {
+		return false
+	}
+	t.crashed[point] = true
+	return true
+}
+
+// Crashes returns the Points at which it has crashed.
+func (t *Tripwire) Crashes() []Point {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Collect(maps.Keys(t.crashed))
+}
+
+var errCrashed = errors.New("the process has crashed")
+
+// Transport is a function as an http.RoundTripper.
+type Transport func(*http.Request) (*http.Response, error)
+
+// RoundTrip implements http.RoundTripper.
+func (t Transport) RoundTrip(r *http.Request) (*http.Response, error) { return t(r) }
+
+// Write sends a request that is a write, and calls crash instead of it or instead of its reply.
+func (t *Tripwire) Write(write string, next http.RoundTripper, r *http.Request, crash func()) (*http.Response, error) {
+	if !t.Trips(write, false) {
+		response, err := whole(next, r)
+		if err != nil || response.StatusCode >= http.StatusMultipleChoices || !t.Trips(write, true) {
+			return response, err
+		}
+	}
+	crash()
+	return nil, errCrashed
+}
+
+// whole returns a response once all of it has come.
+func whole(next http.RoundTripper, r *http.Request) (*http.Response, error) {
+	response, err := next.RoundTrip(r)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if err != nil {
+		return nil, err
+	}
+	copied := *response
+	copied.Body = io.NopCloser(bytes.NewReader(body))
+	return &copied, nil
+}
+
+// Crashing is a manager of one Space's own, which crashes wherever a Tripwire says, and starts again
+// from the files of its journal as they were at that instant.
+type Crashing struct {
+	local *Local
+	space *Space
+	wire  *Tripwire
+	dir   string
+
+	mu      sync.Mutex
+	life    *life
+	crashes []Span
+}
+
+// life is one run of the manager. Once it has crashed, nothing that it does is seen outside.
+type life struct {
+	context.Context
+	crash   func()
+	journal *journal.Journal
+	address string
+	// succeeded is closed when the next life has its copy of the journal.
+	succeeded chan struct{}
+}
+
+// commitHooks has, for a journal's file, what to call as SQLite commits changes to the named tables.
+var commitHooks sync.Map
+
+func init() {
+	sqlite.RegisterConnectionHook(func(conn sqlite.ExecQuerierContext, dsn string) error {
+		file, _, _ := strings.Cut(dsn, "?")
+		if hook, ok := commitHooks.Load(filepath.Dir(file)); ok {
+			tables := map[string]bool{}
+			hooks := conn.(sqlite.HookRegisterer)
+			hooks.RegisterPreUpdateHook(func(row sqlite.SQLitePreUpdateData) {
+				if heartbeat := row.TableName == "runners" && row.Op == sqlite3.SQLITE_UPDATE; !heartbeat {
+					tables[row.TableName] = true
+				}
+			})
+			hooks.RegisterRollbackHook(func() { clear(tables) })
+			hooks.RegisterCommitHook(func() int32 {
+				defer clear(tables)
+				return hook.(func([]string) int32)(slices.Sorted(maps.Keys(tables)))
+			})
+		}
+		return nil
+	})
+}
+
+// lenient lets the managers of one process all register their metrics.
+type lenient struct{ metrics.RegistererGatherer }
+
+func (lenient) Register(prometheus.Collector) error { return nil }
+
+// StartCrashing serves the Space until the spec ends. The Local's own manager must be stopped.
+func (l *Local) StartCrashing(s *Space, wire *Tripwire) *Crashing {
+	if _, ok := metrics.Registry.(lenient); !ok {
+		metrics.Registry = lenient{metrics.Registry}
+	}
+	c := &Crashing{local: l, space: s, wire: wire, dir: GinkgoT().TempDir()}
+	l.Kubelet.SetHook(s.Name, func(_ *corev1.Pod, gateway *protocol.Client, _ func()) bool {
+		gateway.Transport = c.service(gateway.Transport)
+		return true
+	})
+	ctx, cancel := context.WithCancel(context.Background())
+	var all sync.WaitGroup
+	DeferCleanup(func() {
+		cancel()
+		all.Wait()
+	})
+	c.live(ctx, &all, 0)
+	return c
+}
+
+// Now returns the running manager's journal, and the crashes so far.
+func (c *Crashing) Now() (*journal.Journal, []Span) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.life.journal, slices.Clone(c.crashes)
+}
+
+// service leads a Pod to the manager that runs now.
+func (c *Crashing) service(next http.RoundTripper) Transport {
+	return func(r *http.Request) (*http.Response, error) {
+		c.mu.Lock()
+		life := c.life
+		c.mu.Unlock()
+		ctx, cancel := context.WithCancel(r.Context())
+		defer cancel()
+		defer context.AfterFunc(life, cancel)()
+		r = r.Clone(ctx)
+		r.URL.Host = life.address
+		if response, err := whole(next, r); life.Err() == nil {
+			return response, err
+		}
+		<-life.succeeded
+		return nil, errCrashed
+	}
+}
+
+func (c *Crashing) live(ctx context.Context, all *sync.WaitGroup, number int) {
+	folder := func(number int) string { return filepath.Join(c.dir, fmt.Sprint(number)) }
+	Expect(os.MkdirAll(folder(number), 0o700)).To(Succeed())
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	Expect(err).NotTo(HaveOccurred())
+	l := &life{address: listener.Addr().String(), succeeded: make(chan struct{})}
+	l.Context, l.crash = context.WithCancel(ctx)
+	commitHooks.Store(folder(number), func(tables []string) int32 { return c.commit(l, tables) })
+	l.journal, err = journal.OpenSQLite(context.WithoutCancel(ctx), folder(number))
+	Expect(err).NotTo(HaveOccurred())
+	c.mu.Lock()
+	c.life = l
+	c.mu.Unlock()
+
+	config := rest.CopyConfig(c.local.Config)
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return c.api(l, next) })
+	all.Go(func() {
+		defer GinkgoRecover()
+		err := manager.Run(l, manager.Options{Config: config, Journal: l.journal, Namespace: "belay-system", Namespaces: []string{c.space.Name},
+			RunnerImage: "localhost/belay-runner:dev", Gateway: listener, GatewayURL: "https://127.0.0.1", MetricsAddress: "0", ProbeAddress: "0",
+			Clock: clock.RealClock{}})
+		Expect(l.Err()).To(HaveOccurred(), "the manager stopped by itself: %v", err)
+		<-l.succeeded
+		_ = listener.Close()
+		Expect(l.journal.Close()).To(Succeed())
+	})
+	all.Go(func() {
+		defer GinkgoRecover()
+		defer close(l.succeeded)
+		if <-l.Done(); ctx.Err() != nil {
+			return
+		}
+		crash := Span{From: time.Now()}
+		_ = l.journal.Published(context.WithoutCancel(ctx), nil) // to wait out the commit that is under way
+		Expect(os.CopyFS(folder(number+1), os.DirFS(folder(number)))).To(Succeed())
+		c.live(ctx, all, number+1)
+		crash.To = time.Now()
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.crashes = append(c.crashes, crash)
+	})
+}
+
+// commit returns 1 to undo a transaction.
+func (c *Crashing) commit(l *life, tables []string) int32 {
+	write := "journal " + strings.Join(tables, ",")
+	select {
+	case <-l.succeeded:
+		return 0 // nobody reads these files again, and the model proxy would not stop trying
+	default:
+	}
+	switch {
+	case l.journal == nil: // it is being opened
+	case l.Err() != nil:
+		return 1
+	case len(tables) == 0:
+	case c.wire.Trips(write, false):
+		l.crash()
+		return 1
+	case c.wire.Trips(write, true):
+		l.crash()
+	}
+	return 0
+}
+
+func (c *Crashing) api(l *life, next http.RoundTripper) Transport {
+	return func(r *http.Request) (*http.Response, error) {
+		if l.Err() != nil {
+			return nil, errCrashed
+		}
+		_, path, namespaced := strings.Cut(r.URL.Path, "/namespaces/"+c.space.Name+"/")
+		if r.Method == http.MethodGet || !namespaced {
+			return next.RoundTrip(r)
+		}
+		resource, _, _ := strings.Cut(path, "/")
+		return c.wire.Write(r.Method+" "+resource, next, r, l.crash)
+	}
+}

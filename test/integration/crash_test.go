@@ -1,0 +1,144 @@
+package integration
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+
+	"belay.dev/belay/api/v1alpha1"
+	"belay.dev/belay/internal/journal"
+	"belay.dev/belay/internal/protocol"
+	"belay.dev/belay/test/harness"
+)
+
+// runWorkload runs the workload to its end and audits it. now gives the journal and its outages.
+func runWorkload(ctx context.Context, s *harness.Space, name string, wire *harness.Tripwire, now func() (*journal.Journal, []harness.Span)) {
+	s.Apply(harness.Workload(name, 0))
+	var workflow *v1alpha1.AgentWorkflow
+	crashes := func() string { return fmt.Sprint("after crashes at ", wire.Crashes()) }
+	Eventually(func() bool {
+		if workflow = s.Workflow(name); workflow.Status.Phase == v1alpha1.WaitingInput {
+			s.Approve(ctx, name)
+		}
+		return workflow.Status.Phase.Ended()
+	}, 3*harness.Patience, 100*time.Millisecond).Should(BeTrue(), crashes)
+	Expect(workflow.Status.Phase).To(Equal(v1alpha1.Completed), "%s %s", workflow.Status.Message, crashes())
+
+	effects, _ := os.ReadFile(filepath.Join(local.Kubelet.Workspace(s.Name, workflow.Status.Workspace), "effects"))
+	Eventually(func() ([]string, error) {
+		j, outages := now()
+		history, err := j.History(ctx, journal.Query{Scope: string(workflow.UID)})
+		return s.Audit(name, harness.Evidence{History: history, Effects: string(effects), Events: s.Events(), Outages: outages}), err
+	}).WithPolling(time.Second/4).Should(BeEmpty(), crashes)
+}
+
+// inLanes gives each lane a Space, and runs them all at once.
+func inLanes(lanes int, prepare func(lane int, s *harness.Space) (run func())) {
+	var runs []func()
+	for lane := range lanes {
+		s := local.Space(harness.WorkloadModel)
+		local.RunJobs(s)
+		runs = append(runs, prepare(lane, s))
+	}
+	var all sync.WaitGroup
+	for _, run := range runs {
+		all.Go(func() {
+			defer GinkgoRecover()
+			run()
+		})
+	}
+	all.Wait()
+}
+
+var _ = Describe("A workflow with created tasks, rework, a background job and an approval ends with the same results", func() {
+	It("when its runner is killed before or after any one write", func(ctx context.Context) {
+		run := func(s *harness.Space, name string, chosen func(harness.Point) bool) []harness.Point {
+			wire := harness.NewTripwire(chosen)
+			local.Kubelet.SetHook(s.Name, killRunners(wire))
+			runWorkload(ctx, s, name, wire, func() (*journal.Journal, []harness.Span) { return local.Journal, nil })
+			return wire.Crashes()
+		}
+		var points []harness.Point
+		inLanes(1, func(_ int, s *harness.Space) func() {
+			return func() {
+				run(s, "wf", func(p harness.Point) bool {
+					if !slices.Contains(points, p) {
+						points = append(points, p)
+					}
+					return false
+				})
+			}
+		})
+
+		const lanes = 6
+		var crashes atomic.Int64
+		inLanes(lanes, func(lane int, s *harness.Space) func() {
+			return func() {
+				for i := lane; i < len(points); i += lanes {
+					crashes.Add(int64(len(run(s, fmt.Sprint("w", i), func(p harness.Point) bool { return p == points[i] }))))
+				}
+			}
+		})
+		AddReportEntry("crashes", fmt.Sprint(crashes.Load(), " of ", len(points)))
+		// A run whose job ends sooner than the first run's has a turn less, and so does not reach the last points.
+		Expect(crashes.Load()).To(And(BeNumerically(">", 50), BeNumerically(">=", len(points)-8)))
+	})
+
+	It("when its manager is killed before and after every write", func(ctx context.Context) {
+		local.StopManager()
+		DeferCleanup(restartManager)
+		// The lanes take the points of each kind of write in turn.
+		const lanes = 8
+		var wires []*harness.Tripwire
+		inLanes(lanes, func(lane int, s *harness.Space) func() {
+			wire := harness.NewTripwire(func(p harness.Point) bool {
+				place := 2*p.N + len(p.Write)
+				if p.After {
+					place++
+				}
+				return place%lanes == lane
+			})
+			wires = append(wires, wire)
+			manager := local.StartCrashing(s, wire)
+			return func() { runWorkload(ctx, s, "wf", wire, manager.Now) }
+		})
+		crashes := map[string]int{}
+		for _, wire := range wires {
+			for _, point := range wire.Crashes() {
+				crashes[point.Write]++
+			}
+		}
+		AddReportEntry("crashes", crashes)
+		for _, write := range []string{"POST agenttasks", "PUT agenttasks", "PUT agentworkflows", "POST pods", "DELETE pods", "POST persistentvolumeclaims",
+			"POST backgroundjobs", "POST jobs", "POST events", "journal leases,records", "journal leases,requests", "journal calls,records,usage"} {
+			Expect(crashes).To(HaveKeyWithValue(write, BeNumerically(">=", 2)))
+		}
+	})
+})
+
+// killRunners kills a runner where the wire trips. A model call is a write, since the gateway records it.
+func killRunners(wire *harness.Tripwire) harness.Hook {
+	return func(_ *corev1.Pod, gateway *protocol.Client, kill func()) bool {
+		next := gateway.Transport
+		gateway.Transport = harness.Transport(func(r *http.Request) (*http.Response, error) {
+			for _, write := range []string{"/entries", "/requests", "/jobs/start", "/v1/messages"} {
+				if strings.HasSuffix(r.URL.Path, write) {
+					return wire.Write(write, next, r, kill)
+				}
+			}
+			return next.RoundTrip(r)
+		})
+		return true
+	}
+}
