@@ -35,6 +35,8 @@ func (p *pass) observeSpec(ctx context.Context) error {
 	w, controls := &p.world, p.root.controls()
 	w.Spec, w.Invalid, w.Lone = p.spec, p.invalid, p.root.task != nil
 	w.Suspend, w.Cancel, w.Request = controls.Suspend, controls.Cancel, p.root.request()
+	p.reject(p.state.CheckEdit(p.spec))
+	p.checkPrices(ctx, controls.Budget)
 	if w.Lone {
 		if err := p.observeBlockers(ctx); err != nil {
 			return err
@@ -137,12 +139,23 @@ func (p *pass) observeInbox(ctx context.Context) error {
 	return nil
 }
 
-// modelProblem says why an agent cannot call its model. It rejects a cost budget without prices.
+// checkPrices rejects a cost budget where a model has no prices.
+func (p *pass) checkPrices(ctx context.Context, budget v1alpha1.Budget) {
+	if budget.Cost == "" || p.spec == nil {
+		return
+	}
+	for _, agent := range p.spec.Source.Agents {
+		// modelProblem reports a model that cannot be read.
+		chain, _ := p.Models.Chain(ctx, p.root.GetNamespace(), p.spec.Agents[string(agent.Name)].ModelName())
+		for _, model := range chain {
+			p.reject(model.Unpriced(budget))
+		}
+	}
+}
+
+// modelProblem says why an agent cannot call its model.
 func (p *pass) modelProblem(ctx context.Context, agent *plan.Agent) (string, error) {
 	chain, err := p.Models.Chain(ctx, p.root.GetNamespace(), agent.ModelName())
-	for _, model := range chain {
-		p.reject(model.Unpriced(p.root.controls().Budget))
-	}
 	problem, unusable := errors.AsType[*models.UnusableError](err)
 	switch {
 	case !unusable:

@@ -114,24 +114,22 @@ func (p *pass) observePods(ctx context.Context) error {
 
 // observePools finds each agent's pool, and what keeps its tasks from starting.
 func (p *pass) observePools(ctx context.Context) error {
+	spec := cmp.Or(p.world.Spec, p.state.Spec)
+	if spec == nil {
+		return nil
+	}
 	p.world.Pools = map[string]plan.Pool{}
-	// The journaled spec counts if the new one is refused, which may not be known until Decide.
-	for _, spec := range []*plan.Spec{p.state.Spec, p.world.Spec} {
-		if spec == nil || spec == p.world.Spec && spec == p.state.Spec && len(p.world.Pools) > 0 {
-			continue
+	for name, agent := range spec.Agents {
+		t, err := p.template(spec, agent)
+		if err != nil {
+			return err
 		}
-		for name, agent := range spec.Agents {
-			t, err := p.template(spec, agent)
-			if err != nil {
-				return err
-			}
-			pool := plan.Pool{Key: t.pool}
-			if pool.Model, err = p.modelProblem(ctx, agent); err != nil {
-				return err
-			}
-			pool.Reason, pool.Message = p.poolProblem(ctx, t)
-			p.world.Pools[name] = pool
+		pool := plan.Pool{Key: t.pool}
+		if pool.Model, err = p.modelProblem(ctx, agent); err != nil {
+			return err
 		}
+		pool.Reason, pool.Message = p.poolProblem(ctx, t)
+		p.world.Pools[name] = pool
 	}
 	return nil
 }

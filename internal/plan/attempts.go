@@ -141,11 +141,11 @@ func (p *pass) completeFinished() (changed bool) {
 			continue
 		}
 		children := p.children(t)
-		if slices.ContainsFunc(children, func(c *Task) bool { return !c.ended() && !(c.derived && c.Phase.Ended()) }) {
+		if slices.ContainsFunc(children, func(c *Task) bool { return !c.ended() && (!c.derived || c.Phase != v1alpha1.Skipped) }) {
 			continue
 		}
 		changed = true
-		if i := slices.IndexFunc(children, (*Task).failed); i >= 0 {
+		if i := slices.IndexFunc(children, (*Task).undone); i >= 0 {
 			c := children[i]
 			p.end(t, Standing{v1alpha1.Failed, "CreatedTaskFailed", fmt.Sprintf("%s, which it created, is %s: %s", c.Name, c.Phase, explain(c.Standing))})
 			continue
@@ -215,7 +215,7 @@ func (p *pass) lose(t *Task, reason, cause string) {
 
 // interruption returns why a round is not to run: the scope has stopped, or its creator has.
 func (p *pass) interruption(t *Task) Standing {
-	if p.stop.Phase != "" {
+	if p.stopped(t) {
 		return Standing{v1alpha1.Cancelled, p.stop.Reason, p.stop.Message}
 	}
 	for t.Created != nil {
@@ -228,12 +228,6 @@ func (p *pass) interruption(t *Task) Standing {
 
 // settle ends what cannot go on, and lets go on what had been interrupted.
 func (p *pass) settle() (changed bool) {
-	if p.stop.Phase == "" {
-		p.derive()
-		if p.completeFinished() {
-			return true
-		}
-	}
 	for _, t := range p.live() {
 		if !t.started() || !t.Retired.IsZero() {
 			continue
@@ -249,7 +243,11 @@ func (p *pass) settle() (changed bool) {
 			changed = true
 		}
 	}
-	return changed
+	if changed {
+		return true
+	}
+	p.derive()
+	return p.completeFinished()
 }
 
 func asciiLetter(r rune) rune {

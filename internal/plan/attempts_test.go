@@ -165,6 +165,14 @@ var _ = Describe("People", func() {
 		Expect(s.phases()).To(Equal("patient WaitingInput, urgent Failed"))
 	})
 
+	It("says why a human task has no AgentTask to answer", func() {
+		s := newSim(Default)
+		s.world.Obstacle = "exceeded quota"
+		s.world.Spec, _ = plan.ForWorkflow(parse(`tasks: [{name: a, human: true}]`))
+		s.pass()
+		Expect(s.state.Root.Message).To(Equal("a: exceeded quota"))
+	})
+
 	It("tells a running agent of a new requireApproval", func() {
 		s := start(`tasks: [{name: a}]`)
 		spec := parse(`tasks: [{name: a}]`)

@@ -68,7 +68,7 @@ func (p *pass) create(creator *Task, r Request) {
 // release leaves to the runners what an agent has created.
 func (p *pass) release(creator *Task) {
 	for _, t := range p.children(creator) {
-		t.Released = true
+		t.Released = cmp.Or(t.Released, p.now)
 	}
 }
 
@@ -127,7 +127,10 @@ func (p *pass) update(caller *Task, r Request) (changed bool) {
 	}
 
 	for id, blockers := range edges {
-		p.amend(p.current[id], func(c *Creation) { c.BlockedBy = slices.Concat(c.BlockedBy, blockers) })
+		p.amend(p.current[id], func(c *Creation) {
+			c.BlockedBy = slices.Concat(c.BlockedBy, blockers)
+			c.Added = slices.Concat(c.Added, slices.Repeat([]time.Time{p.now}, len(blockers)))
+		})
 	}
 	if u.Subject+u.Description+u.ActiveForm != "" {
 		p.amend(t, func(c *Creation) {

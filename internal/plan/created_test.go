@@ -131,6 +131,20 @@ var _ = Describe("Tasks that agents create", func() {
 		Expect(s.root()).To(Equal("Completed"))
 	})
 
+	It("fails the creator of a task that another's failure has skipped, but not of one that it stopped", func() {
+		s := start(`tasks: [{name: plan}, {name: other}]`)
+		s.create("plan", "needs other", "stopped", "needs the stopped one")
+		s.update("plan", update{TaskID: "1", AddBlockedBy: []string{"other"}})
+		s.update("plan", update{TaskID: "3", AddBlockedBy: []string{"2"}})
+		s.ask("plan", protocol.Request{TaskStop: &protocol.TaskStop{TaskID: "2"}})
+		s.fail("other")
+		s.finish("plan")
+		Expect(s.task("plan").Reason).To(Equal("CreatedTaskFailed"))
+		s.request(v1alpha1.ActionRetry, "", 0)
+		s.finish("plan", "other", "1")
+		Expect(s.phases()).To(Equal("1 Completed, 2 Cancelled, 3 Skipped, other/2 Completed, plan/2 Completed"))
+	})
+
 	It("lets nothing that a model writes widen what it may do", func() {
 		s := start(`
 agents: [{name: boss, tools: [TaskCreate], delegatesTo: [hand]}, {name: hand}, {name: root, tools: [Bash]}]

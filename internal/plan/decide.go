@@ -126,15 +126,17 @@ type pass struct {
 	Decision
 	w   World
 	now time.Time
-	// stop is why nothing more is to run, if so.
-	stop Standing
+	// stop is why nothing more is to run, if so. Where a row's end is why, stopAt is when it fired:
+	// the rounds that a person has asked for since then still run.
+	stop   Standing
+	stopAt time.Time
 }
 
 // Decide moves the state as far as the world allows. Deciding again on the same world adds nothing.
 func (s *State) Decide(w World) Decision {
 	p := &pass{State: s, w: w, now: w.Now, Decision: Decision{RootWas: s.Root, Replies: map[int64]protocol.Reply{}, Pods: map[string]int{}}}
 	for _, t := range s.Tasks {
-		t.Saved, t.wait = t.TaskState, Standing{}
+		t.Saved, t.wait, t.derived = t.TaskState, Standing{}, false
 	}
 	p.checkWorkspace()
 	if s.Spec != nil {
@@ -160,7 +162,7 @@ func (s *State) Decide(w World) Decision {
 func (p *pass) advance() {
 	for {
 		p.findStop()
-		if p.settle() || p.judge() {
+		if p.judge() || p.settle() {
 			continue
 		}
 		p.derive()

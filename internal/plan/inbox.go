@@ -12,7 +12,7 @@ import (
 const ReasonBudget = "BudgetExceeded"
 
 // serve takes the requests in order, which is what makes a claim atomic. It returns after each that
-// changes anything, so that the next one sees its effects.
+// it answers, so that the next one sees its effects.
 func (p *pass) serve() (changed bool) {
 	for _, r := range p.w.Inbox {
 		if p.answered(r) {
@@ -22,10 +22,12 @@ func (p *pass) serve() (changed bool) {
 		if t == nil {
 			p.Replies[r.ID] = protocol.Reply{Text: "This attempt is over.", IsError: true}
 		} else if !p.suspended(t) && p.serveOne(t, r) {
-			return true
+			if changed = true; p.answered(r) {
+				break
+			}
 		}
 	}
-	return false
+	return changed
 }
 
 func (p *pass) serveOne(t *Task, r Request) (changed bool) {

@@ -54,7 +54,7 @@ func (p *pass) standing(t *Task) Standing {
 		return p.asking(t)
 	case t.leased():
 		return p.running(t)
-	case t.Created != nil && !t.Released && t.fresh():
+	case t.Created != nil && t.Released.IsZero() && t.fresh():
 		return Standing{idle, "Planning", "held back while its creator plans"}
 	case p.w.Invalid != nil && t.fresh():
 		return Standing{idle, ReasonInvalid, "the spec is invalid"}
@@ -100,7 +100,7 @@ func (p *pass) hindrance(t *Task) Standing {
 		switch {
 		case !b.Phase.Ended():
 			t.Open = append(t.Open, p.nameOf(b))
-		case b.Phase == v1alpha1.Skipped && t.Created == nil:
+		case b.Phase == v1alpha1.Skipped && t.Created == nil && b.Reason != reasonEnded:
 			skipped++
 			t.cutBy(b.cuts...)
 		case !b.Passed:
@@ -198,7 +198,7 @@ func (p *pass) skipUnneeded() (changed bool) {
 }
 
 // unstick breaks a ring of waits once nothing else can move: of on-demand tasks that only each other
-// could lead to, or of agents that wait for each other's output.
+// could lead to, of agents that wait for each other's output, or one that an edit has closed.
 func (p *pass) unstick() bool {
 	var onDemand *Task
 	for _, t := range p.live() {
@@ -217,8 +217,18 @@ func (p *pass) unstick() bool {
 	}
 	if onDemand != nil {
 		onDemand.Unneeded = true
+		return true
 	}
-	return onDemand != nil
+	for _, t := range p.live() {
+		if t.Created == nil || t.Standing != blocked {
+			continue
+		}
+		if cycle := p.cycleWith(map[string][]string{t.ID: t.Def.BlockedBy}); cycle != "" {
+			p.end(t, Standing{v1alpha1.Failed, "DependencyCycle", "since an edit, each of these tasks waits for the next: " + cycle})
+			return true
+		}
+	}
+	return false
 }
 
 // active reports whether the round will move without a person or another task.

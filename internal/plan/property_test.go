@@ -15,7 +15,7 @@ import (
 )
 
 // seeds is how many random workflows are played. A failure names its seed.
-const seeds = 1000
+const seeds = 1500
 
 var _ = It("keeps its promises over random graphs, tables, outcomes, edits and rewinds", func() {
 	seen := map[string]int{}
@@ -99,7 +99,7 @@ func (g *game) addTask() {
 	task := v1alpha1.WorkflowTask{Name: v1alpha1.Name(fmt.Sprint("t", g.rng.IntN(12))), OnDemand: g.chance(6),
 		Work: v1alpha1.Work{Description: "Do it.", Human: g.chance(7)}}
 	if !task.Human {
-		task.Agent, task.Retries = pick[v1alpha1.Name](g, "a", "b"), pick[int32](g, 0, 0, 1)
+		task.Agent, task.Retries = pick(g, g.spec.Agents...).Name, pick[int32](g, 0, 0, 1)
 	}
 	if g.chance(3) {
 		task.Outcomes = []string{"good", "bad"}
@@ -126,7 +126,7 @@ func (g *game) log(move ...string) { g.moves = append(g.moves, fmt.Sprint(move))
 func (g *game) disturb() {
 	i := g.rng.IntN(len(g.spec.Tasks))
 	name := string(g.spec.Tasks[i].Name)
-	move := pick(g, "describe", "add", "remove", "row", "inputs", "rewind", "rewind", "turn", "retry", "suspend", "cancel", "lose", "time", "volume")
+	move := pick(g, "describe", "add", "remove", "rename", "edge", "row", "inputs", "rewind", "rewind", "turn", "retry", "suspend", "cancel", "lose", "time", "volume")
 	g.log(move, name)
 	switch move {
 	case "describe":
@@ -135,6 +135,18 @@ func (g *game) disturb() {
 		g.edit(g.addTask)
 	case "remove":
 		g.edit(func() { g.spec.Tasks = slices.Delete(g.spec.Tasks, i, i+1) })
+	case "rename":
+		g.edit(func() {
+			old := g.spec.Agents[0].Name
+			g.spec.Agents[0].Name += "x"
+			for i, task := range g.spec.Tasks {
+				if task.Agent == old {
+					g.spec.Tasks[i].Agent += "x"
+				}
+			}
+		})
+	case "edge":
+		g.edit(func() { g.spec.Tasks[i].BlockedBy = []v1alpha1.Name{pick(g, g.spec.Tasks...).Name} })
 	case "row":
 		g.edit(g.addRow)
 	case "inputs":
@@ -246,10 +258,27 @@ func (g *game) invariants(d plan.Decision) {
 			g.Expect(t.Phase).To(Equal(v1alpha1.Running))
 			g.Expect(t.Retired).To(BeZero())
 		}
-		handled := t.Fired != nil && t.Fired.End == "Completed"
+		if g.state.Root.Phase == v1alpha1.Completed && t.Retired.IsZero() && t.Round > 1 && t.Reason == "EndedByTransition" {
+			g.Expect(t.Born).To(BeTemporally("<=", g.lastEnd()), "%v was asked for, and never ran", t.Key)
+		}
+		// A failure does not stand where the table says, of that very task, that it ends the workflow well.
+		declared := t
+		for declared != nil && declared.Created != nil {
+			declared = g.task(declared.Created.By)
+		}
+		handled := declared != nil && declared.Fired != nil && declared.Fired.End == "Completed"
 		if g.state.Root.Phase == v1alpha1.Completed && t.Retired.IsZero() && !handled {
 			g.Expect(t.Phase).NotTo(Equal(v1alpha1.Failed), "the workflow completed though %v has failed", t.Key)
 		}
 	}
 	g.Expect(leased).To(BeNumerically("<=", g.spec.Parallelism))
+}
+
+func (g *game) lastEnd() (last time.Time) {
+	for _, t := range g.state.Tasks {
+		if t.Fired != nil && t.Fired.End != "" && t.Fired.At.After(last) {
+			last = t.Fired.At
+		}
+	}
+	return last
 }

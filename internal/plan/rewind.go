@@ -166,11 +166,12 @@ func (p *pass) undo(target *Task, from *Origin, moment time.Time, writers []stri
 			origin = from
 		}
 		t := p.renew(id, origin)
-		t.Lead, t.Previous = nil, Key{}
-		if then != nil {
-			t.Lead, t.Previous, t.Created = leadAt(then.Lead, moment), then.Previous, then.Created
-			p.define(t)
+		was := cmp.Or(then, &Task{})
+		t.Lead, t.Previous, t.Created, t.Released = leadAt(was.Lead, moment), was.Previous, creationAt(was.Created, moment), was.Released
+		if t.Released.After(moment) {
+			t.Released = time.Time{}
 		}
+		p.define(t)
 		if origin != nil {
 			t.Hash = then.Hash
 		}
@@ -228,4 +229,15 @@ func leadAt(lead *Lead, moment time.Time) *Lead {
 		lead = lead.Before
 	}
 	return lead
+}
+
+func creationAt(c *Creation, moment time.Time) *Creation {
+	if c == nil {
+		return nil
+	}
+	then := *c
+	if n := slices.IndexFunc(c.Added, func(at time.Time) bool { return at.After(moment) }); n >= 0 {
+		then.BlockedBy, then.Added = c.BlockedBy[:n], c.Added[:n]
+	}
+	return &then
 }

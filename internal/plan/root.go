@@ -30,7 +30,7 @@ func (p *pass) watchHalts() {
 		return
 	}
 	// Work that has just come to its own end keeps that end.
-	for p.findStop(); p.settle() || p.judge(); p.findStop() {
+	for p.findStop(); p.judge() || p.settle(); p.findStop() {
 	}
 	for p.derive(); p.skipUnneeded(); p.derive() {
 	}

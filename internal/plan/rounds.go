@@ -162,7 +162,7 @@ func resumption(t *Task) *Origin {
 	switch {
 	case t.Def.Agent == nil || len(t.Def.Agent.Command) > 0:
 		return nil
-	case t.Leases == 0 || !t.RetryAt.IsZero() && t.From != nil:
+	case t.Leases == 0 || !t.RetryAt.IsZero():
 		return t.From
 	}
 	return &Origin{Origin: protocol.Origin{RunID: t.RunID}, Round: t.Key, Earlier: t.From}
@@ -177,14 +177,17 @@ func (p *pass) applyEdits() {
 	var stale []string
 	if p.Spec == nil || p.Spec.digest != spec.digest {
 		p.NewSpec = &spec.Source
+		p.followRenames(spec)
 		p.use(spec)
 		for _, t := range p.live() {
 			if t.Def == nil && t.Retired.IsZero() {
-				t.Deleted = t.fresh()
+				if t.Deleted = t.fresh(); t.Created != nil {
+					stale = append(stale, p.declared(t))
+				}
 				p.abandon(t)
 			}
 		}
-		stale = p.edited()
+		stale = append(stale, p.edited()...)
 	}
 	if t := p.current[LoneID]; p.w.Lone && t != nil && t.Seen != nil {
 		for _, blocker := range p.w.External {
@@ -195,6 +198,22 @@ func (p *pass) applyEdits() {
 	}
 	if len(stale) > 0 {
 		p.redo(stale, nil)
+	}
+}
+
+// followRenames keeps created tasks with their agent where only its name has changed.
+func (p *pass) followRenames(spec *Spec) {
+	for _, t := range p.Tasks {
+		if t.Created == nil || t.Def == nil || spec.Agents[t.Created.Agent] != nil {
+			continue
+		}
+		for _, named := range spec.Source.Agents {
+			if name := string(named.Name); spec.Agents[name].hash == t.Def.Agent.hash {
+				renamed := *t.Created
+				renamed.Agent, t.Created = name, &renamed
+				break
+			}
+		}
 	}
 }
 
@@ -232,14 +251,32 @@ func (p *pass) retry() (refusal string) {
 			delete(from, other)
 		}
 	}
+	// Nor does a failed handler go on beside the task that it handled.
+	for _, id := range ids {
+		if t := p.current[id]; t.Def.OnDemand && t.Lead != nil &&
+			!slices.ContainsFunc(t.Lead.SentBy, func(k Key) bool { return !slices.Contains(ids, k.ID) }) {
+			delete(from, id)
+		}
+	}
 	p.redo(ids, from)
 	for _, t := range p.live() {
-		if t.Created != nil && t.failed() && t.Retired.IsZero() && !p.current[t.Created.By].ended() {
-			p.renew(t.ID, resumption(t))
+		if t.Created == nil && !t.ended() {
+			p.retryChildren(t)
 		}
 	}
 	p.note(nil, false, "Retrying", "going on from where the work stopped, as request %s asks", p.w.Request.ID)
 	return ""
+}
+
+func (p *pass) retryChildren(creator *Task) {
+	for _, t := range p.children(creator) {
+		if t.failed() {
+			t = p.renew(t.ID, resumption(t))
+		}
+		if !t.ended() {
+			p.retryChildren(t)
+		}
+	}
 }
 
 // applyRequest carries out the annotation, once for each id.

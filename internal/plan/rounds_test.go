@@ -53,6 +53,30 @@ var _ = Describe("Edits", func() {
 		Expect(s.phases()).To(Equal("a Completed, b Running, c Running, d Blocked"))
 	})
 
+	It("reruns nothing, and drops nothing, when an agent is renamed", func() {
+		const renamed = `{tasks: [{name: plan}], agents: [{tools: [TaskCreate], name: `
+		s := start(renamed + `old}]}`)
+		s.create("plan", "work")
+		s.finish("plan")
+		s.apply(parse(renamed + `new}]}`))
+		Expect(s.phases()).To(Equal("1 Running, plan Running"))
+	})
+
+	It("fails a created task that an edit has put in a cycle", func() {
+		s := start(`tasks: [{name: plan}, {name: other}]`)
+		s.create("plan", "work")
+		s.update("plan", update{TaskID: "1", AddBlockedBy: []string{"other"}})
+		s.finish("plan")
+		s.apply(parse(`tasks: [{name: plan}, {name: other, blockedBy: [plan]}]`))
+		Expect(s.state.Root.Message).To(HaveSuffix("1 -> other -> plan -> 1"))
+	})
+
+	It("gives up a clone that the spec no longer asks for", func() {
+		s := start(`{agents: [{name: x, tools: [Bash]}], tasks: [{name: a}], workspace: {git: {url: u}}}`)
+		s.apply(parse(`tasks: [{name: a}]`))
+		Expect(s.state.Root.Workspace.Preparing).To(BeFalse())
+	})
+
 	It("refuses another repository under tasks that have used the files", func() {
 		const git = `{agents: [{name: x, tools: [Bash]}], tasks: [{name: a}], workspace: {git: {url: `
 		s := start(git + `typo}}}`)
@@ -121,6 +145,60 @@ var _ = Describe("Retry", func() {
 		s.request(v1alpha1.ActionRetry, "", 0)
 		Expect(s.phases()).To(Equal("a Completed, b Completed, c/2 Running, d Blocked"))
 		Expect(s.assignment("c").From).To(HaveField("RunID", "c.1-1"))
+	})
+
+	It("runs a failed task again though another has ended the workflow", func() {
+		s := start(`{tasks: [{name: a}, {name: b}, {name: c, blockedBy: [b]}], transitions: [{from: a, event: done, end: Completed}]}`)
+		s.fail("b")
+		s.finish("a")
+		s.request(v1alpha1.ActionRetry, "", 0)
+		Expect(s.root()).To(Equal("Running"))
+		s.finish("b")
+		Expect(s.phases()).To(Equal("a Completed, b/2 Completed, c Skipped"))
+		Expect(s.root()).To(Equal("Completed EndedByTransition"))
+	})
+
+	It("does not run a failed handler beside the task that it handled", func() {
+		s := start(`{tasks: [{name: deploy}, {name: undo, onDemand: true}], transitions: [{from: deploy, event: failed, to: undo}]}`)
+		s.fail("deploy")
+		s.fail("undo")
+		s.request(v1alpha1.ActionRetry, "", 0)
+		Expect(s.phases()).To(Equal("deploy/2 Running, undo/2 Blocked"))
+	})
+
+	It("starts afresh where the attempt to come would have", func() {
+		s := start(`tasks: [{name: a, retries: 1}]`)
+		s.create("a", "dropped")
+		s.fail("a")
+		s.world.Cancel = true
+		s.settle()
+		s.world.Cancel = false
+		s.request(v1alpha1.ActionRetry, "", 0)
+		Expect(s.assignment("a").From).To(BeNil())
+	})
+
+	It("reaches a task that a created task created", func() {
+		s := start(`tasks: [{name: a}]`)
+		s.create("a", "child")
+		s.finish("a")
+		s.create("1", "grandchild")
+		s.fail("1")
+		for range 2 {
+			s.request(v1alpha1.ActionRetry, "", 0)
+			s.finish("a", "1")
+			s.fail("2")
+		}
+		Expect(s.phases()).To(Equal("1/3 Failed, 2/2 Failed, a/3 Failed"))
+	})
+
+	It("notices a volume that is lost before the conversation has a runner again", func() {
+		s := start(`{agents: [{name: x, tools: [Bash]}], tasks: [{name: a}]}`)
+		s.fail("a")
+		s.world.Runners = nil
+		s.request(v1alpha1.ActionRetry, "", 0)
+		s.world.Workspace.UID = ""
+		s.settle()
+		Expect(s.root()).To(Equal("Failed WorkspaceLost"))
 	})
 
 	It("gives a loop its limit again", func() {
@@ -206,5 +284,15 @@ var _ = Describe("Rewind", func() {
 		s.finish("a", "2")
 		s.request(v1alpha1.ActionRewind, "a", 2)
 		Expect(s.phases()).To(Equal("1 Completed, a/2 Running"))
+	})
+
+	It("holds created tasks back again, without the edges that came later", func() {
+		s := start(`tasks: [{name: a}]`)
+		s.create("a", "one", "two")
+		mark(s, "a", 1, "unused")
+		s.update("a", update{TaskID: "2", AddBlockedBy: []string{"1"}})
+		s.finish("a", "1", "2")
+		s.request(v1alpha1.ActionRewind, "a", 2)
+		Expect(s.phases()).To(Equal("1/2 Pending, 2/2 Pending, a/2 Running"))
 	})
 })

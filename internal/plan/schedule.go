@@ -67,7 +67,7 @@ func (p *pass) schedule() {
 				demand[key]++
 				slots[key] = t.Def.Agent.Slots
 			}
-		} else if t.ready && !t.Def.Human {
+		} else if t.ready && (!t.Def.Human || p.w.Obstacle != "") {
 			queue = append(queue, t)
 		} else {
 			t.Stuck = time.Time{}

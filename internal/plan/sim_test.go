@@ -115,6 +115,9 @@ func (s *sim) settle() {
 }
 
 func (s *sim) pass() {
+	if err := s.state.CheckEdit(s.world.Spec); err != nil {
+		s.world.Spec, s.world.Invalid = nil, err
+	}
 	s.last = s.state.Decide(s.world)
 	var changes []plan.Change
 	s.Expect(json.Unmarshal([]byte(asJSON(s.state.Changes(s.last))), &changes)).To(Succeed())

@@ -131,8 +131,8 @@ type TaskState struct {
 	Seen *map[types.UID]int32 `json:"seen,omitempty"`
 
 	Created *Creation `json:"created,omitempty"`
-	// Released is true once the creator has left the task to the runners.
-	Released bool `json:"released,omitempty"`
+	// Released is when the creator left the task to the runners.
+	Released time.Time `json:"releasedAt,omitzero"`
 	// ClaimedBy is the ID of the task whose agent does this one in its own conversation.
 	ClaimedBy string `json:"claimedBy,omitempty"`
 }
@@ -178,7 +178,9 @@ type Creation struct {
 	Request string `json:"request"`
 	Depth   int32  `json:"depth"`
 	protocol.TaskCreate
-	BlockedBy []string `json:"blockedBy,omitempty"`
+	// BlockedBy only grows, and Added is when each of them was.
+	BlockedBy []string    `json:"blockedBy,omitempty"`
+	Added     []time.Time `json:"added,omitempty"`
 }
 
 // RootState is all that is journaled of the scope as a whole.

@@ -138,9 +138,11 @@ func (p *pass) output(caller *Task, r Request) (changed bool) {
 	case args.Block != nil && !*args.Block:
 		p.reply(caller, r, protocol.Reply{Text: head})
 	default:
-		if cycle := p.cycleWith(map[string][]string{caller.ID: {t.ID}}); cycle != "" {
-			p.refuse(caller, r, "Task %s cannot end while you wait for it: %s.", t.ID, cycle)
-			return true
+		if caller.leased() { // otherwise it has been waiting, and was checked then
+			if cycle := p.cycleWith(map[string][]string{caller.ID: {t.ID}}); cycle != "" {
+				p.refuse(caller, r, "Task %s cannot end while you wait for it: %s.", t.ID, cycle)
+				return true
+			}
 		}
 		if caller.WaitUntil.IsZero() && args.Timeout > 0 {
 			caller.WaitUntil = p.now.Add(time.Duration(min(args.Timeout, 1<<40)) * time.Millisecond)
@@ -149,7 +151,9 @@ func (p *pass) output(caller *Task, r Request) (changed bool) {
 			p.reply(caller, r, protocol.Reply{Text: head + " The wait timed out."})
 			return true
 		}
-		p.release(caller)
+		if caller.wait.Phase == "" {
+			p.release(caller)
+		}
 		return p.hold(caller, Standing{v1alpha1.Running, reasonAwaiting, "waiting for the output of " + p.nameOf(t)})
 	}
 	return true

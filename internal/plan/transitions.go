@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"belay.dev/belay/api/v1alpha1"
 )
@@ -11,13 +12,10 @@ import (
 // judge decides what follows from each of the workflow's tasks that has ended. It stops at the
 // first row that fires, since that may replace other rounds, and reports whether one did.
 func (p *pass) judge() bool {
-	if p.stop.Phase != "" {
-		return false
-	}
 	for _, def := range p.Spec.Order {
 		t := p.current[def.ID]
 		event := t.Event()
-		if event == "" || t.Passed || t.Fired != nil {
+		if event == "" || t.Passed || t.Fired != nil || p.stopped(t) {
 			continue
 		}
 		row, ok := p.Spec.row(t.ID, event)
@@ -94,17 +92,24 @@ func (p *pass) fire(from *Task, row v1alpha1.Transition) {
 
 // findStop looks for what ends the whole scope: a halt, or a row with an end.
 func (p *pass) findStop() {
-	p.stop = p.Root.Halt
-	var first *Task
+	p.stop, p.stopAt = p.Root.Halt, time.Time{}
+	var last *Task
 	for _, t := range p.current {
-		if t.Fired != nil && t.Fired.End != "" && (first == nil || t.Fired.Number < first.Fired.Number) {
-			first = t
+		if t.Fired != nil && t.Fired.End != "" && (last == nil || t.Fired.Number > last.Fired.Number) {
+			last = t
 		}
 	}
-	if first != nil && p.stop.Phase == "" {
-		p.stop = Standing{v1alpha1.Phase(first.Fired.End), reasonEnded,
-			fmt.Sprintf("task %q ended with %q, which ends the workflow", first.ID, first.Event())}
+	if last != nil && p.stop.Phase == "" {
+		p.stop, p.stopAt = ending(last), last.Fired.At
 	}
+}
+
+func ending(t *Task) Standing {
+	return Standing{v1alpha1.Phase(t.Fired.End), reasonEnded, fmt.Sprintf("task %q ended with %q, which ends the workflow", t.ID, t.Event())}
+}
+
+func (p *pass) stopped(t *Task) bool {
+	return p.stop.Phase != "" && (p.stopAt.IsZero() || !t.Born.After(p.stopAt))
 }
 
 const reasonEnded = "EndedByTransition"
@@ -114,11 +119,19 @@ func (t *Task) failed() bool {
 	return t.ended() && t.Phase != v1alpha1.Completed && t.Reason != reasonStopped
 }
 
+// undone reports whether a created task's work is missing through no agent's choice.
+func (t *Task) undone() bool {
+	return t.failed() || t.Phase == v1alpha1.Skipped && (t.Reason == reasonEnded ||
+		slices.ContainsFunc(t.cuts, func(by *Task) bool { return by.Created == nil || by.undone() }))
+}
+
 // failures returns the current rounds of the workflow's tasks that keep it from completing.
 func (p *pass) failures() (rounds []*Task) {
 	for _, def := range p.Spec.Order {
 		t := p.current[def.ID]
 		switch {
+		case t.Interrupted && p.failedChild(t) != nil:
+			rounds = append(rounds, t)
 		case !t.ended() || t.Passed || t.Interrupted:
 		case t.Fired != nil && t.Fired.End == string(v1alpha1.Completed):
 		case t.Fired != nil && t.Fired.To != "" && t.Phase == v1alpha1.Completed:
@@ -128,6 +141,19 @@ func (p *pass) failures() (rounds []*Task) {
 		}
 	}
 	return rounds
+}
+
+// failedChild returns a failed task that descends from t, or nil.
+func (p *pass) failedChild(t *Task) *Task {
+	for _, c := range p.children(t) {
+		if c.Phase == v1alpha1.Failed {
+			return c
+		}
+		if below := p.failedChild(c); below != nil {
+			return below
+		}
+	}
+	return nil
 }
 
 // unjudged reports whether a completed round would pass or fire, had the scope not stopped first.
@@ -142,7 +168,11 @@ func (p *pass) unjudged(t *Task) bool {
 func (p *pass) blame(t *Task) Standing {
 	row, ok := p.Spec.row(t.ID, t.Event())
 	switch {
-	case ok && t.Fired == nil && row.To != "":
+	case t.Interrupted:
+		return p.blame(p.failedChild(t))
+	case t.Fired != nil && t.Fired.End != "":
+		return ending(t)
+	case ok && t.Fired == nil && row.To != "" && t.Created == nil && len(p.firings(row)) >= limit(row):
 		return Standing{v1alpha1.Failed, "LoopLimitExceeded", fmt.Sprintf(
 			"task %q ended with %q, and that transition has led to %q %d times, its limit", t.ID, t.Event(), row.To, limit(row))}
 	case t.Phase == v1alpha1.Completed:

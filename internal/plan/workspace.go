@@ -47,17 +47,28 @@ func workspaceSource(spec *Spec) string {
 }
 
 // filesInUse reports whether a task has worked on the files of the present volume.
-func (p *pass) filesInUse() bool {
-	for _, t := range p.current {
-		if t.Leases > 0 && t.Def.Agent != nil && t.Def.Agent.UsesFiles {
-			return !p.Root.Workspace.Gone
+func (s *State) filesInUse() bool {
+	for _, t := range s.current {
+		if t.hasWorked() && t.Def.Agent != nil && t.Def.Agent.UsesFiles {
+			return !s.Root.Workspace.Gone
 		}
 	}
 	return false
 }
 
-// checkWorkspace notices a volume that has been prepared or lost, and refuses an edit that would
-// swap the files under finished tasks.
+// hasWorked reports whether the round's conversation has been on a runner.
+func (t *Task) hasWorked() bool { return t.Leases > 0 || t.From != nil }
+
+// CheckEdit refuses a spec that would swap the files under tasks that have used them.
+func (s *State) CheckEdit(spec *Spec) error {
+	if source := s.Root.Workspace.Source; spec != nil && source != "" && source != workspaceSource(spec) && s.filesInUse() {
+		return errors.New("workspace.claimName and workspace.git's url and revision cannot change once a task has used the files; " +
+			"undo the edit, or apply it under a new name")
+	}
+	return nil
+}
+
+// checkWorkspace notices a volume that has been prepared or lost.
 func (p *pass) checkWorkspace() {
 	w := &p.Root.Workspace
 	if w.Preparing && p.w.Workspace.Prepared {
@@ -71,18 +82,16 @@ func (p *pass) checkWorkspace() {
 			w.UID = p.w.Workspace.UID
 		}
 	}
-	if spec := p.w.Spec; spec != nil && w.Source != "" && w.Source != workspaceSource(spec) && p.filesInUse() {
-		p.w.Spec, p.w.Invalid = nil, errors.New(
-			"workspace.claimName and workspace.git's url and revision cannot change once a task has used the files; undo the edit, or apply it under a new name")
-	}
 }
 
 // prepareWorkspace asks for the clone, again if the repository has changed before any task used it.
 func (p *pass) prepareWorkspace() {
 	w, spec := &p.Root.Workspace, p.Spec
-	if source := workspaceSource(spec); w.Source != source && !w.Gone && spec.UsesFiles() {
-		if w.Source, w.Preparing = source, false; spec.Workspace.Git != nil {
-			w.prepare("")
+	if source := workspaceSource(spec); w.Source != source && !w.Gone {
+		if w.Source, w.Preparing = "", false; spec.UsesFiles() {
+			if w.Source = source; spec.Workspace.Git != nil {
+				w.prepare("")
+			}
 		}
 	}
 }
@@ -96,7 +105,7 @@ func (p *pass) reopenWorkspace() (ids []string) {
 	}
 	*w = WorkspaceState{UID: p.w.Workspace.UID, Preparations: w.Preparations}
 	for _, t := range p.live() {
-		if t.Leases > 0 && t.writesFiles() {
+		if t.hasWorked() && t.writesFiles() {
 			ids = append(ids, p.declared(t))
 		}
 	}
