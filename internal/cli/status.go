@@ -191,9 +191,11 @@ func printBoard(s *screen, b *view.Board, now time.Time, height int) (lines int)
 	}
 	for _, round := range asking {
 		line()
-		line(cell{round.Name + " asks:", yellow}, cell{text: brief(round.Question.Text)})
-		if height == 0 && brief(round.Question.Text) != round.Question.Text {
-			s.block(plain, "  │ ", round.Question.Text)
+		if who, text := (cell{round.Name + " asks:", yellow}), round.Question.Text; height > 0 || brief(text) == text {
+			line(who, cell{text: brief(text)})
+		} else {
+			line(who)
+			s.block(plain, "  │ ", text)
 		}
 		line(cell{"  " + howToAnswer(round), faint})
 	}

@@ -35,10 +35,11 @@ func (c *Client) Watch(ctx context.Context, root client.Object, detail bool, eac
 	changed := make(chan struct{}, 1)
 	roots := c.inform(ctx, s.Kind, client.MatchingFields{metav1.ObjectNameField: s.Name}, changed, stop)
 	tasks := c.inform(ctx, v1alpha1.KindTask, inScope(root), changed, stop)
+	annotate := c.annotator(root, detail)
+	annotate(ctx, view.NewBoard(root, nil)) // reads the journal while the watches start
 	if !cache.WaitFor(ctx, "", roots.HasSyncedChecker(), tasks.HasSyncedChecker()) {
 		return context.Cause(ctx)
 	}
-	annotate := c.annotator(root, detail)
 	for {
 		now, err := c.latest(ctx, roots.GetStore(), root)
 		if err != nil {

@@ -53,13 +53,14 @@ spec:
   - {name: projects, agent: collector, description: Collect projects.}
   - {name: write, agent: writer, description: Write the report., blockedBy: [papers, projects]}
   - {name: review, agent: reviewer, description: Review the report., blockedBy: [write], outcomes: [approved, needs-fix]}
-  - {name: publish, human: true, description: "Publish the report?", blockedBy: [review]}
+  - {name: publish, human: true, description: "Publish the report?", blockedBy: [write, review]}
   transitions: [{from: review, event: needs-fix, to: write}]`)
 		p := open(s)
 		p.click("td a", "report")
 		Eventually(p.texts(".node.WaitingInput .name")).Should(ConsistOf("publish"))
 		Eventually(p.texts("[data-task=write] .rounds i")).Should(HaveLen(2))
 		Expect(p.texts(".canvas text")()).To(ConsistOf("needs-fix"))
+		Expect(p.texts(".edge")()).To(HaveLen(5), "the edge from write to publish is implied")
 
 		p.click(".node", "write")
 		Eventually(p.texts(".line.recovery")).Should(ConsistOf(ContainSubstring("ModelBackoff")))
@@ -89,7 +90,7 @@ spec:
 	It("keeps a model's markup as text, and sends a typed answer", func() {
 		const markup = `<img src=x onerror="document.title='run'"><b>bold</b>`
 		s := cluster.Space(scripted.Route(
-			scripted.When("Plan.", scripted.Use("TaskCreate", scripted.Args{"subject": markup, "description": "Part."}),
+			scripted.When("Plan.", scripted.Use("TaskCreate", scripted.Args{"subject": "\u202e" + markup, "description": "Part."}),
 				saying(markup, scripted.Use("AskUser", scripted.Args{"question": markup})), scripted.Say("Planned.")),
 			scripted.When("Part.", scripted.Say("Done."))))
 		s.Apply(`{kind: AgentTask, metadata: {name: plan}, spec: {description: Plan., agent: {tools: [TaskCreate, AskUser]}}}`)
@@ -100,6 +101,7 @@ spec:
 		for _, place := range []string{".ask pre", ".line.assistant pre", ".node .name"} {
 			Eventually(p.texts(place)).Should(ContainElement(HaveSuffix(markup)))
 		}
+		Expect(p.texts(".node .name")()).To(ContainElement(HavePrefix(`#1 \u202e<img`)))
 		Expect(p.texts("main img, pre b")()).To(BeEmpty())
 
 		p.click(".ask button", "Answer")

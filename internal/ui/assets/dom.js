@@ -17,7 +17,12 @@ export function h(tag, classes = "", ...children) {
 
 /** @param {Element} element @param {Child[]} children */
 export function fill(element, ...children) {
-  element.replaceChildren(...children.flatMap((child) => child || []));
+  element.replaceChildren(...children.flatMap((child) => (child && typeof child === "string" ? inOrder(child) : child || [])));
+}
+
+/** Spells out the characters that would show a text, such as a command to approve, in another order. @param {string} text */
+function inOrder(text) {
+  return text.replace(/[\u202a-\u202e\u2066-\u2069]/g, (character) => "\\u" + character.charCodeAt(0).toString(16));
 }
 
 /** @param {keyof SVGElementTagNameMap} tag @param {Record<string, string | number>} attributes @param {(Node | string)[]} children */

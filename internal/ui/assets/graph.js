@@ -39,7 +39,7 @@ export function createGraph(select) {
   function update(board, selected) {
     const first = width === 0;
     whenChanged(canvas, [board.tasks.map((task) => [task.id, task.depth]), board.edges], () => arrange(board));
-    // Within a box of tiles, only this shows which tasks an edge joins.
+    // Only this shows the edges that are not drawn: implied ones, and those of single tiles.
     const near = new Set(board.edges.flatMap(({ from, to }) => (from === selected ? [to] : to === selected ? [from] : [])));
     for (const task of board.tasks) {
       const node = nodes.get(task.id);

@@ -12,13 +12,28 @@ const widest = 6;
 /** Layout takes time for each depth that an edge crosses. Past this many in all, the longest edges go straight. */
 const crossings = 1500;
 
-/** Places a board's tasks and edges. It depends only on their ids and depths. @param {Board} board */
+/** Leaves out each blocker's edge that a longer path implies. @param {Board} board */
+function essential(board) {
+  /** Sets of tasks, as bits: a task itself, all that it follows, and all that its blockers follow. */
+  const sets = new Map(board.tasks.map((task, i) => [task.id, { self: 1n << BigInt(i), all: 0n, implied: 0n }]));
+  for (const task of board.tasks) {
+    const own = sets.get(task.id);
+    for (const blocker of (task.blockedBy ?? []).map((id) => sets.get(id))) {
+      if (!own || !blocker) continue;
+      own.implied |= blocker.all;
+      own.all |= blocker.all | blocker.self;
+    }
+  }
+  return board.edges.filter(({ from, to, label }) => label || !((sets.get(from)?.self ?? 0n) & (sets.get(to)?.implied ?? 0n)));
+}
+
+/** Places a board's tasks and edges. It depends only on how they are joined. @param {Board} board */
 export function layout(board) {
   /** The node of each task, and the tasks of each node. A node without any is an end of a transition. */
   const nodeOf = /** @type {Map<string, string>} */ (new Map()), members = /** @type {Map<string, string[]>} */ (new Map());
   const depthOf = new Map(board.tasks.map((task) => [task.id, task.depth]));
   const graph = new Graph({ multigraph: true });
-  graph.setGraph({ nodesep: 28, ranksep: 44, edgesep: 24, marginx: 24, marginy: 24, ranker: "tight-tree" });
+  graph.setGraph({ nodesep: 28, ranksep: 44, edgesep: 12, marginx: 24, marginy: 24, ranker: "tight-tree" });
   /** @param {string[]} ids @param {{width: number, height: number}} size */
   const add = (ids, size) => {
     const node = `n${members.size}`;
@@ -38,7 +53,7 @@ export function layout(board) {
   const span = (edge) => (depthOf.get(edge.to) ?? Infinity) - (depthOf.get(edge.from) ?? -Infinity);
   /** @param {Edge} edge */
   const length = (edge) => (Number.isFinite(span(edge)) ? Math.abs(span(edge)) : 1);
-  const edges = new Map(board.edges.toSorted((a, b) => length(a) - length(b)).map((edge) => {
+  const edges = new Map(essential(board).toSorted((a, b) => length(a) - length(b)).map((edge) => {
     const [from, to] = [edge.from, edge.to].map((id) => nodeOf.get(id) ?? add([id], end));
     return [JSON.stringify([from, to, edge.label]), { from, to, label: edge.label, back: span(edge) < 0, length: length(edge) }];
   }));
