@@ -45,10 +45,13 @@ const (
 
 // jobReconciler runs BackgroundJobs. A job's Pod tells the journal of its start and its exit, through
 // the gateway. The reconciler adds every other way to end, and shows the result.
-type jobReconciler struct{ Deps }
+type jobReconciler struct {
+	Deps
+	readers *readerAccounts
+}
 
 func setupJobs(ctx context.Context, mgr manager.Manager, d Deps) error {
-	r := jobReconciler{d}
+	r := jobReconciler{d, &readerAccounts{}}
 	return errors.Join(
 		mgr.GetFieldIndexer().IndexField(ctx, &corev1.Pod{}, jobIndex, func(pod client.Object) []string {
 			return []string{pod.GetLabels()[protocol.LabelJob]}
@@ -98,7 +101,7 @@ func (r jobReconciler) watchJournal(ctx context.Context, queue workqueue.TypedRa
 
 // jobPass is one reconciliation of a job.
 type jobPass struct {
-	Deps
+	jobReconciler
 	now    time.Time
 	object *v1alpha1.BackgroundJob
 	job    journal.Job
@@ -119,7 +122,7 @@ func (r jobReconciler) Reconcile(ctx context.Context, request reconcile.Request)
 	if !r.Leading() {
 		return reconcile.Result{RequeueAfter: time.Second}, nil
 	}
-	p := &jobPass{Deps: r.Deps, now: r.Clock.Now(), object: &v1alpha1.BackgroundJob{}}
+	p := &jobPass{jobReconciler: r, now: r.Clock.Now(), object: &v1alpha1.BackgroundJob{}}
 	if err := r.Client.Get(ctx, request.NamespacedName, p.object); client.IgnoreNotFound(err) != nil {
 		return reconcile.Result{}, err
 	}
@@ -162,6 +165,7 @@ func (p *jobPass) load(ctx context.Context, name types.NamespacedName) error {
 	if err != nil || p.object.UID == "" || p.job.Phase != "" {
 		return err
 	}
+	p.readers.ensure(ctx, p.Client, name.Namespace, p.now)
 	p.job, err = p.Journal.AddLoneJob(ctx, p.newJob())
 	return err
 }

@@ -231,7 +231,7 @@ func (p *jobPass) createBatch(ctx context.Context) (journal.Verdict, error) {
 	options.Existing, options.OneNode = claim.Labels[v1alpha1.LabelScope] == "", !slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteMany)
 	template, invalid := p.Pods.Job(options)
 	if invalid = cmp.Or(invalid, protocol.CheckCommand(p.job.Command)); invalid != nil {
-		return failed("InvalidSpec", invalid.Error()), nil //nolint:nilerr // it is the job's failure, not the pass's
+		return failed("InvalidSpec", invalid.Error()), nil
 	}
 	labels := pods.Inherit(p.object.Labels, p.job.Scope)
 	maps.Copy(template.Labels, labels)
