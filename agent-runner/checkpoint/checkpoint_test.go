@@ -34,7 +34,9 @@ var _ = Describe("a checkpoint", func() {
 		Expect(err).NotTo(HaveOccurred(), string(out))
 		return string(out)
 	}
-	files := func() string { return sh(`find . -printf '%p %y %m %l\n' | sort; find . -type f -exec cksum {} + | sort`) }
+	files := func() string {
+		return sh(`find . -printf '%p %y %m %l\n' | sort; find . -type f -exec cksum {} + | sort`)
+	}
 	save := func() string {
 		GinkgoHelper()
 		id, err := store.Save(ctx)

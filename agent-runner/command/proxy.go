@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"regexp"
@@ -100,9 +101,7 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	defer func() { _ = resp.Body.Close() }()
-	for key, values := range endToEnd(resp.Header) {
-		w.Header()[key] = values
-	}
+	maps.Copy(w.Header(), endToEnd(resp.Header))
 	w.WriteHeader(resp.StatusCode)
 	relay := &relay{to: w}
 	_, err = io.Copy(relay, resp.Body)

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"net/http"
 	"net/http/httptest"
-	"path/filepath"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -78,7 +77,7 @@ var _ = Describe("a runner", func() {
 	// hold starts work that keeps a lock for as long as any of its processes lives.
 	hold := func() {
 		assign("old", script(`trap '' TERM; flock lock setsid sh -c 'touch held; sleep 600'`))
-		Eventually(filepath.Join(dir, "held")).Should(BeAnExistingFile())
+		Eventually(dir + "/held").Should(BeAnExistingFile())
 	}
 
 	It("starts new work only once that of a lost lease is dead", func() {

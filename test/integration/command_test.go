@@ -106,7 +106,7 @@ transitions: [{from: review, event: bad, to: write}]`)
 		DeferCleanup(local.StartManager)
 		local.StopManager()
 		Expect(os.WriteFile(filepath.Join(dir, "go"), nil, 0o600)).To(Succeed())
-		Eventually(filepath.Join(dir, "went")).Should(BeAnExistingFile())
+		Eventually(dir + "/went").Should(BeAnExistingFile())
 		local.StartManager()
 		Eventually(workspaceFile(s, "a", "reply")).Should(ContainSubstring("Done."))
 

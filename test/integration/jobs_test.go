@@ -80,7 +80,7 @@ var _ = Describe("A background job", func() {
 		DeferCleanup(local.StartManager)
 		local.StopManager()
 		Expect(os.WriteFile(filepath.Join(dir, "go"), nil, 0o600)).To(Succeed())
-		Eventually(filepath.Join(dir, "over")).Should(BeAnExistingFile())
+		Eventually(dir + "/over").Should(BeAnExistingFile())
 		local.StartManager()
 		Eventually(ended).Should(Receive(Succeed()))
 		object := s.AwaitJob("j", v1alpha1.Completed)
