@@ -61,7 +61,7 @@ func printHistory(s *screen, root string, steps []view.Step, full bool) {
 		if !full {
 			text = brief(text)
 		}
-		s.block(plain, fmt.Sprintf("    %11s │ ", label), text)
+		s.block(fmt.Sprintf("    %11s │ ", label), text)
 	}
 	var inputs map[string]v1alpha1.Text
 	s.table(rows, func(row int) {

@@ -77,7 +77,7 @@ func printLine(s *screen, last, line view.Line) {
 		rule(looks[v1alpha1.Phase(line.Title)].style, line.Title, line.Text)
 		return
 	case line.Kind == view.LineStderr && last.Kind == view.LineStderr:
-		s.block(plain, "  ", line.Text)
+		s.block("  ", line.Text)
 		return
 	case line.Inherited && !last.Inherited:
 		rule(bold, "Inherited from an earlier round", "")
@@ -91,5 +91,5 @@ func printLine(s *screen, last, line view.Line) {
 	}
 	s.print(st, title)
 	s.print(plain, "\n")
-	s.block(plain, "  ", line.Text)
+	s.block("  ", line.Text)
 }

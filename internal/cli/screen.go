@@ -74,11 +74,10 @@ func (s *screen) printf(st style, format string, args ...any) {
 }
 
 // block prints whole lines, each after the indent, so that no text can pass for a heading.
-func (s *screen) block(st style, indent, text string) {
+func (s *screen) block(indent, text string) {
 	for line := range strings.Lines(text) {
 		s.print(faint, indent)
-		s.print(st, strings.TrimRight(line, "\r\n"))
-		s.print(plain, "\n")
+		s.print(plain, strings.TrimRight(line, "\r\n")+"\n")
 	}
 }
 

@@ -195,7 +195,7 @@ func printBoard(s *screen, b *view.Board, now time.Time, height int) (lines int)
 			line(who, cell{text: brief(text)})
 		} else {
 			line(who)
-			s.block(plain, "  │ ", text)
+			s.block("  │ ", text)
 		}
 		line(cell{"  " + howToAnswer(round), faint})
 	}

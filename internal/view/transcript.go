@@ -3,6 +3,7 @@ package view
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -220,9 +221,7 @@ func (t *Transcript) state(r protocol.Record) error {
 func (t *Transcript) begin(r protocol.Record, now *plan.TaskState) error {
 	t.shown[now.RunID] = true
 	first := len(t.lines)
-	origins := (&plan.Task{TaskState: *now}).Origins()
-	for i := len(origins) - 1; i >= 0; i-- {
-		origin := origins[i]
+	for _, origin := range slices.Backward((&plan.Task{TaskState: *now}).Origins()) {
 		if t.shown[origin.RunID] {
 			continue
 		}
