@@ -133,8 +133,8 @@ func endpoint[Caller, In, Out any](g *Gateway, identify func(*http.Request) (Cal
 		if err != nil {
 			return err
 		}
-		var in In
-		if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, protocol.MaxBody)).Decode(&in); err != nil {
+		in, err := readJSON[In](http.MaxBytesReader(w, r.Body, protocol.MaxBody))
+		if err != nil {
 			if r.Context().Err() != nil {
 				return r.Context().Err()
 			}

@@ -64,6 +64,9 @@ func (g *Gateway) load(ctx context.Context, lease journal.Lease, _ struct{}) (hi
 			history.Inherited = len(history.Entries) > 0
 		}
 	}
+	if errors.Is(err, journal.ErrRunTooLarge) {
+		err = refuse(http.StatusRequestEntityTooLarge, "%v", err)
+	}
 	return history, err
 }
 
@@ -75,9 +78,17 @@ var (
 	eventReason = regexp.MustCompile(`^[A-Z][A-Za-z]{0,63}$`)
 )
 
+// maxEntries bounds the time for which one write holds up all others.
+const maxEntries = 4096
+
 func (g *Gateway) appendEntries(ctx context.Context, lease journal.Lease, entries []protocol.Entry) (struct{}, error) {
+	if len(entries) > maxEntries {
+		return struct{}{}, refuse(http.StatusRequestEntityTooLarge, "one write may have %d entries", maxEntries)
+	}
 	for _, e := range entries {
-		if e.Seq < 1 || !slices.Contains(entryKinds, e.Kind) ||
+		// A rewind reads all of a scope's checkpoints at once.
+		bloated := e.Kind == protocol.EntryCheckpoint && (len(e.Calls) > 0 || len(e.Text)+len(e.Data)+len(e.CallID)+len(e.Reason) >= 256)
+		if e.Seq < 1 || !slices.Contains(entryKinds, e.Kind) || bloated ||
 			e.Kind == protocol.EntryRecovery && (!eventReason.MatchString(e.Reason) || slices.Contains(v1alpha1.Phases, v1alpha1.Phase(e.Reason))) {
 			return struct{}{}, refuse(http.StatusBadRequest, "entry %d of kind %.40q with reason %.80q is not one that a runner may write", e.Seq, e.Kind, e.Reason)
 		}

@@ -45,12 +45,16 @@ func (j *Journal) Append(ctx context.Context, lease Lease, entries []protocol.En
 		t.fence(lease)
 		for _, e := range entries {
 			if t.insert(lease.Ref, string(e.Kind), e.Seq, e.Turn, encode(t, e)) && e.Kind == protocol.EntryRecovery {
-				t.event(lease.Scope, Event{Object: lease.Assignment.Object, Time: time.Now(), Reason: e.Reason, Message: e.Text, Warning: true})
+				t.event(lease.Scope, Event{Object: lease.Assignment.Object, Time: time.Now(), Reason: e.Reason,
+					Message: protocol.Cut(e.Text, 2<<10), Warning: true})
 				t.notify(topicInbox + lease.Scope)
 			}
 		}
 	})
 }
+
+// ErrRunTooLarge refuses to read more into memory than any conversation needs.
+var ErrRunTooLarge = errors.New("the run has more than 128 MiB of entries since its last snapshot, and cannot be resumed")
 
 // Entries returns a run's entries before the given turn (all, for 0), from the last snapshot among them.
 func (j *Journal) Entries(ctx context.Context, run string, beforeTurn int32) ([]protocol.Entry, error) {
@@ -58,7 +62,20 @@ func (j *Journal) Entries(ctx context.Context, run string, beforeTurn int32) ([]
 		beforeTurn = math.MaxInt32
 	}
 	t := j.read(ctx)
-	entries := decoded[protocol.Entry](t, `SELECT data FROM records WHERE run = $1 AND seq > 0 AND turn < $2 AND seq >= coalesce(
+	var entries []protocol.Entry
+	size := 0
+	t.each(func(rows *sql.Rows) error {
+		var data sql.RawBytes
+		if err := rows.Scan(&data); err != nil {
+			return err
+		}
+		const overhead = 256 // of a decoded Entry
+		if size += len(data) + overhead; size > 2*protocol.MaxBody {
+			return ErrRunTooLarge
+		}
+		entries = append(entries, protocol.Entry{})
+		return json.Unmarshal(data, &entries[len(entries)-1])
+	}, `SELECT data FROM records WHERE run = $1 AND seq > 0 AND turn < $2 AND seq >= coalesce(
 		(SELECT seq FROM records WHERE run = $1 AND kind = 'snapshot' AND turn < $2 ORDER BY id DESC LIMIT 1), 0) ORDER BY seq`, run, beforeTurn)
 	return entries, t.err
 }

@@ -18,7 +18,8 @@ import (
 // beside them a chain of notes that need only the model. Whatever befalls it, it must pass Audit.
 func Workload(name string, notes int) string {
 	const agent = "recovery: {backoff: 200ms}, resources: {limits: {memory: 64Mi}}"
-	spec := fmt.Sprintf(`
+	var spec strings.Builder
+	fmt.Fprintf(&spec, `
 kind: AgentWorkflow
 metadata: {name: %s}
 spec:
@@ -34,10 +35,10 @@ spec:
   - {name: ship, agent: shipper, description: ship, blockedBy: [review]}
 `, name, agent)
 	for i, blocker := 0, "plan"; i < notes; i++ {
-		spec += fmt.Sprintf("  - {name: note%d, agent: thinker, description: note, blockedBy: [%s]}\n", i, blocker)
+		fmt.Fprintf(&spec, "  - {name: note%d, agent: thinker, description: note, blockedBy: [%s]}\n", i, blocker)
 		blocker = fmt.Sprint("note", i)
 	}
-	return spec
+	return spec.String()
 }
 
 // workloadOutputs are by the end of each task's name, and workloadEffects are the workspace's file "effects".

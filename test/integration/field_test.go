@@ -277,3 +277,18 @@ var _ = Describe("A workflow", func() {
 		Expect(s.Requests("First.")).To(HaveLen(1))
 	})
 })
+
+var _ = It("A Pod is refused what would take the manager's memory from everyone", func(ctx context.Context) {
+	s := local.Space(done)
+	runner := standIn(ctx, s)
+	Expect(runner.Append(ctx, protocol.Entry{Seq: 1, Kind: protocol.EntryUser, Text: strings.Repeat(`\",`, 600000)})).To(Succeed())
+	Expect(runner.Client.Sync(ctx, make([]string, 600000))).Error().To(MatchError(ContainSubstring("more than 500000 JSON values")))
+	Expect(runner.Append(ctx, make([]protocol.Entry, 4097)...)).To(MatchError("one write may have 4096 entries"))
+	Expect(runner.Append(ctx, protocol.Entry{Seq: 2, Kind: protocol.EntryCheckpoint, Text: strings.Repeat("x", 256)})).To(
+		MatchError(ContainSubstring("not one that a runner may write")))
+
+	for seq := range int64(3) {
+		Expect(runner.Append(ctx, protocol.Entry{Seq: seq + 2, Kind: protocol.EntryUser, Text: strings.Repeat("x", 43<<20)})).To(Succeed())
+	}
+	Expect(runner.Load(ctx)).Error().To(MatchError(ContainSubstring("more than 128 MiB of entries")))
+})
