@@ -56,12 +56,12 @@ func (j *Journal) Quiet(ctx context.Context, since time.Time) ([]Scope, error) {
 		AND (SELECT at FROM records r WHERE r.scope = s.scope ORDER BY id DESC LIMIT 1) <= $1`, since.UnixMicro())
 }
 
-// Export writes all of a scope's rows as they stand at one moment.
+// Export writes all of a scope's rows as they stand at one moment. The same rows give the same bytes,
+// so that an upload which is tried again makes no second object.
 func (j *Journal) Export(ctx context.Context, scope string, out io.Writer) (extent Extent, err error) {
-	d := j.driver.direct()
-	err = d.once(ctx, nil, func(t *tx) {
+	err = j.driver.direct().once(ctx, nil, func(t *tx) {
 		extent = t.extent(scope)
-		d.export(t, out, scoped, `scope = $1`, scope)
+		t.export(out, nil, scoped, `scope = $1`, scope)
 	})
 	return extent, err
 }

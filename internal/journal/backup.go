@@ -75,13 +75,9 @@ func (d database) once(ctx context.Context, first []string, work func(*tx)) erro
 }
 
 // export writes the tables' rows that meet a condition.
-func (d database) export(t *tx, out io.Writer, tables []string, where string, args ...any) {
+func (t *tx) export(out io.Writer, sequences map[string]int64, tables []string, where string, args ...any) {
 	w := newExportWriter(out)
-	header := line{Format: value[int](t, `SELECT max(version_id) FROM goose_db_version`), Sequences: map[string]int64{}}
-	for _, table := range numbered {
-		header.Sequences[table] = value[int64](t, d.lastID, table)
-	}
-	t.fail(w.write(header))
+	t.fail(w.write(line{Format: value[int](t, `SELECT max(version_id) FROM goose_db_version`), Sequences: sequences}))
 	for _, table := range tables {
 		query := `SELECT * FROM ` + table + ` WHERE ` + where
 		if slices.Contains(numbered, table) {
@@ -118,7 +114,13 @@ func scanRow(rows *sql.Rows) (map[string]any, error) {
 }
 
 func (d database) backup(ctx context.Context, out io.Writer) error {
-	return d.once(ctx, nil, func(t *tx) { d.export(t, out, backedUp, `TRUE`) })
+	return d.once(ctx, nil, func(t *tx) {
+		sequences := map[string]int64{}
+		for _, table := range numbered {
+			sequences[table] = value[int64](t, d.lastID, table)
+		}
+		t.export(out, sequences, backedUp, `TRUE`)
+	})
 }
 
 // Backup writes the whole journal as it stands at one moment. It holds up no writer.
@@ -159,7 +161,8 @@ func (j *Journal) Restore(ctx context.Context, in io.Reader, replace bool) (scop
 		t.fail(err)
 		scopes = value[int](t, `SELECT count(*) FROM scopes`)
 		for _, table := range numbered {
-			t.exec(d.setLastID, table, max(header.Sequences[table], value[int64](t, d.lastID, table))+restoreGap)
+			last := max(header.Sequences[table], value[int64](t, d.lastID, table), value[int64](t, `SELECT coalesce(max(id), 0) FROM `+table))
+			t.exec(d.setLastID, table, last+restoreGap)
 		}
 	})
 	return scopes, err

@@ -83,6 +83,17 @@ var _ = DescribeTableSubtree("An export of a journal on", func(create database) 
 		Expect(into.Outbox(ctx, "scope")).To(HaveExactElements(HaveField("ID", BeNumerically(">", events[0].ID))))
 	}, databases)
 
+	It("of one scope is the same whatever others do, and can be restored by itself", func(ctx context.Context) {
+		var first, second bytes.Buffer
+		must(j.Export(ctx, "scope", &first))
+		Expect(j.Commit(ctx, journal.Commit{Scope: journal.Scope{ID: "other"}, Records: []protocol.Record{record}})).To(Succeed())
+		must(j.Export(ctx, "scope", &second))
+		Expect(second.Bytes()).To(Equal(first.Bytes()))
+		into := blank(ctx, create)
+		Expect(into.Restore(ctx, &first, false)).To(Equal(1))
+		Expect(into.History(ctx, all)).To(Equal(must(j.History(ctx, all))))
+	})
+
 	It("shows one moment, and holds up no writer", func(ctx context.Context) {
 		var out bytes.Buffer
 		Expect(j.Backup(ctx, writerFunc(func(p []byte) (int, error) {

@@ -26,7 +26,7 @@ import (
 type line struct {
 	// Format is the number of migrations that the journal had.
 	Format int `json:"belayJournal,omitempty"`
-	// Sequences has the last id given out, for each table that numbers its rows.
+	// Sequences has, in a backup, the last id given out, for each table that numbers its rows.
 	Sequences map[string]int64 `json:"sequences,omitempty"`
 
 	Table string `json:"table,omitempty"`

@@ -25,17 +25,16 @@ func (t *Tracer) span(ctx context.Context, r journal.ScopedRecord) (*tracepb.Spa
 	case r.Kind == protocol.RecordState:
 		return tr.change(r.Record), nil
 	case r.Kind == protocol.RecordCall:
-		return t.modelCall(ctx, tr, r.Record)
+		return t.modelCall(ctx, tr, r.Record), nil
 	}
 	return t.toolCall(ctx, tr, r.Record)
 }
 
-func (t *Tracer) modelCall(ctx context.Context, tr *trace, r protocol.Record) (*tracepb.Span, error) {
+func (t *Tracer) modelCall(ctx context.Context, tr *trace, r protocol.Record) *tracepb.Span {
 	call := decode[protocol.CallSummary](r)
 	var model v1alpha1.AgentModel
-	if err := t.Models.Get(ctx, client.ObjectKey{Namespace: tr.scope.Namespace, Name: call.Model}, &model); client.IgnoreNotFound(err) != nil {
-		return nil, err
-	}
+	// If it is gone, or its namespace is no longer served, the span only says less.
+	_ = t.Models.Get(ctx, client.ObjectKey{Namespace: tr.scope.Namespace, Name: call.Model}, &model)
 	// The conventions have a compatible server go by the name of the API that it speaks.
 	provider := "openai"
 	switch model.Spec.API {
@@ -58,9 +57,9 @@ func (t *Tracer) modelCall(ctx context.Context, tr *trace, r protocol.Record) (*
 	span := tr.step(name, r, r.Time.Add(-time.Duration(call.Seconds*float64(time.Second))), about)
 	span.Kind = tracepb.Span_SPAN_KIND_CLIENT
 	if call.Status > http.StatusOK {
-		return fail(span, true, strconv.Itoa(call.Status)), nil
+		return fail(span, true, strconv.Itoa(call.Status))
 	}
-	return fail(span, call.Error != "", "incomplete_reply"), nil
+	return fail(span, call.Error != "", "incomplete_reply")
 }
 
 // toolCall takes a call to have begun with the run's last sign of life before its result. That is exact for

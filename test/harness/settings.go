@@ -26,7 +26,9 @@ func (l *Local) Restart(change func()) {
 		Eventually(func() error { _, err := l.get("/", ""); return err }).Should(MatchError(ContainSubstring("404")))
 	}
 	restart := func(change func()) {
-		serve() // one that is stopped while it starts reports that as an error
+		if l.stop != nil {
+			serve() // one that is stopped while it starts reports that as an error
+		}
 		l.StopManager()
 		change()
 		serve()

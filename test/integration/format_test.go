@@ -121,7 +121,9 @@ func putInEtcd(object *unstructured.Unstructured) {
 		if kind[1] == object.GetKind() {
 			key := "/registry/" + kind[2] + "/" + object.GetNamespace() + "/" + object.GetName()
 			body := succeeded(json.Marshal(map[string][]byte{"key": []byte(key), "value": succeeded(object.MarshalJSON())}))
-			Expect(http.Post(local.EtcdURL+"/v3/kv/put", "application/json", bytes.NewReader(body))).To(HaveHTTPStatus(http.StatusOK))
+			response, err := http.Post(local.EtcdURL+"/v3/kv/put", "application/json", bytes.NewReader(body))
+			Expect(response, err).To(HaveHTTPStatus(http.StatusOK))
+			Expect(response.Body.Close()).To(Succeed())
 		}
 	}
 }
