@@ -87,6 +87,17 @@ var _ = Describe("kubectl belay", func() {
 		Expect(p.Task("fine").UID).To(BeEmpty())
 	})
 
+	It("runs what kubectl apply has made, without the fields that the file has lost, and makes names", func() {
+		p := plugin{cluster.Space(scripted.Always(scripted.Say("Done.")))}
+		apply := exec.Command("kubectl", "apply", "--namespace", p.Name, "-f", "-")
+		apply.Stdin = strings.NewReader(manifest("AgentTask", "held", "description: Go., agent: {}, suspend: true"))
+		Expect(apply.Run()).To(Succeed())
+		fresh := strings.Replace(manifest("AgentTask", "each-", "description: Go., agent: {}"), "name:", "generateName:", 1)
+		run := p.start(manifest("AgentTask", "held", "description: Go., agent: {}")+fresh, "run", "-f", "-", "-o", "json")
+		Eventually(run).Should(gexec.Exit(0))
+		Expect(string(run.Out.Contents())).To(MatchRegexp(`(?s)"task": "held",\s+"output": "Done.".*"task": "each-\w+"`))
+	})
+
 	It("answers only the question that is open, and finds the task that asks", func() {
 		p := plugin{cluster.Space(scripted.Turns(scripted.Use("AskUser", scripted.Args{"question": "Which year?"}), scripted.Say("Noted.")))}
 		p.ApplyWorkflow(`
