@@ -43,8 +43,7 @@ export function layout(board) {
     return node;
   };
   for (const level of Map.groupBy(board.tasks, (task) => task.depth).values()) {
-    // Where nothing else decides, dagre puts the last node on the left.
-    if (level.length <= widest) level.toReversed().forEach((task) => add([task.id], card));
+    if (level.length <= widest) level.forEach((task) => add([task.id], card));
     else add(level.map((task) => task.id), { width: 2 * padding + columns * (tile.width + gap) - gap,
       height: caption + 2 * padding + Math.ceil(level.length / columns) * (tile.height + gap) - gap });
   }
