@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"runtime/debug"
 	"slices"
+	"sync/atomic"
 
 	"belay.dev/belay/agent-runner/checkpoint"
 	"belay.dev/belay/agent-runner/command"
@@ -44,6 +45,8 @@ type runner struct {
 type work struct {
 	stop context.CancelCauseFunc
 	done <-chan struct{}
+	// dropped is set when the work has stopped without telling the gateway how it ended.
+	dropped *atomic.Bool
 }
 
 // Serve runs the Pod's tasks until ctx ends or the gateway turns the Pod away. When it returns,
@@ -58,7 +61,12 @@ func Serve(ctx context.Context, config Config) error {
 		if err != nil {
 			return err
 		}
-		held = leases.Held
+		// A lease that the gateway denied and yet still lists, as around a restore of its journal, is
+		// asked for again. Otherwise the heartbeat would keep alive a task that nobody works on.
+		held = slices.DeleteFunc(leases.Held, func(lease string) bool {
+			w, known := r.running[lease]
+			return known && w.dropped.Load()
+		})
 		r.keepOnly(held)
 		for _, assignment := range leases.New {
 			if _, known := r.running[assignment.Lease]; !known {
@@ -85,8 +93,8 @@ func (r runner) keepOnly(held []string) {
 
 func (r runner) start(ctx context.Context, a protocol.Assignment) {
 	ctx, stop := context.WithCancelCause(ctx)
-	done := make(chan struct{})
-	r.running[a.Lease] = work{stop, done}
+	done, dropped := make(chan struct{}), new(atomic.Bool)
+	r.running[a.Lease] = work{stop, done, dropped}
 	go func() {
 		defer close(done)
 		log := slog.With("task", a.Task, "run", a.RunID)
@@ -95,6 +103,7 @@ func (r runner) start(ctx context.Context, a protocol.Assignment) {
 		session := protocol.Session{Client: r.Client, Lease: a.Lease}
 		err := r.attempt(ctx, session, a)
 		if err == nil || ctx.Err() != nil || errors.Is(err, protocol.ErrLeaseLost) {
+			dropped.Store(err != nil)
 			return
 		}
 		fail := &protocol.Fail{Reason: "RunnerError", Message: protocol.Cut(r.Secrets.Values().String(err.Error()), 2048)}
@@ -104,6 +113,7 @@ func (r runner) start(ctx context.Context, a protocol.Assignment) {
 		log.Error("task failed", "cause", fail.Message)
 		if _, err := session.Ask(ctx, protocol.Request{Key: protocol.KeyEnd, Fail: fail}); err != nil {
 			log.Error("the failure was not reported", "cause", err)
+			dropped.Store(true)
 		}
 	}()
 }

@@ -39,12 +39,16 @@ var _ = Describe("a runner", func() {
 		leases chan protocol.Leases
 		ends   chan protocol.Request
 		stop   func()
+		polled atomic.Pointer[protocol.Sync]
+		denied atomic.Bool
 	)
 	BeforeEach(func() {
 		dir, leases, ends = GinkgoT().TempDir(), make(chan protocol.Leases), make(chan protocol.Request, 8)
 		mux := http.NewServeMux()
 		mux.HandleFunc("/v1/sync", func(w http.ResponseWriter, r *http.Request) {
-			_ = json.NewDecoder(r.Body).Decode(&protocol.Sync{})
+			var sync protocol.Sync
+			_ = json.NewDecoder(r.Body).Decode(&sync)
+			polled.Store(&sync)
 			select {
 			case next := <-leases:
 				_ = json.NewEncoder(w).Encode(next)
@@ -52,6 +56,11 @@ var _ = Describe("a runner", func() {
 			}
 		})
 		mux.HandleFunc("/v1/leases/{lease}/{call}", func(w http.ResponseWriter, r *http.Request) {
+			if denied.Swap(false) {
+				w.Header().Set(protocol.HeaderError, "true")
+				w.WriteHeader(http.StatusGone)
+				return
+			}
 			var request protocol.Request
 			if json.NewDecoder(r.Body).Decode(&request) == nil && request.Key == protocol.KeyEnd {
 				ends <- request
@@ -92,6 +101,18 @@ var _ = Describe("a runner", func() {
 		stop()
 		Expect(process.NewGroup(dir, nil).Run(ctx, process.Command{Args: []string{"flock", "--nonblock", "lock", "/bin/true"}})).To(BeZero())
 		Expect(ends).To(BeEmpty())
+	})
+
+	It("asks again for a lease that was denied and is still its own", func() {
+		denied.Store(true)
+		assign("lease", script(`echo done`))
+		Eventually(denied.Load).Should(BeFalse())
+		Eventually(func() []string {
+			leases <- protocol.Leases{Held: []string{"lease"}}
+			return polled.Load().Held
+		}).Should(BeEmpty())
+		assign("lease", script(`echo done`))
+		Eventually(ends).Should(Receive(HaveField("Finish", HaveValue(HaveField("Output", "done")))))
 	})
 
 	It("fails only the task that it cannot run, with the cause", func() {

@@ -32,7 +32,9 @@ func table(s *harness.Space, kind string) func() (string, error) {
 	return func() (string, error) { return kubectl(s, "get", kind) }
 }
 
-func bash(command string) scripted.Reply { return scripted.Use("Bash", scripted.Args{"command": command}) }
+func bash(command string) scripted.Reply {
+	return scripted.Use("Bash", scripted.Args{"command": command})
+}
 
 // echo runs a command and makes what it printed the task's output.
 func echo(command string) scripted.Script {
