@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
@@ -121,9 +122,7 @@ func (p *pass) observeInbox(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		for ref, u := range usage {
-			p.usage[ref] = u
-		}
+		maps.Copy(p.usage, usage)
 		if all {
 			p.usageRead = p.world.Now
 		}

@@ -201,7 +201,7 @@ func (p *pass) syncPods(ctx context.Context) error {
 		w, now := p.watches[runner.UID], p.world.Now
 		t, current := templates[runner.Pool]
 		wanted := have[runner.Pool] < p.decision.Pods[runner.Pool]
-		keep := false
+		var keep bool
 		switch {
 		case runner.Loss != "":
 			keep = wanted && !runner.Connected && !w.deleted && runner.Loss != pods.ReasonDeleted && now.Sub(w.ended) < crashBackoff

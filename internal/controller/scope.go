@@ -81,7 +81,7 @@ func (r *scopeReconciler) Reconcile(ctx context.Context, key rootKey) (reconcile
 	p.world.Now = r.Clock.Now().UTC().Round(0)
 	first := p.state == nil
 	if err := p.decide(ctx); err != nil {
-		p.memory.drop() // it may be ahead of the journal
+		p.drop() // it may be ahead of the journal
 		return p.reportJournal(ctx, err)
 	}
 	// One of these failing, say on a quota, must not hold up the others.
@@ -138,7 +138,7 @@ func (p *pass) result() reconcile.Result {
 	}
 	if p.state.Root.Phase.Ended() {
 		if p.world.Now.Sub(p.busy) >= linger {
-			p.memory.drop()
+			p.drop()
 		} else {
 			p.wakeAt(p.busy.Add(linger))
 		}

@@ -160,7 +160,7 @@ var _ = DescribeTableSubtree("The journal on", func(create database) {
 
 	It("bounds what one run can leave in the inbox", func(ctx context.Context) {
 		Expect(j.Ask(ctx, lease, protocol.Request{Key: "big", AskUser: &protocol.AskUser{Question: strings.Repeat("?", 3<<20)}})).To(MatchError(journal.ErrTooLarge))
-		for _, key := range strings.Fields("1 2 3 4 5 6 7 8 8 " + protocol.KeyEnd) {
+		for key := range strings.FieldsSeq("1 2 3 4 5 6 7 8 8 " + protocol.KeyEnd) {
 			Expect(j.Ask(ctx, lease, protocol.Request{Key: key})).To(Succeed())
 		}
 		Expect(j.Ask(ctx, lease, protocol.Request{Key: "9"})).To(MatchError(journal.ErrTooLarge))

@@ -50,8 +50,9 @@ func (j *Journal) Usage(ctx context.Context, scope string, all bool) (map[Ref]Us
 	t.each(func(rows *sql.Rows) error {
 		ref := Ref{Scope: scope}
 		var u Usage
-		err := rows.Scan(&ref.Task, &ref.Run, &u.Calls, &u.Input, &u.Output, &u.CacheRead, &u.CacheWrite, &u.Cost, &u.Queued)
-		u.Queued *= time.Microsecond
+		var queued int64
+		err := rows.Scan(&ref.Task, &ref.Run, &u.Calls, &u.Input, &u.Output, &u.CacheRead, &u.CacheWrite, &u.Cost, &queued)
+		u.Queued = time.Duration(queued) * time.Microsecond
 		usage[ref] = u
 		return err
 	}, query, scope)

@@ -2,6 +2,7 @@ package plan_test
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -65,11 +66,11 @@ var _ = Describe("Tasks that agents create", func() {
 	})
 
 	It("gives a task to exactly one of ten who claim it in one pass", func() {
-		tasks := ""
+		var tasks []string
 		for i := range 10 {
-			tasks += fmt.Sprintf("{name: t%d},", i)
+			tasks = append(tasks, fmt.Sprintf("{name: t%d}", i))
 		}
-		s := start("tasks: [" + tasks + "]")
+		s := start("tasks: [" + strings.Join(tasks, ",") + "]")
 		s.create("t0", "prize")
 		clear(s.replies)
 		for i := range 10 {

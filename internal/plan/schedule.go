@@ -59,7 +59,8 @@ func (p *pass) schedule() {
 			t.derived = false
 			p.deriveOne(t)
 		}
-		if t.leased() {
+		switch {
+		case t.leased():
 			load[t.Lease.PodUID]++
 			free--
 			// A Pod of an earlier image or of earlier settings keeps its tasks, and needs no successor.
@@ -67,9 +68,9 @@ func (p *pass) schedule() {
 				demand[key]++
 				slots[key] = t.Def.Agent.Slots
 			}
-		} else if t.ready && (!t.Def.Human || p.w.Obstacle != "") {
+		case t.ready && (!t.Def.Human || p.w.Obstacle != ""):
 			queue = append(queue, t)
-		} else {
+		default:
 			t.Stuck = time.Time{}
 		}
 	}

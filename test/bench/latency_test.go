@@ -44,9 +44,9 @@ func gaps(calls []scripted.Call) (all []time.Duration) {
 
 // direct times a recorded request, sent straight to the model.
 func direct(s *harness.Space, call scripted.Call) time.Duration {
-	request, err := http.NewRequest(http.MethodPost, s.Model.URL+call.Request.Path, bytes.NewReader(call.Request.Body))
+	request, err := http.NewRequest(http.MethodPost, s.Model.URL+call.Path, bytes.NewReader(call.Body))
 	Expect(err).NotTo(HaveOccurred())
-	request.Header = call.Request.Header
+	request.Header = call.Header
 	start := time.Now()
 	response, err := http.DefaultClient.Do(request)
 	Expect(err).NotTo(HaveOccurred())
@@ -119,7 +119,7 @@ var _ = Describe("latency:", func() {
 		report("Background command ends → notification sent", "%s", ms(median(func() time.Duration {
 			_, calls := run(ctx, s, 1, workflow(chain(1), "Bash"))
 			last := calls[len(calls)-1]
-			ended, err := strconv.ParseInt(regexp.MustCompile(`ended=(\d+)`).FindStringSubmatch(last.Request.Last().Text)[1], 10, 64)
+			ended, err := strconv.ParseInt(regexp.MustCompile(`ended=(\d+)`).FindStringSubmatch(last.Last().Text)[1], 10, 64)
 			Expect(err).NotTo(HaveOccurred())
 			return last.Start.Sub(time.Unix(0, ended))
 		})))

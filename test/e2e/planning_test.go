@@ -92,11 +92,11 @@ var _ = Describe("A planner", func() {
 				}
 				return scripted.Use("TaskUpdate", scripted.Args{"taskId": "1", "status": "completed", "output": "mine"}).Behind(claimed)
 			}}))
-		spec := "parallelism: 11\nagents: [{name: a, tools: [TaskCreate], tasksPerPod: 4}]\ntasks:\n- {name: offer, description: Offer.}\n"
+		tasks := []string{"{name: offer, description: Offer.}"}
 		for i := range 10 {
-			spec += fmt.Sprintf("- {name: racer%d, description: Race.}\n", i)
+			tasks = append(tasks, fmt.Sprintf("{name: racer%d, description: Race.}", i))
 		}
-		s.ApplyWorkflow(spec)
+		s.ApplyWorkflow("parallelism: 11\nagents: [{name: a, tools: [TaskCreate], tasksPerPod: 4}]\ntasks: [" + strings.Join(tasks, ", ") + "]")
 		Eventually(func() []int { return []int{start.Reached(), hold.Reached()} }).Should(Equal([]int{10, 1}))
 		start.Open()
 		Eventually(claimed.Reached).Should(Equal(10))
@@ -106,10 +106,12 @@ var _ = Describe("A planner", func() {
 
 		s.AwaitWorkflow("wf", v1alpha1.Completed)
 		Expect(s.Task("wf-1").Status.Output).To(Equal("mine"))
+		var winners []string
 		for name := range s.Phases() {
-			if strings.HasPrefix(name, "wf-racer") {
-				Expect(s.Task(name).Status.Output == "won").To(Equal(name == winner), name)
+			if s.Task(name).Status.Output == "won" {
+				winners = append(winners, name)
 			}
 		}
+		Expect(winners).To(Equal([]string{winner}))
 	})
 })

@@ -82,7 +82,7 @@ var _ = Describe("kubectl belay", func() {
 		Expect(p.Requests("First.")).To(HaveLen(1))
 
 		By("applying nothing of files with a fault")
-		run = p.start(manifest("AgentTask", "fine", "description: First., agent: {}")+manifest("AgentTask", "bad", "descripton: x"), "run", "-f", "-")
+		run = p.start(manifest("AgentTask", "fine", "description: First., agent: {}")+manifest("AgentTask", "bad", "descr: x"), "run", "-f", "-")
 		Eventually(run).Should(gexec.Exit(1))
 		Expect(p.Task("fine").UID).To(BeEmpty())
 	})

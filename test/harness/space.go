@@ -227,7 +227,7 @@ func (s *Space) Reasons(name string) func() []string {
 // Requests returns the model's requests that mention text in their system prompt or first message.
 func (s *Space) Requests(text string) (requests []*scripted.Request) {
 	for _, call := range s.Model.Calls() {
-		if call.Request.Mentions(text) {
+		if call.Mentions(text) {
 			requests = append(requests, call.Request)
 		}
 	}
