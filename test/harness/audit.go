@@ -136,7 +136,8 @@ func (a *audit) calls(s *Space) {
 			turn := fmt.Sprintf("turn %d of %s", call.Turn(), task)
 			if first, again := asked[turn]; again && (a.recorded(call.RunID, call.Start) > call.Turn() ||
 				!slices.ContainsFunc(a.Outages, func(o Span) bool { return first.Before(o.To) && call.Start.After(o.From) })) {
-				a.breach("%s was paid for twice, at %s and %s", turn, first.Format(time.StampMilli), call.Start.Format(time.StampMilli))
+				a.breach("%s was paid for twice, at %s and at %s, when %d turns were recorded",
+					turn, first.Format(time.StampMilli), call.Start.Format(time.StampMilli), a.recorded(call.RunID, call.Start))
 			}
 			asked[turn] = call.Start
 		}

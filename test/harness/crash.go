@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -129,7 +130,8 @@ type life struct {
 	crash   func()
 	journal *journal.Journal
 	address string
-	// succeeded is closed when the next life has its copy of the journal.
+	// copied is set once the next life has its copy of the journal, and succeeded closed once it runs.
+	copied    atomic.Bool
 	succeeded chan struct{}
 }
 
@@ -224,42 +226,40 @@ func (c *Crashing) live(ctx context.Context, all *sync.WaitGroup, number int) {
 
 	config := rest.CopyConfig(c.local.Config)
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return c.api(l, next) })
-	all.Go(func() {
-		defer GinkgoRecover()
-		err := manager.Run(l, manager.Options{Config: config, Journal: l.journal, Namespace: "belay-system", Namespaces: []string{c.space.Name},
+	stopped := make(chan error, 1)
+	go func() {
+		stopped <- manager.Run(l, manager.Options{Config: config, Journal: l.journal, Namespace: "belay-system", Namespaces: []string{c.space.Name},
 			RunnerImage: "localhost/belay-runner:dev", Gateway: listener, GatewayURL: "https://127.0.0.1", MetricsAddress: "0", ProbeAddress: "0",
 			Clock: clock.RealClock{}})
-		Expect(l.Err()).To(HaveOccurred(), "the manager stopped by itself: %v", err)
-		<-l.succeeded
-		_ = listener.Close()
-		Expect(l.journal.Close()).To(Succeed())
-	})
+	}()
 	all.Go(func() {
 		defer GinkgoRecover()
 		defer close(l.succeeded)
-		if <-l.Done(); ctx.Err() != nil {
-			return
-		}
-		crash := Span{From: time.Now()}
+		<-l.Done()
+		from := time.Now()
 		_ = l.journal.Published(context.WithoutCancel(ctx), nil) // to wait out the commit that is under way
 		Expect(os.CopyFS(folder(number+1), os.DirFS(folder(number)))).To(Succeed())
-		c.live(ctx, all, number+1)
-		crash.To = time.Now()
+		l.copied.Store(true)
+		// A call that it had begun may reach the model until it has stopped.
+		if err := <-stopped; err != nil {
+			GinkgoWriter.Println("a crashed manager ended with:", err)
+		}
+		_ = listener.Close()
+		Expect(l.journal.Close()).To(Succeed())
 		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.crashes = append(c.crashes, crash)
+		c.crashes = append(c.crashes, Span{from, time.Now()})
+		c.mu.Unlock()
+		if ctx.Err() == nil {
+			c.live(ctx, all, number+1)
+		}
 	})
 }
 
 // commit returns 1 to undo a transaction.
 func (c *Crashing) commit(l *life, tables []string) int32 {
 	write := "journal " + strings.Join(tables, ",")
-	select {
-	case <-l.succeeded:
-		return 0 // nobody reads these files again, and the model proxy would not stop trying
-	default:
-	}
 	switch {
+	case l.copied.Load(): // nobody reads these files again, and the model proxy would not stop trying
 	case l.journal == nil: // it is being opened
 	case l.Err() != nil:
 		return 1

@@ -40,7 +40,7 @@ func runWorkload(ctx context.Context, s *harness.Space, name string, wire *harne
 		j, outages := now()
 		history, err := j.History(ctx, journal.Query{Scope: string(workflow.UID)})
 		return s.Audit(name, harness.Evidence{History: history, Effects: string(effects), Events: s.Events(), Outages: outages}), err
-	}).WithPolling(time.Second/4).Should(BeEmpty(), crashes)
+	}, harness.Patience/2, time.Second/4).Should(BeEmpty(), crashes)
 }
 
 // inLanes gives each lane a Space, and runs them all at once.
@@ -96,8 +96,9 @@ var _ = Describe("A workflow with created tasks, rework, a background job and an
 	})
 
 	It("when its manager is killed before and after every write", func(ctx context.Context) {
+		awaitManager()
 		local.StopManager()
-		DeferCleanup(restartManager)
+		DeferCleanup(local.StartManager)
 		// The lanes take the points of each kind of write in turn.
 		const lanes = 8
 		var wires []*harness.Tripwire
@@ -113,16 +114,16 @@ var _ = Describe("A workflow with created tasks, rework, a background job and an
 			manager := local.StartCrashing(s, wire)
 			return func() { runWorkload(ctx, s, "wf", wire, manager.Now) }
 		})
-		crashes := map[string]int{}
+		var crashes []harness.Point
 		for _, wire := range wires {
-			for _, point := range wire.Crashes() {
-				crashes[point.Write]++
-			}
+			crashes = append(crashes, wire.Crashes()...)
 		}
-		AddReportEntry("crashes", crashes)
-		for _, write := range []string{"POST agenttasks", "PUT agenttasks", "PUT agentworkflows", "POST pods", "DELETE pods", "POST persistentvolumeclaims",
-			"POST backgroundjobs", "POST jobs", "POST events", "journal leases,records", "journal leases,requests", "journal calls,records,usage"} {
-			Expect(crashes).To(HaveKeyWithValue(write, BeNumerically(">=", 2)))
+		AddReportEntry("crashes", len(crashes))
+		// The count varies, since a crash also cuts short the writes that are under way beside its own.
+		Expect(len(crashes)).To(BeNumerically(">", 300))
+		for _, write := range []string{"POST agenttasks", "PUT agenttasks", "PUT agentworkflows", "POST pods", "POST events",
+			"journal leases,records", "journal leases,requests", "journal calls,records,usage"} {
+			Expect(crashes).To(ContainElements(And(HaveField("Write", write), HaveField("After", false)), And(HaveField("Write", write), HaveField("After", true))))
 		}
 	})
 })

@@ -26,10 +26,15 @@ import (
 
 // These are faults that users have met in other workflow engines.
 
-// restartManager returns once the new manager's caches are filled, which is when its gateway answers.
 func restartManager() {
+	awaitManager()
 	local.StopManager()
 	local.StartManager()
+	awaitManager()
+}
+
+// awaitManager returns once the manager's caches are filled, which is when its gateway answers.
+func awaitManager() {
 	response, err := http.Get(strings.Replace(local.GatewayURL, "https", "http", 1))
 	Expect(err).NotTo(HaveOccurred())
 	Expect(response.Body.Close()).To(Succeed())
