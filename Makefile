@@ -105,7 +105,8 @@ e2e-install: up build bin/ginkgo ## Test the roles, and uninstalling and install
 	$(call suite,install,-v)
 
 .PHONY: chaos
-chaos: up build bin/ginkgo ## Run the fault-injection suite.
+chaos: up bin/ginkgo ## Run the fault-injection suite.
+	@hack/tools postgresql helm
 	$(call suite,chaos,-v)
 
 .PHONY: bench

@@ -3,6 +3,7 @@ package controller
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -53,14 +54,22 @@ func (p *pass) timeHandOffs() {
 	}
 }
 
-// phaseCollector counts the cache's tasks when it is scraped.
-type phaseCollector struct{ cache client.Reader }
+// phaseCollector counts the tasks in the leader's cache when it is scraped.
+type phaseCollector struct{ leader atomic.Pointer[Deps] }
 
-func (phaseCollector) Describe(out chan<- *prometheus.Desc) { out <- tasksByPhase }
+var phases phaseCollector
 
-func (c phaseCollector) Collect(out chan<- prometheus.Metric) {
+func init() { metrics.Registry.MustRegister(&phases) }
+
+func (*phaseCollector) Describe(out chan<- *prometheus.Desc) { out <- tasksByPhase }
+
+func (c *phaseCollector) Collect(out chan<- prometheus.Metric) {
+	leader := c.leader.Load()
+	if leader == nil {
+		return
+	}
 	var list v1alpha1.AgentTaskList
-	if err := c.cache.List(context.Background(), &list, client.UnsafeDisableDeepCopy); err != nil {
+	if err := leader.Client.List(context.Background(), &list, client.UnsafeDisableDeepCopy); err != nil {
 		out <- prometheus.NewInvalidMetric(tasksByPhase, err)
 		return
 	}
@@ -77,11 +86,8 @@ func (c phaseCollector) Collect(out chan<- prometheus.Metric) {
 
 // reportPhases has the leader alone report the gauge, so that a sum over managers is right.
 func (d Deps) reportPhases(ctx context.Context) error {
-	collector := phaseCollector{d.Client}
-	if err := metrics.Registry.Register(collector); err != nil {
-		return err
-	}
+	phases.leader.Store(&d)
 	<-ctx.Done()
-	metrics.Registry.Unregister(collector)
+	phases.leader.CompareAndSwap(&d, nil)
 	return nil
 }

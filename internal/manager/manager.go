@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/config"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	logf "sigs.k8s.io/controller-runtime/pkg/log"
 	ctrl "sigs.k8s.io/controller-runtime/pkg/manager"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
@@ -53,6 +54,15 @@ type Options struct {
 
 // Run serves until ctx ends or leadership is lost, and then drains the model calls in flight.
 func Run(ctx context.Context, o Options) error {
+	err := run(ctx, o)
+	if err != nil && ctx.Err() != nil { // being stopped while it starts is no failure
+		logf.FromContext(ctx).Info("Stopped", "during", err.Error())
+		return nil
+	}
+	return err
+}
+
+func run(ctx context.Context, o Options) error {
 	scheme := runtime.NewScheme()
 	if err := errors.Join(v1alpha1.AddToScheme(scheme), corev1.AddToScheme(scheme),
 		batchv1.AddToScheme(scheme), authenticationv1.AddToScheme(scheme)); err != nil {

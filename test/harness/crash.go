@@ -19,13 +19,11 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
-	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"belay.dev/belay/internal/journal"
 	"belay.dev/belay/internal/manager"
@@ -159,16 +157,8 @@ func init() {
 	})
 }
 
-// lenient lets the managers of one process all register their metrics.
-type lenient struct{ metrics.RegistererGatherer }
-
-func (lenient) Register(prometheus.Collector) error { return nil }
-
 // StartCrashing serves the Space until the spec ends. The Local's own manager must be stopped.
 func (l *Local) StartCrashing(s *Space, wire *Tripwire) *Crashing {
-	if _, ok := metrics.Registry.(lenient); !ok {
-		metrics.Registry = lenient{metrics.Registry}
-	}
 	c := &Crashing{local: l, space: s, wire: wire, dir: GinkgoT().TempDir()}
 	l.Kubelet.SetHook(s.Name, func(_ *corev1.Pod, gateway *protocol.Client, _ func()) bool {
 		gateway.Transport = c.service(gateway.Transport)

@@ -28,9 +28,8 @@ metadata:
   {{- include "belay.metadata" (list $ "belay-manager-home") | nindent 2 }}
 rules:
 - {apiGroups: [""], resources: [secrets], verbs: [create]}
-- {apiGroups: [""], resources: [secrets], resourceNames: [belay-gateway-ca], verbs: [get, update]}
+- {apiGroups: [""], resources: [secrets], resourceNames: [belay-gateway-ca], verbs: [get]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create, get, update]}
-- {apiGroups: ["", events.k8s.io], resources: [events], verbs: [create, patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
