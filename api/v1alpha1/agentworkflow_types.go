@@ -38,7 +38,7 @@ type AgentWorkflowSpec struct {
 	// +kubebuilder:validation:Maximum=1000
 	// +optional
 	Parallelism int32 `json:"parallelism,omitempty"`
-	// timeout bounds the time that the workflow spends Running. Defaults to none.
+	// timeout bounds the time that the workflow spends Pending or Running. Defaults to none.
 	// +optional
 	Timeout Duration `json:"timeout,omitempty"`
 

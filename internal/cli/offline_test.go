@@ -65,7 +65,8 @@ var _ = Describe("validate", func() {
 		Expect(out).To(BeEmpty())
 		Expect(errOut).To(And(ContainSubstring(name), ContainSubstring(fault)))
 	},
-		Entry("an unknown field", workflow("[{name: t, description: Go., dependsOn: [x]}]"), `unknown field "spec.tasks[0].dependsOn"`),
+		Entry("an unknown field", workflow("[{name: t, description: Go., dependsOn: [x]}]"), `unknown field "spec.tasks[0].dependsOn"; the fields there are activeForm, agent, blockedBy,`),
+		Entry("a comma in unquoted text", workflow("[{name: t, description: Gather, then sort}]"), "put quotes around text that has a comma"),
 		Entry("an unknown field of metadata", strings.Replace(sound, "name: wf", "name: wf, label: x", 1), `unknown field "metadata.label"`),
 		Entry("a missing field", workflow("[{name: t}]"), "spec.tasks[0].description: Required value"),
 		Entry("a wrong type", workflow("[{name: t, description: Go., retries: many}]"), "spec.tasks[0].retries"),

@@ -5,7 +5,9 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
+	"maps"
 	"slices"
+	"strings"
 	"sync"
 
 	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
@@ -79,7 +81,7 @@ func (s *schema) check(ctx context.Context, object *unstructured.Unstructured) (
 	}
 	unknown = append(unknown, pruning.PruneWithOptions(object.Object, s.structure, true, structural.UnknownFieldPathOptions{TrackUnknownFieldPaths: true})...)
 	for _, path := range unknown {
-		faults = append(faults, fmt.Sprintf("unknown field %q", path))
+		faults = append(faults, fmt.Sprintf("unknown field %q", path)+s.hint(path))
 	}
 	delete(object.Object, "status")
 	defaulting.PruneNonNullableNullsWithoutDefaults(object.Object, s.structure)
@@ -101,4 +103,23 @@ func (s *schema) check(ctx context.Context, object *unstructured.Unstructured) (
 	}
 	slices.Sort(faults)
 	return faults
+}
+
+// hint says what to write instead of an unknown field.
+func (s *schema) hint(path string) string {
+	steps := strings.Split(path, ".")
+	if strings.Contains(steps[len(steps)-1], " ") {
+		return "; inside {braces}, put quotes around text that has a comma"
+	}
+	at := *s.structure
+	for _, step := range steps[:len(steps)-1] {
+		name, _, _ := strings.Cut(step, "[")
+		if at = at.Properties[name]; at.Items != nil {
+			at = *at.Items
+		}
+	}
+	if len(at.Properties) == 0 {
+		return ""
+	}
+	return "; the fields there are " + strings.Join(slices.Sorted(maps.Keys(at.Properties)), ", ")
 }

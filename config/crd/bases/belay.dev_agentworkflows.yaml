@@ -948,8 +948,8 @@ spec:
                 - name
                 x-kubernetes-list-type: map
               timeout:
-                description: timeout bounds the time that the workflow spends Running.
-                  Defaults to none.
+                description: timeout bounds the time that the workflow spends Pending
+                  or Running. Defaults to none.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
