@@ -207,7 +207,7 @@ func refused(err error) (journal.Verdict, error) {
 		return waiting("", ""), nil
 	case !apierrors.IsForbidden(err) && !apierrors.IsInvalid(err) && !apierrors.IsBadRequest(err):
 		return journal.Verdict{}, err
-	case slices.ContainsFunc([]string{"exceeded quota", "status unknown for quota", "error looking up service account"},
+	case slices.ContainsFunc([]string{"cannot create resource", "exceeded quota", "status unknown for quota", "error looking up service account"},
 		func(text string) bool { return strings.Contains(err.Error(), text) }):
 		return waiting("PodRefused", err.Error()), nil
 	}

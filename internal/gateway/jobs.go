@@ -61,6 +61,9 @@ func (g *Gateway) startJob(ctx context.Context, lease journal.Lease, in protocol
 		return none, err
 	}
 	err = g.createJob(ctx, lease, job)
+	if unauthorized(err) && time.Since(job.Created) < 30*time.Second {
+		return none, err // the runner asks again
+	}
 	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
 		// The agent learns of this as of any other end, and its next job gets the next id.
 		return none, g.haltJob(ctx, job.JobKey, journal.Verdict{Phase: v1alpha1.Failed, Reason: "Refused", Message: protocol.Cut(err.Error(), 1024)})

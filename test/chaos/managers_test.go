@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"time"
 
@@ -123,4 +124,20 @@ func outlastsFullDisk(ctx context.Context) {
 	s.AwaitTask("new", v1alpha1.Completed)
 	Expect(s.Model.Count()).To(Equal(4))
 	Expect(s.Events()).NotTo(ContainElement(HaveField("Reason", "Resumed")))
+}
+
+// A storm has few tasks at once. Here a restart meets dozens of requests on one connection.
+func restartsWhenBusy(ctx context.Context) {
+	const count = 200
+	s := cluster.Space(scripted.Always(scripted.Say("Done.")))
+	var tasks []string
+	for i := range count {
+		tasks = append(tasks, fmt.Sprintf("{name: t%d, description: Go.}", i))
+	}
+	s.ApplyWorkflow("parallelism: 30\nagents: [{name: a}]\ntasks: [" + strings.Join(tasks, ", ") + "]")
+	Eventually(s.Model.Count).WithPolling(time.Millisecond).Should(BeNumerically(">", 20))
+	Expect(s.Client.Delete(ctx, &s.Managers()[0])).To(Succeed())
+	s.AwaitWorkflow("wf", v1alpha1.Completed)
+	Expect(s.Model.Count()).To(Equal(count))
+	awaitManagers(ctx)
 }

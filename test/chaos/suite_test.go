@@ -53,6 +53,7 @@ var _ = BeforeSuite(func() {
 
 var _ = Describe("On SQLite", Ordered, ContinueOnFailure, func() {
 	It("every promise holds through a storm of faults", func(ctx context.Context) { weather(ctx, nil) })
+	It("a manager that is replaced under load drops no task, and repeats no call", restartsWhenBusy)
 	It("a second manager is refused, and says why", refusesSecondManager)
 	It("a full disk is shown, reruns nothing, and is over when space returns", outlastsFullDisk)
 })

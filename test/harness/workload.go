@@ -50,12 +50,13 @@ const workloadEffects = "draft\ncheck\nmend\nship\n"
 var description = regexp.MustCompile(`<task_description[^>]*>\n(\w+)`)
 
 // WorkloadModel is the model for a Workload. It refuses a task that was not handed what came before
-// it, and after an interrupted command it looks before it repeats, as the loop tells it to.
+// it, and after an interrupted command or a failed job it looks before it repeats.
 func WorkloadModel(r *scripted.Request) scripted.Reply {
-	step, interrupted, notices := r.Turn(), false, 0
+	step, interrupted, jobs, notices := r.Turn(), false, 0, 0
 	for _, m := range r.Messages {
 		notices += strings.Count(m.Text, "<task_notification")
 		for _, result := range m.Results {
+			jobs += strings.Count(result.Text, "[Background task")
 			if interrupted = strings.Contains(result.Text, "interrupted"); interrupted {
 				step--
 			} else if result.IsError {
@@ -91,10 +92,19 @@ func WorkloadModel(r *scripted.Request) scripted.Reply {
 		turns = []scripted.Reply{effect("draft"), scripted.Say("drafted")}
 	case task == "review" && r.Mentions("mended"):
 		return finish("approved", "found none")
-	case task == "review" && notices == 1 && strings.Contains(r.Last().Text, "exit code: 0"):
+	case task == "review" && notices > jobs:
+		return scripted.Fail(http.StatusBadRequest, "a job's end was told twice")
+	case task == "review" && strings.Contains(r.Last().Text, "exit code: 0"):
 		return finish("needs-fix", "found a flaw")
-	case task == "review" && notices == 0 && r.Mentions("drafted"):
-		turns = []scripted.Reply{scripted.Use("Bash", scripted.Args{"command": "echo check >>effects", "run_in_background": true}), scripted.Say("waiting")}
+	case task == "review" && notices < jobs:
+		return scripted.Say("waiting")
+	case task == "review" && r.Mentions("drafted"):
+		// A job fails with its Pod, as when the kubelet dies while it starts that.
+		command := "echo check >>effects"
+		if jobs > 0 {
+			command = "grep -qsx check effects || " + command
+		}
+		return scripted.Use("Bash", scripted.Args{"command": command, "run_in_background": true})
 	case task == "ship" && r.Mentions("found none"):
 		turns = []scripted.Reply{effect("ship"), scripted.Say("shipped")}
 	case task == "note":

@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"belay.dev/belay/api/v1alpha1"
+	"belay.dev/belay/internal/journal"
 	"belay.dev/belay/internal/pods"
 	"belay.dev/belay/internal/protocol"
 	"belay.dev/belay/test/harness"
@@ -43,11 +44,7 @@ func awaitManager() {
 // watchThrough restarts the manager with each event of its watches passing through a function, which
 // may hold it back or change it.
 func watchThrough(pass func(event string) string) {
-	plain := local.Config
-	DeferCleanup(restartManager)
-	config := rest.CopyConfig(plain)
-	config.ContentType = "application/json"
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
+	restartWith(func(next http.RoundTripper) http.RoundTripper {
 		return harness.Transport(func(r *http.Request) (*http.Response, error) {
 			response, err := next.RoundTrip(r)
 			if err == nil && r.URL.Query().Has("watch") {
@@ -69,10 +66,37 @@ func watchThrough(pass func(event string) string) {
 			return response, err
 		})
 	})
-	local.Config = config
+}
+
+// restartWith has the manager reach the API server through a wrapper until the spec ends.
+func restartWith(wrap func(http.RoundTripper) http.RoundTripper) {
+	plain := local.Config
+	DeferCleanup(restartManager)
+	local.Config = rest.CopyConfig(plain)
+	local.Config.ContentType = "application/json"
+	local.Config.Wrap(wrap)
 	defer func() { local.Config = plain }()
 	restartManager()
 }
+
+var _ = It("A job outlasts the denials of an API server that has just started", func(ctx context.Context) {
+	var denied sync.Map
+	restartWith(func(next http.RoundTripper) http.RoundTripper {
+		return harness.Transport(func(r *http.Request) (*http.Response, error) {
+			if r.Method == http.MethodPost && strings.HasSuffix(r.URL.Path, "jobs") {
+				if _, again := denied.LoadOrStore(r.URL.Path, true); !again {
+					r = r.Clone(r.Context())
+					r.Header.Set("Impersonate-User", "a user with no roles")
+				}
+			}
+			return next.RoundTrip(r)
+		})
+	})
+	s := local.Space(harness.WorkloadModel)
+	local.RunJobs(s)
+	runWorkload(ctx, s, "wf", harness.NewTripwire(nil), func() (*journal.Journal, []harness.Span) { return local.Journal, nil })
+	Expect(s.Jobs()).To(HaveExactElements(HaveField("Name", ContainSubstring("bg-0001"))))
+})
 
 // lagging gives the manager a cache that hears nothing of some kinds between hold and release.
 func lagging(kinds ...string) (hold, release func()) {
