@@ -132,7 +132,7 @@ func launch(ctx context.Context, s *harness.Space, copies int, spec v1alpha1.Age
 			select {
 			case event := <-watch.ResultChan():
 				completed[event.Object.(client.Object).GetName()] = true
-			case <-time.After(10 * time.Minute):
+			case <-time.After(5 * time.Minute):
 				Fail("the workflows did not complete")
 			}
 		}
