@@ -55,11 +55,13 @@ type Options struct {
 // Run serves until ctx ends or leadership is lost, and then drains the model calls in flight.
 func Run(ctx context.Context, o Options) error {
 	err := run(ctx, o)
-	if err != nil && ctx.Err() != nil { // being stopped while it starts is no failure
-		logf.FromContext(ctx).Info("Stopped", "during", err.Error())
+	select {
+	case <-ctx.Done(): // being stopped while it starts is no failure
+		logf.FromContext(ctx).Info("Stopped", "interrupted", err)
 		return nil
+	default:
+		return err
 	}
-	return err
 }
 
 func run(ctx context.Context, o Options) error {
