@@ -116,7 +116,7 @@ var _ = Describe("The manual", func() {
 
 	It("links only to files that exist", func() {
 		for name, text := range read("*.md", "docs/*.md") {
-			for _, link := range regexp.MustCompile(`\]\(([^):#]+)[)#]`).FindAllStringSubmatch(text, -1) {
+			for _, link := range regexp.MustCompile(`\]\(([\w./-]+)[)#]`).FindAllStringSubmatch(text, -1) {
 				Expect(filepath.Join(filepath.Dir(name), link[1])).To(BeAnExistingFile(), name)
 			}
 		}
