@@ -88,6 +88,8 @@ var _ = Describe("an agent's background command", func() {
 		Eventually(gate.Reached).Should(Equal(1))
 		Eventually(jobPods).WithArguments(s).Should(ConsistOf(HaveField("Status.Phase", corev1.PodRunning)))
 		s.DeletePod(s.Owner("code"))
+		// Until then, the old runner could get the reply and be stopped in its tool call.
+		Eventually(s.Reasons("code")).Should(ContainElement("Resumed"))
 		gate.Open()
 		s.AwaitTask("code", v1alpha1.Completed)
 
