@@ -106,6 +106,10 @@ func onlyProgress(now, was v1alpha1.AgentTaskStatus) bool {
 	if strings.HasSuffix(now.BlockedBy, " more") && was.BlockedBy != "" {
 		now.BlockedBy = was.BlockedBy
 	}
+	// A task that has just got its slot is about to run.
+	if now.Phase == was.Phase && now.Reason == plan.ReasonRunner && was.Reason == plan.ReasonSlot {
+		now.Reason, now.Message, now.Conditions = was.Reason, was.Message, was.Conditions
+	}
 	return equality.Semantic.DeepEqual(now, was)
 }
 

@@ -59,13 +59,6 @@ var _ = Describe("The graph", func() {
 		s.finish("write", "review:fine")
 		Expect(s.task("review").Reason).To(Equal("InvalidOutcome"))
 	})
-
-	It("asks for the next pool's Pod while the blocker runs", func() {
-		s := start(`{agents: [{name: x}, {name: z}], tasks: [{name: a, agent: x}, {name: b, agent: z, blockedBy: [a]}]}`)
-		s.world.Pools["z"] = plan.Pool{Key: "other"}
-		s.settle()
-		Expect(s.last.Pods).To(Equal(map[string]int{"pool": 1, "other": 1}))
-	})
 })
 
 var _ = Describe("The table", func() {

@@ -65,7 +65,7 @@ func (p *pass) standing(t *Task) Standing {
 		return Standing{v1alpha1.WaitingInput, ReasonBudget, p.w.Overspent}
 	}
 	t.ready = true
-	return Standing{idle, "WaitingForSlot", fmt.Sprintf("waiting for one of the %d slots that parallelism allows", p.parallelism())}
+	return Standing{idle, ReasonSlot, fmt.Sprintf("waiting for one of the %d slots that parallelism allows", p.parallelism())}
 }
 
 // running says what, if anything, a task that has a runner is waiting for.

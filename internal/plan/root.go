@@ -83,7 +83,7 @@ func (p *pass) workflowStanding() Standing {
 			suspended = cmp.Or(suspended, t)
 		case t.active():
 			active = t
-			if t.Reason != "" && t.Reason != "WaitingForSlot" && t.Reason != "WaitingForRunner" {
+			if t.Reason != "" && t.Reason != ReasonSlot && t.Reason != ReasonRunner {
 				troubled = cmp.Or(troubled, t)
 			}
 		}

@@ -40,14 +40,19 @@ const (
 	reasonModel = "ModelUnavailable"
 )
 
+// The reasons of a task that only waits its turn.
+const (
+	ReasonSlot   = "WaitingForSlot"
+	ReasonRunner = "WaitingForRunner"
+)
+
 func (p *pass) parallelism() int { return int(cmp.Or(p.Spec.Parallelism, 10)) }
 
 // schedule hands ready tasks to runners, resumed ones first, and says how many Pods are needed.
 func (p *pass) schedule() {
 	var queue []*Task
 	load := map[types.UID]int{}
-	demand := map[string]int{}
-	slots := map[string]int{}
+	all := demands{}
 	pools := map[types.UID]string{}
 	for _, r := range p.w.Runners {
 		pools[r.UID] = r.Pool
@@ -64,9 +69,8 @@ func (p *pass) schedule() {
 			load[t.Lease.PodUID]++
 			free--
 			// A Pod of an earlier image or of earlier settings keeps its tasks, and needs no successor.
-			if key := p.pool(t).Key; pools[t.Lease.PodUID] == key {
-				demand[key]++
-				slots[key] = t.Def.Agent.Slots
+			if pools[t.Lease.PodUID] == p.pool(t).Key {
+				p.demandOf(all, t).now++
 			}
 		case t.ready && (!t.Def.Human || p.w.Obstacle != ""):
 			queue = append(queue, t)
@@ -87,25 +91,19 @@ func (p *pass) schedule() {
 		}
 		pool := p.pool(t)
 		free--
-		demand[pool.Key]++
-		slots[pool.Key] = t.Def.Agent.Slots
+		p.demandOf(all, t).now++
 		i := slices.IndexFunc(p.w.Runners, func(r Runner) bool {
 			return r.Pool == pool.Key && r.Connected && !r.HungUp && r.Loss == "" && load[r.UID] < t.Def.Agent.Slots
 		})
 		if i < 0 || t.UID == "" {
-			p.stall(t, cmp.Or(pool.Reason, "WaitingForRunner"), cmp.Or(pool.Message, "waiting for a runner Pod"))
+			p.stall(t, cmp.Or(pool.Reason, ReasonRunner), cmp.Or(pool.Message, "waiting for a runner Pod"))
 			starved = true
 			continue
 		}
 		load[p.w.Runners[i].UID]++
 		p.grant(t, p.w.Runners[i])
 	}
-	for key, tasks := range demand {
-		p.Pods[key] = (tasks + slots[key] - 1) / slots[key]
-	}
-	if !starved {
-		p.warmUp()
-	}
+	p.sizePools(all, !starved)
 }
 
 func (p *pass) pool(t *Task) Pool { return p.w.Pools[t.Def.Agent.Name] }
@@ -157,19 +155,5 @@ func (p *pass) grant(t *Task, r Runner) {
 	if t.Loss != "" {
 		p.note(t, true, "Resumed", "%s; going on from the journal on %s", t.Loss, r.Name)
 		t.Loss = ""
-	}
-}
-
-// warmUp asks for one Pod for each pool whose turn is next, so that it starts while blockers run.
-func (p *pass) warmUp() {
-	for _, t := range p.current {
-		if t.Standing != blocked || t.Def.Human || p.Pods[p.pool(t).Key] > 0 {
-			continue
-		}
-		blockers := p.Blockers(t)
-		if reason, _ := p.obstacle(t); reason == "" && slices.ContainsFunc(blockers, func(b *Task) bool { return b.leased() }) &&
-			!slices.ContainsFunc(blockers, func(b *Task) bool { return !b.leased() && !b.Phase.Ended() }) {
-			p.Pods[p.pool(t).Key] = 1
-		}
 	}
 }

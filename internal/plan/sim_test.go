@@ -1,6 +1,7 @@
 package plan_test
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -72,7 +73,7 @@ func start(text string) *sim {
 
 func (s *sim) apply(spec v1alpha1.AgentWorkflowSpec) {
 	for i := range spec.Agents {
-		spec.Agents[i].TasksPerPod = 256
+		spec.Agents[i].TasksPerPod = cmp.Or(spec.Agents[i].TasksPerPod, 256)
 	}
 	s.use(plan.ForWorkflow(spec))
 }

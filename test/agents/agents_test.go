@@ -62,6 +62,7 @@ var _ = Describe("Claude Code and Codex", func() {
 			pod := harness.Get(s, s.Owner(task), &corev1.Pod{})
 			Expect(pod.String()).NotTo(Or(ContainSubstring(harness.Key), ContainSubstring("Name:provider")))
 			s.DeletePod(pod.Name)
+			Eventually(s.Reasons(task)).Should(ContainElement("Resumed"))
 			gates[task].Open()
 		}
 		s.Patch(s.AwaitTask("own-accept", v1alpha1.WaitingInput), `spec: {answer: {outcome: approved}}`)
@@ -96,10 +97,10 @@ var _ = Describe("a LangGraph agent", func() {
 			mounts: [{path: /opt/agents/src, configMap: graph}], command: [node, /opt/agents/src/graph.mjs]}}}`)
 		Eventually(gate.Reached).Should(Equal(1))
 		s.DeletePod(s.Owner("graph"))
+		Eventually(s.Reasons("graph")).Should(ContainElement("Resumed"))
 		gate.Open()
 		Expect(s.AwaitTask("graph", v1alpha1.Completed).Status).To(And(HaveField("Output", "It is 16."), HaveField("Usage.Calls", int64(5))))
 		Expect(s.Model.Count()).To(Equal(5))
-		Eventually(s.Reasons("graph")).Should(ContainElement("Resumed"))
 	})
 })
 
