@@ -13,11 +13,13 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/tidwall/gjson"
+
 	"belay.dev/belay/agent-runner/clip"
-	"belay.dev/belay/agent-runner/loop"
 	"belay.dev/belay/agent-runner/process"
 	"belay.dev/belay/agent-runner/redact"
 	"belay.dev/belay/internal/protocol"
+	"belay.dev/belay/internal/schema"
 )
 
 // Config is one lease on one attempt.
@@ -39,19 +41,20 @@ func Run(ctx context.Context, c Config) error {
 	if err != nil {
 		return err
 	}
-	end := protocol.Request{Key: protocol.KeyEnd}
-	check, invalid := loop.OutputCheck(c.Assignment)
-	if end.Fail = invalid; invalid == nil {
-		stop := log.follow(ctx)
-		result, err := c.run(ctx, log)
-		if err = errors.Join(err, stop(), context.Cause(ctx)); err == nil {
-			err = log.checkpoint(ctx, lastTurn)
-		}
-		if err != nil {
-			return err
-		}
-		end.Finish, end.Fail = result.judge(c.Assignment.Outcomes, check)
+	outputSchema, err := schema.ForOutput(c.Assignment.OutputSchema)
+	if err != nil {
+		return err
 	}
+	stop := log.follow(ctx)
+	result, err := c.run(ctx, log)
+	if err = errors.Join(err, stop(), context.Cause(ctx)); err == nil {
+		err = log.checkpoint(ctx, lastTurn)
+	}
+	if err != nil {
+		return err
+	}
+	end := protocol.Request{Key: protocol.KeyEnd}
+	end.Finish, end.Fail = result.judge(c.Assignment.Outcomes, outputSchema)
 	_, err = c.Session.Ask(ctx, end)
 	return err
 }
@@ -99,8 +102,8 @@ func (c Config) run(ctx context.Context, journal io.Writer) (*exit, error) {
 	return e, errors.Join(stdout.Flush(), stderr.Flush())
 }
 
-// judge returns one of its results. check may be nil.
-func (e *exit) judge(outcomes []string, check func(string) (string, error)) (*protocol.Finish, *protocol.Fail) {
+// judge returns one of its results. outputSchema may be nil.
+func (e *exit) judge(outcomes []string, outputSchema *schema.Output) (*protocol.Finish, *protocol.Fail) {
 	fail := func(reason, format string, args ...any) (*protocol.Finish, *protocol.Fail) {
 		return nil, &protocol.Fail{Reason: reason, Message: fmt.Sprintf(format, args...)}
 	}
@@ -124,11 +127,11 @@ func (e *exit) judge(outcomes []string, check func(string) (string, error)) (*pr
 		return fail("InvalidOutcome", "the command wrote %.80q to $BELAY_OUTCOME_FILE, and must write one of %q", e.outcome, outcomes)
 	case strings.TrimSpace(output) == "" && e.outcome == "":
 		return fail("EmptyOutput", "the command exited with code 0 but printed nothing; print its result on standard output")
-	case check != nil:
-		var err error
-		if output, err = check(output); err != nil {
-			return fail("InvalidOutput", "%v", err)
+	case outputSchema != nil:
+		if err := outputSchema.Check(output); err != nil {
+			return fail("InvalidOutput", "%s", protocol.Cut(err.Error(), 1000))
 		}
+		output = gjson.Get(output, "@ugly").Raw
 	}
 	return &protocol.Finish{Outcome: e.outcome, Output: output}, nil
 }

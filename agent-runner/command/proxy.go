@@ -12,7 +12,6 @@ import (
 	"maps"
 	"net"
 	"net/http"
-	"regexp"
 	"strings"
 	"time"
 
@@ -103,9 +102,9 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer func() { _ = resp.Body.Close() }()
 	maps.Copy(w.Header(), endToEnd(resp.Header))
 	w.WriteHeader(resp.StatusCode)
-	relay := &relay{to: w}
+	relay := &relay{to: w, stream: stream}
 	_, err = io.Copy(relay, resp.Body)
-	answered = resp.StatusCode < 300 && (relay.complete || !stream && err == nil)
+	answered = resp.StatusCode < 300 && relay.answered()
 	if err != nil {
 		panic(http.ErrAbortHandler)
 	}
@@ -127,25 +126,4 @@ func refuse(w http.ResponseWriter, status int, message string) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
 	_, _ = fmt.Fprintf(w, `{"type":"error","error":{"type":"invalid_request_error","message":%s}}`, quoted)
-}
-
-// lastEvent matches the event that completes a stream, in each API. In a model's text the quotes
-// would be escaped.
-var lastEvent = regexp.MustCompile(`"type": ?"(message_stop|response\.completed|response\.incomplete)"|"finish_reason": ?"[a-z]`)
-
-// relay passes a reply on as it arrives, and notes whether a stream was complete.
-type relay struct {
-	to       http.ResponseWriter
-	complete bool
-	// recent is the end of what came before, since an event may be split.
-	recent []byte
-}
-
-func (r *relay) Write(p []byte) (int, error) {
-	if _, err := r.to.Write(p); err != nil {
-		return 0, err
-	}
-	r.recent = append(r.recent[max(0, len(r.recent)-64):], p...)
-	r.complete = r.complete || lastEvent.Match(r.recent)
-	return len(p), http.NewResponseController(r.to).Flush()
 }

@@ -119,6 +119,10 @@ func (a *agent) compact(ctx context.Context, rs recovery.State) error {
 	s, window := &a.state, a.policy.Window(rs)
 	plan, _ := planCompaction(s.Messages, window, rs.Overflowed)
 	if plan.Drop == 0 {
+		// The compaction belongs to the next turn, and the files to the last.
+		if err := a.checkpoint(ctx); err != nil {
+			return err
+		}
 		plan.Summary = s.Summary
 		a.recordCompaction(rs, plan, "the last turn's results were shortened")
 		return nil

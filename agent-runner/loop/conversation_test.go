@@ -188,6 +188,14 @@ Write the report.
 			return saved
 		}
 
+		It("keeps a turn's files with that turn when its results are shortened", func() {
+			w := start(api, calls(scripted.Use("Bash", scripted.Args{"text": "a", "times": 30000}), done))
+			w.task.Models[0].ContextWindow = 8000
+			w.config.Checkpoint = func(context.Context) (string, error) { return "files-" + strings.Join(w.effects, ""), nil }
+			Expect(w.run().Entries).To(ContainElement(HaveField("Text", HaveSuffix("results were shortened"))))
+			Expect(saves(w)).To(Equal([]string{"0:files-", "1:files-a"}))
+		})
+
 		It("saves the files before the first turn and after each that may have changed them", func() {
 			survives(api, scenario{script: calls(bash("a"), look("b"), bash("c").And("Finish", scripted.Args{"outcome": "ok", "output": "x"}), finish("ok", "x")),
 				setup: func(w *world) {

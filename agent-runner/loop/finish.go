@@ -30,6 +30,10 @@ func (a *agent) finish(call protocol.ToolCall) {
 		a.refuse(call, "The task has not ended, because another call of this turn did not succeed. Read its result, then call Finish again.")
 		return
 	}
+	if a.state.askedUser() {
+		a.refuse(call, "The task has not ended, because you asked a question in this turn. Read the answer, then call Finish again.")
+		return
+	}
 	finish, err := a.goal.check(call.Input)
 	if slices.Contains(a.state.Malformed, call.ID) {
 		err = errors.New("the arguments are not a valid JSON object")

@@ -63,17 +63,6 @@ var _ = Describe("Finishing", func() {
 			check: func(w *world) { Expect(w.results()).To(HaveExactElements(ContainSubstring("no tool named Finish"))) }}),
 	)
 
-	DescribeTable("refuses a schema that cannot be checked, before any call", func(schema string) {
-		w := start(api, calls(done))
-		w.task.OutputSchema = json.RawMessage(schema)
-		Expect(w.run().End).To(And(failWith("InvalidOutputSchema", "outputSchema"), HaveField("Fail.Final", true)))
-		Expect(w.model.Count()).To(BeZero())
-	},
-		Entry("of the wrong shape", `{"required": "n"}`),
-		Entry("with a reference to elsewhere", `{"$ref": "https://schemas.invalid/a.json"}`),
-		Entry("of an unknown draft", `{"$schema": "http://json-schema.org/draft-03/schema#"}`),
-		Entry("that is only a reference to itself", `{"allOf": [{"$ref": "#/$defs/a"}], "$defs": {"a": {"not": {"$ref": "#"}}}}`))
-
 	It("takes a schema that refers to itself for its parts", func() {
 		w := start(api, calls(finish("", json.RawMessage(`{"next":{"next":{}}}`))))
 		w.task.OutputSchema = json.RawMessage(`{"type": "object", "properties": {"next": {"$ref": "#"}}}`)

@@ -12,6 +12,7 @@ import (
 	"belay.dev/belay/agent-runner/recovery"
 	"belay.dev/belay/agent-runner/tools"
 	"belay.dev/belay/internal/protocol"
+	"belay.dev/belay/internal/schema"
 )
 
 // Config is one lease on one attempt.
@@ -32,23 +33,17 @@ type agent struct {
 	goal   goal
 }
 
-// Run works on the attempt until it has ended it. It returns an error only for a lost lease, an
-// ended ctx, or a refusal by the gateway that it could not report.
+// Run works on the attempt until it has ended it. It returns an error only if it has not.
 func Run(ctx context.Context, config Config) error {
 	a := &agent{Config: config, journal: journal{session: config.Session},
 		policy: recovery.Policy{Recovery: config.Assignment.Agent.Recovery, Models: config.Assignment.Models}}
 	err := a.run(ctx)
-	switch {
-	case err == nil || errors.Is(err, protocol.ErrLeaseLost):
-		return err
-	case ctx.Err() != nil:
+	if err != nil && ctx.Err() != nil && !errors.Is(err, protocol.ErrLeaseLost) {
 		return context.Cause(ctx)
 	}
-	fail := &protocol.Fail{Reason: "RunnerError", Message: err.Error()}
 	if refused, ok := errors.AsType[*protocol.RefusedError](err); ok {
-		fail = &protocol.Fail{Reason: "GatewayRefused", Message: refused.Message}
+		_, err = a.Session.Ask(ctx, protocol.Request{Key: protocol.KeyEnd, Fail: &protocol.Fail{Reason: "GatewayRefused", Message: refused.Message}})
 	}
-	_, err = a.Session.Ask(ctx, protocol.Request{Key: protocol.KeyEnd, Fail: fail})
 	return err
 }
 
@@ -56,11 +51,10 @@ func (a *agent) run(ctx context.Context) (err error) {
 	if len(a.policy.Models) == 0 {
 		return errors.New("the assignment names no model")
 	}
-	validate, fail := OutputCheck(a.Assignment)
-	if fail != nil {
-		return a.end(ctx, nil, fail)
+	a.goal.outcomes = a.Assignment.Outcomes
+	if a.goal.schema, err = schema.ForOutput(a.Assignment.OutputSchema); err != nil {
+		return err
 	}
-	a.goal = goal{outcomes: a.Assignment.Outcomes, schema: a.Assignment.OutputSchema, validate: validate}
 	for err = a.open(ctx); err == nil; {
 		switch s, limit := &a.state, a.Assignment.Agent.MaxTurns; {
 		case s.Finish != nil || s.Fail != nil:

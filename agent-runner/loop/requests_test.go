@@ -56,6 +56,14 @@ var _ = Describe("The tools that the controller carries out", func() {
 			check: func(w *world) { Expect(w.Requests).To(HaveLen(4)) }})
 	})
 
+	It("let the model read a person's answer before it finishes", func() {
+		w := start(api, calls(finish("ok", "blue").And("AskUser", scripted.Args{"question": "Which?"}), finish("ok", "red")))
+		withTools(w)
+		w.task.Outcomes = []string{"ok"}
+		Expect(w.run().End).To(finishWith("ok", "red"))
+		Expect(w.results()).To(ConsistOf("answered", ContainSubstring("Read the answer")))
+	})
+
 	It("ask under the same key after a wait, and in a retry", func() {
 		w := start(api, calls(scripted.Use("AskUser", scripted.Args{"question": "Which?"})))
 		withTools(w)

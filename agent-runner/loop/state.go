@@ -227,6 +227,16 @@ func (s *state) callFailed() bool {
 	return false
 }
 
+// askedUser reports whether this turn has a call of AskUser.
+func (s *state) askedUser() bool {
+	for _, message := range slices.Backward(s.Messages) {
+		if message.Role == provider.Assistant {
+			return slices.ContainsFunc(message.Calls, func(call protocol.ToolCall) bool { return call.Name == "AskUser" })
+		}
+	}
+	return false
+}
+
 // nextCall returns the open call to run now. Finish comes last, so that it knows of every job.
 func (s *state) nextCall() protocol.ToolCall {
 	return s.Open[max(slices.IndexFunc(s.Open, func(call protocol.ToolCall) bool { return call.Name != finishTool }), 0)]

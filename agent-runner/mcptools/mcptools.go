@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -19,6 +18,7 @@ import (
 
 	"belay.dev/belay/agent-runner/clip"
 	"belay.dev/belay/agent-runner/process"
+	"belay.dev/belay/agent-runner/provider"
 	"belay.dev/belay/agent-runner/redact"
 	"belay.dev/belay/agent-runner/tools"
 	"belay.dev/belay/internal/protocol"
@@ -142,15 +142,14 @@ func (all *Servers) add(s *server, listed map[string]*mcp.Tool, approvals []stri
 	return nil
 }
 
-var unportable = regexp.MustCompile(`[^a-zA-Z0-9_-]`)
-
 // toolName returns a name that every provider takes. It depends on no other tool's.
 func toolName(name string) string {
-	if len(name) <= maxName && !unportable.MatchString(name) {
+	portable := provider.PortableName(name)
+	if len(name) <= maxName && portable == name {
 		return name
 	}
 	sum := sha256.Sum256([]byte(name))
-	return fmt.Sprintf("%.55s_%x", unportable.ReplaceAllString(name, "_"), sum[:4])
+	return fmt.Sprintf("%.55s_%x", portable, sum[:4])
 }
 
 // describe returns a result's text, and names the parts that are not text.

@@ -63,7 +63,7 @@ func newServer(crash func()) *mcp.Server {
 	add("count", plain, func() *mcp.CallToolResult { return text(fmt.Sprint(count.Add(1))) })
 	add("crash", plain, func() *mcp.CallToolResult { crash(); return text("") })
 	add("choice", `{"type":"object","anyOf":[{"properties":{"x":{"type":"array"}},"required":["x"]},{"properties":{"x":{"type":"string"}}}],
-		"allOf":[{"properties":{"y":{"type":"integer"}},"required":["y"]}]}`, func() *mcp.CallToolResult {
+		"allOf":[{"$ref":"#/$defs/y"}],"$defs":{"y":{"$ref":"#","properties":{"y":{"type":"integer"}},"required":["y"]}}}`, func() *mcp.CallToolResult {
 		return &mcp.CallToolResult{IsError: true, Content: append(text("bad "+token).Content, &mcp.ImageContent{MIMEType: "image/png", Data: []byte("abc")})}
 	})
 	return server
@@ -153,6 +153,7 @@ var _ = Describe("an MCP server", func() {
 
 	It("has a schema with a choice at its top made portable", func() {
 		Expect(find(connected(local()), "choice").Schema).To(MatchJSON(`{"type":"object","required":["y"],
+			"$defs":{"y":{"$ref":"#","properties":{"y":{"type":"integer"}},"required":["y"]}},
 			"properties":{"y":{"type":"integer"},"x":{"anyOf":[{"type":"array","items":{}},{"type":"string"}]}}}`))
 	})
 

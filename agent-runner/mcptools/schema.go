@@ -7,56 +7,64 @@ import (
 	"slices"
 
 	"belay.dev/belay/agent-runner/redact"
+	"belay.dev/belay/internal/schema"
 )
 
 const maxSchema = 64 << 10
 
-// object is part of a schema, which may be of any draft, or of none.
-type object = map[string]any
-
 // portableSchema returns a schema that every provider takes: an object with no choice at its top.
 // It may allow more than the original, which the server still holds each call to.
 func portableSchema(original any, secrets redact.Values) (json.RawMessage, error) {
-	schema, _ := original.(object)
-	if schema == nil {
-		schema = object{}
+	root, _ := original.(schema.Object)
+	if root == nil {
+		root = schema.Object{}
 	}
-	properties := object{}
-	required := flatten(schema, properties)
-	for _, key := range []string{"allOf", "anyOf", "oneOf", "not", "enum", "required", "$schema"} {
-		delete(schema, key)
+	merged := merger{root: root, properties: schema.Object{}, followed: map[string]bool{"#": true}}
+	required := merged.add(root)
+	for _, key := range []string{"allOf", "anyOf", "oneOf", "not", "enum", "required", "$schema", "$ref"} {
+		delete(root, key)
 	}
-	if schema["type"], schema["properties"] = "object", properties; len(required) > 0 {
+	if root["type"], root["properties"] = "object", merged.properties; len(required) > 0 {
 		slices.Sort(required)
-		schema["required"] = slices.Compact(required)
+		root["required"] = slices.Compact(required)
 	}
-	portable, err := json.Marshal(tidy(schema, secrets))
+	schema.Walk(root, schema.FillItems)
+	portable, err := json.Marshal(redacted(root, secrets))
 	if err == nil && len(portable) > maxSchema {
 		err = fmt.Errorf("its schema has %d bytes, and the limit is %d; leave it out of tools", len(portable), maxSchema)
 	}
 	return portable, err
 }
 
-// flatten gathers the properties of a schema and of its branches, and returns those that are always
-// required. A property that the branches differ on becomes a choice of its own.
-func flatten(schema, properties object) (required []string) {
-	own, _ := schema["properties"].(object)
+// merger gathers the properties of a schema's top and of its branches.
+type merger struct {
+	root, properties schema.Object
+	followed         map[string]bool
+}
+
+// add returns the properties that are always required. One that the branches differ on becomes a choice of its own.
+func (m merger) add(value any) (required []string) {
+	part, _ := value.(schema.Object)
+	own, _ := part["properties"].(schema.Object)
 	for name, property := range own {
-		if known, ok := properties[name]; !ok {
-			properties[name] = property
+		if known, ok := m.properties[name]; !ok {
+			m.properties[name] = property
 		} else if !reflect.DeepEqual(known, property) {
-			properties[name] = object{"anyOf": []any{known, property}}
+			m.properties[name] = schema.Object{"anyOf": []any{known, property}}
 		}
 	}
-	names, _ := schema["required"].([]any)
+	names, _ := part["required"].([]any)
 	for _, name := range names {
 		required = append(required, fmt.Sprint(name))
 	}
+	if ref, ok := part["$ref"].(string); ok && !m.followed[ref] {
+		m.followed[ref] = true
+		required = append(required, m.add(schema.Pointee(m.root, ref))...)
+	}
 	for _, key := range []string{"allOf", "anyOf", "oneOf"} {
-		branches, _ := schema[key].([]any)
+		branches, _ := part[key].([]any)
 		for _, branch := range branches {
-			branch, _ := branch.(object)
-			if needs := flatten(branch, properties); key == "allOf" {
+			if needs := m.add(branch); key == "allOf" {
 				required = append(required, needs...)
 			}
 		}
@@ -64,21 +72,17 @@ func flatten(schema, properties object) (required []string) {
 	return required
 }
 
-// tidy redacts every string, and gives every array the items that OpenAI insists on.
-func tidy(value any, secrets redact.Values) any {
+func redacted(value any, secrets redact.Values) any {
 	switch v := value.(type) {
 	case string:
 		return secrets.String(v)
 	case []any:
 		for i := range v {
-			v[i] = tidy(v[i], secrets)
+			v[i] = redacted(v[i], secrets)
 		}
-	case object:
+	case schema.Object:
 		for key := range v {
-			v[key] = tidy(v[key], secrets)
-		}
-		if kind, _ := v["type"].(string); kind == "array" && v["items"] == nil {
-			v["items"] = object{}
+			v[key] = redacted(v[key], secrets)
 		}
 	}
 	return value

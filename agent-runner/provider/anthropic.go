@@ -159,6 +159,7 @@ func decodeMessages(events iter.Seq[gjson.Result]) (d draft) {
 			count(event.Get("usage"))
 			if reason := event.Get("delta.stop_reason").Str; reason != "" {
 				d.Stop = cmp.Or(messagesStops[anthropic.StopReason(reason)], Done)
+				d.promisedCalls = anthropic.StopReason(reason) == anthropic.StopReasonToolUse
 				d.Refusal = event.Get("delta.stop_details.explanation").Str
 			}
 		default:

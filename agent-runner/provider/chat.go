@@ -212,8 +212,7 @@ func chatStop(reason string) Stop {
 		return WindowFull
 	case strings.HasPrefix(reason, "content_filter"), slices.Contains([]string{"refusal", "safety", "recitation", "prohibited_content", "sensitive"}, reason):
 		return Refused
-	case strings.Contains(reason, "error"), strings.Contains(reason, "abort"), strings.Contains(reason, "malformed"),
-		reason == "insufficient_system_resource":
+	case fault.GaveUp(reason):
 		return ""
 	}
 	return Done
@@ -255,6 +254,7 @@ func decodeChat(events iter.Seq[gjson.Result]) (d draft) {
 	case d.Refusal != "" || d.Stop == Refused:
 		d.Stop, d.Refusal = Refused, cmp.Or(d.Refusal, reason)
 	}
+	d.promisedCalls = reason == "tool_calls"
 	d.Text, d.Native = message.text.String(), []json.RawMessage{message.native()}
 	for _, call := range calls {
 		d.Calls = append(d.Calls, protocol.ToolCall{ID: call.id, Name: call.name, Input: json.RawMessage(call.text.String())})

@@ -230,6 +230,8 @@ var _ = DescribeTable("A reply says why it ended", func(api string, stop provide
 	Entry("in a call, with no usage", provider.OpenAIChat, provider.Length,
 		delta(`"tool_calls":[{"index":0,"id":"a","function":{"name":"A","arguments":"{\"x"}}]`), finish("tool_calls")),
 	Entry("in a refusal", provider.OpenAIChat, provider.Refused, delta(`"refusal":"No."`), finish("stop")),
+	Entry("for calls that it lacks", provider.OpenAIChat, provider.Paused, delta(`"content":"Let me look."`), finish("tool_calls")),
+	Entry("for a tool that it does not name", provider.Anthropic, provider.Paused, `{"type":"message_delta","delta":{"stop_reason":"tool_use"}}`),
 	Entry("in a pause", provider.Anthropic, provider.Paused, `{"type":"message_delta","delta":{"stop_reason":"pause_turn"}}`),
 	Entry("incomplete", provider.OpenAIResponses, provider.Paused, `{"type":"response.incomplete","response":{"incomplete_details":{"reason":"steered"}}}`),
 	Entry("in a refusal item", provider.OpenAIResponses, provider.Refused,

@@ -50,9 +50,14 @@ type draft struct {
 	Reply
 	// failure is the error that the stream held.
 	failure string
+	// promisedCalls is true if the stop reason says that the model called a tool.
+	promisedCalls bool
 }
 
 var notInName = regexp.MustCompile(`[^a-zA-Z0-9_-]`)
+
+// PortableName replaces the characters that some provider refuses in a tool's name.
+func PortableName(name string) string { return notInName.ReplaceAllString(name, "_") }
 
 // finish makes the reply fit to be sent back. One bad id, name or argument in the history would
 // fail every later request.
@@ -69,7 +74,7 @@ func (d draft) finish(request Request) Reply {
 			call.ID = newID(fmt.Sprint(request.RunID, "/", request.Call, "/", i))
 		}
 		taken[call.ID] = true
-		call.Name = cmp.Or(protocol.Cut(notInName.ReplaceAllString(call.Name, "_"), 64), "unnamed")
+		call.Name = cmp.Or(protocol.Cut(PortableName(call.Name), 64), "unnamed")
 		var ok bool
 		if call.Input, ok = arguments(call.Input); !ok {
 			reply.Malformed = append(reply.Malformed, call.ID)
@@ -82,6 +87,10 @@ func (d draft) finish(request Request) Reply {
 	full := reply.OutputTokens > 0 && reply.InputTokens+reply.OutputTokens == int(request.Model.ContextWindow)
 	if reply.Stop == Done && (reply.OutputTokens == request.MaxTokens || full || unknown && len(reply.Malformed) > 0) {
 		reply.Stop = Length
+	}
+	// The server lost the call, so the text before it is no answer.
+	if reply.Stop == Done && d.promisedCalls && len(reply.Calls) == 0 {
+		reply.Stop = Paused
 	}
 	return reply
 }

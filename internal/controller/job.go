@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -39,8 +40,6 @@ const (
 	// jobStatusOutput is how much output status shows, and jobProgress how often that is renewed.
 	jobStatusOutput = 2 << 10
 	jobProgress     = 10 * time.Second
-	// jobAppearance is how long the object of an agent's job may take to be created.
-	jobAppearance = time.Minute
 )
 
 // jobReconciler runs BackgroundJobs. A job's Pod tells the journal of its start and its exit, through
@@ -194,15 +193,20 @@ func (p *jobPass) newJob() journal.Job {
 // forget ends a job that has no object.
 func (p *jobPass) forget(ctx context.Context, job journal.Job) (err error) {
 	if job.Owner.UID == "" {
-		return p.Journal.Delete(ctx, job.Scope)
+		return p.sweepScope(ctx, journal.Scope{ID: job.Scope, Kind: job.Object.Kind, Namespace: job.Object.Namespace, Name: job.Object.Name})
 	}
-	if wait := job.Created.Add(jobAppearance).Sub(p.now); job.Object.UID == "" && !job.Phase.Ended() && wait > 0 {
-		p.wakeIn(wait)
-		return nil
+	verdict := cancelled("Deleted", "BackgroundJob "+job.Object.Name+" was deleted")
+	if job.Object.UID == "" && !job.Phase.Ended() {
+		// Its runner keeps asking for it to be created, also through an outage of the API server.
+		if wait := job.Created.Add(jobStartLimit).Sub(p.now); wait > 0 {
+			p.wakeIn(wait)
+			return nil
+		}
+		verdict = failed("StartTimeout", fmt.Sprintf("the command did not start: BackgroundJob %s could not be created within %s", job.Object.Name, jobStartLimit))
 	}
 	if !job.Phase.Ended() {
 		job, err = p.Journal.UpdateJob(ctx, job.JobKey, func(job *journal.Job) {
-			job.Halt(cancelled("Deleted", "BackgroundJob "+job.Object.Name+" was deleted"), p.now)
+			job.Halt(verdict, p.now)
 			job.Dead = true // the garbage collector takes its Pod
 		})
 	}

@@ -80,7 +80,7 @@ func (p *jobPass) decide(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	dead := was.Phase == v1alpha1.Running && (p.pod == nil || pods.Exited(p.pod) || !was.Stopping.IsZero() && p.now.Sub(was.Stopping) >= jobStopLimit)
+	dead := was.Phase == v1alpha1.Running && (p.pod == nil || pods.Exited(p.pod) || !was.Stopping.IsZero() && !p.now.Before(p.givenUp()))
 	if standing.Phase.Ended() && was.Stopping.IsZero() || standing.Phase == v1alpha1.Pending && standing != was.Verdict || dead && !was.Dead {
 		p.job, err = p.Journal.UpdateJob(ctx, was.JobKey, func(job *journal.Job) {
 			switch {
@@ -96,13 +96,25 @@ func (p *jobPass) decide(ctx context.Context) error {
 	switch {
 	case p.job.Phase.Ended():
 	case !p.job.Stopping.IsZero():
-		p.wakeIn(p.job.Stopping.Add(jobStopLimit).Sub(p.now))
+		p.wakeIn(p.givenUp().Sub(p.now))
 	case p.job.Phase == v1alpha1.Pending:
 		p.wakeIn(min(patience, p.job.Deadline().Sub(p.now)))
 	default:
 		p.wakeIn(min(jobProgress, p.job.Deadline().Sub(p.now)))
 	}
 	return err
+}
+
+// overdue reports whether the job is being stopped for its timeout. Its Pod sees to that by itself, and is left
+// alone meanwhile: it may hold a result from before the timeout, which an outage has kept it from reporting.
+func (p *jobPass) overdue() bool { return p.job.Stop == p.job.TimedOut() }
+
+// givenUp returns when a job that is being stopped counts as dead without its Pod's word.
+func (p *jobPass) givenUp() time.Time {
+	if p.overdue() {
+		return p.job.Stopping.Add(leaseTime)
+	}
+	return p.job.Stopping.Add(jobStopLimit)
 }
 
 // halted returns why the job is to end other than by its command's exit, if it is.
@@ -207,7 +219,7 @@ func refused(err error) (journal.Verdict, error) {
 		return waiting("", ""), nil
 	case !apierrors.IsForbidden(err) && !apierrors.IsInvalid(err) && !apierrors.IsBadRequest(err):
 		return journal.Verdict{}, err
-	case slices.ContainsFunc([]string{"cannot create resource", "exceeded quota", "status unknown for quota", "error looking up service account"},
+	case pods.Unauthorized(err), slices.ContainsFunc([]string{"exceeded quota", "status unknown for quota", "error looking up service account"},
 		func(text string) bool { return strings.Contains(err.Error(), text) }):
 		return waiting("PodRefused", err.Error()), nil
 	}
@@ -253,7 +265,7 @@ func (p *jobPass) createBatch(ctx context.Context) (journal.Verdict, error) {
 // A Pod that is kept would also keep the workspace's volume from expiring.
 func (p *jobPass) cleanUp(ctx context.Context) error {
 	job := p.job
-	if !job.Phase.Ended() && job.Stopping.IsZero() {
+	if !job.Phase.Ended() && (job.Stopping.IsZero() || p.overdue()) {
 		return nil
 	}
 	if job.Phase.Ended() && job.Phase != v1alpha1.Cancelled && p.pod != nil && (job.ExitCode != nil || pods.Exited(p.pod)) {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -23,8 +24,10 @@ type modelReconciler struct{ Deps }
 
 func (r modelReconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
 	var model v1alpha1.AgentModel
-	if err := r.Client.Get(ctx, req.NamespacedName, &model); err != nil {
-		return reconcile.Result{}, client.IgnoreNotFound(err)
+	if err := r.Client.Get(ctx, req.NamespacedName, &model); apierrors.IsNotFound(err) {
+		return reconcile.Result{}, r.Journal.DeleteRefusal(ctx, req.String())
+	} else if err != nil {
+		return reconcile.Result{}, err
 	}
 	was := model.Status.DeepCopy()
 	status := &model.Status

@@ -253,3 +253,8 @@ func number(digits string) int {
 func OneLine(words string) string {
 	return strings.Join(strings.Fields(strings.ToValidUTF8(protocol.Cut(words, 800), "")), " ")
 }
+
+var gaveUp = regexp.MustCompile(`(?i)error|abort|malformed|^insufficient_system_resource$`)
+
+// GaveUp reports whether a finish reason of Chat Completions, of which the set is open, is a server's fault.
+func GaveUp(finishReason string) bool { return gaveUp.MatchString(finishReason) }

@@ -25,19 +25,16 @@ func (g *Gateway) callModel(w http.ResponseWriter, r *http.Request) error {
 	}
 	chain, err := g.models.Chain(r.Context(), lease.Assignment.Root.Namespace, lease.Assignment.Model)
 	i := slices.IndexFunc(chain, func(m models.Model) bool { return m.Name == r.PathValue("model") })
-	key := r.Header.Get(protocol.HeaderCall)
 	switch {
 	case i < 0 && err != nil:
 		return err // the runner waits, and the task's status says for what
 	case i < 0:
 		return refuse(http.StatusForbidden, "AgentModel %.80q is not this agent's, nor a fallback of it", r.PathValue("model"))
-	case len(key) > 256:
-		return refuse(http.StatusBadRequest, "%s is longer than 256 bytes", protocol.HeaderCall)
 	}
 	model := chain[i]
 	lasting := context.WithoutCancel(r.Context())
 	g.proxy.Serve(w, r, modelproxy.Call{
-		Ref: lease.Ref, Key: key, Path: r.PathValue("path"), Model: model.AgentModel, APIKey: model.Key, Headers: model.Headers,
+		Ref: lease.Ref, Key: r.Header.Get(protocol.HeaderCall), Path: r.PathValue("path"), Model: model.AgentModel, APIKey: model.Key, Headers: model.Headers,
 		Admit: func(ctx context.Context) error { return g.admit(ctx, lease, model) },
 		Report: func(problem string) {
 			if err := g.journal.SetRefusal(lasting, client.ObjectKeyFromObject(model).String(), model.Version(), problem); err != nil {

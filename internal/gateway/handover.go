@@ -31,7 +31,7 @@ func (g *Gateway) handOver(ctx context.Context, lease journal.Lease) (protocol.A
 			ContextWindow: m.Spec.ContextWindow, MaxOutputTokens: m.Spec.MaxOutputTokens})
 	}
 	if len(chain) == 0 && len(a.Agent.Command) == 0 {
-		return a, err // it went missing since the lease was granted, which the task's status says
+		return a, err
 	}
 
 	results, err := g.results(ctx, &a)

@@ -8,12 +8,14 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/journal"
+	"belay.dev/belay/internal/models"
 	"belay.dev/belay/internal/protocol"
 )
 
@@ -36,6 +38,7 @@ func (g *Gateway) sync(ctx context.Context, caller pod, in protocol.Sync) (out p
 		// Only a hint, by which the next Pod starts while Kubernetes finds out that this one is dead.
 		_ = g.journal.HangUp(g.open, object.Labels[v1alpha1.LabelScope], string(caller.UID))
 	}
+	withheld := false
 	for _, id := range ids {
 		if !slices.Contains(in.Held, id) {
 			lease, err := g.journal.Lease(ctx, id, string(caller.UID))
@@ -46,12 +49,23 @@ func (g *Gateway) sync(ctx context.Context, caller pod, in protocol.Sync) (out p
 			if err == nil {
 				assignment, err = g.handOver(ctx, lease)
 			}
+			// Its model has gone since the grant, as its status says. The Pod's other tasks need not wait for that.
+			if _, unusable := errors.AsType[*models.UnusableError](err); unusable {
+				withheld = true
+				continue
+			}
 			if err != nil {
 				return out, err
 			}
 			out.New = append(out.New, assignment)
 		}
 		out.Held = append(out.Held, id)
+	}
+	if withheld && len(out.New) == 0 && len(out.Held) == len(in.Held) {
+		select { // or the runner would ask again at once
+		case <-ctx.Done():
+		case <-time.After(time.Second / 2):
+		}
 	}
 	return out, err
 }

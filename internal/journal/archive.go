@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"io"
 	"slices"
+	"strings"
 	"time"
 
 	"belay.dev/belay/internal/protocol"
@@ -14,7 +15,7 @@ import (
 // the table calls. Only the bulk leaves for the archive. State, outputs and usage stay.
 var keptKinds = []string{protocol.RecordState, protocol.RecordOutput, protocol.RecordCreated, protocol.RecordJob}
 
-const bulkRecords = `records WHERE scope = $1 AND kind NOT IN ('state', 'output', 'created', 'job')`
+var bulkRecords = `records WHERE scope = $1 AND kind NOT IN ('` + strings.Join(keptKinds, `', '`) + `')`
 
 // IsBulk reports whether records of a kind leave for the archive.
 func IsBulk(kind string) bool { return !slices.Contains(keptKinds, kind) }

@@ -228,3 +228,23 @@ var _ = It("Managers on PostgreSQL hear of each other's writes, also after the d
 		g.Expect(heard).To(Receive(Equal("scope")))
 	}).Should(Succeed())
 })
+
+var _ = It("A reader on PostgreSQL does not pass over a record that commits after a later one", func(ctx context.Context) {
+	url := must(server.NewDatabase(ctx))
+	j, db := must(journal.OpenPostgres(ctx, url)), must(sql.Open("pgx", url))
+	DeferCleanup(j.Close)
+	DeferCleanup(db.Close)
+	const insert = `INSERT INTO records (scope, task, run, kind, seq, turn, at, data) VALUES ('scope', $1, '', 'log', 0, 0, 0, '{}')`
+	slow := must(db.BeginTx(ctx, nil))
+	must(slow.ExecContext(ctx, insert, "slow"))
+	must(db.ExecContext(ctx, insert, "quick"))
+
+	read := make(chan []protocol.Record, 1)
+	go func() {
+		defer GinkgoRecover()
+		read <- must(j.History(ctx, journal.Query{Scope: "scope"}))
+	}()
+	Consistently(read).ShouldNot(Receive())
+	Expect(slow.Commit()).To(Succeed())
+	Eventually(read).Should(Receive(HaveExactElements(HaveField("Task", "slow"), HaveField("Task", "quick"))))
+})

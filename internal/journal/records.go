@@ -147,37 +147,3 @@ func (j *Journal) Marks(ctx context.Context, scope string, runs []string) ([]Mar
 	}
 	return marks, t.err
 }
-
-// Query selects part of a scope's history.
-type Query struct {
-	Scope string
-	// After is the id of the last record that the reader has.
-	After int64
-	// Task and Kind, where set, leave out the records of others.
-	Task, Kind string
-}
-
-// History returns the next page of a scope's records, a few MiB at most. An empty page is the end.
-func (j *Journal) History(ctx context.Context, q Query) ([]protocol.Record, error) {
-	var page []protocol.Record
-	size := 0
-	t := j.read(ctx)
-	t.each(func(rows *sql.Rows) error {
-		if size > 4<<20 {
-			return errEnough
-		}
-		var r protocol.Record
-		var at int64
-		err := rows.Scan(&r.ID, &at, &r.Task, &r.RunID, &r.Kind, (*[]byte)(&r.Data))
-		r.Time = time.UnixMicro(at)
-		page, size = append(page, r), size+len(r.Data)
-		return err
-	}, `SELECT id, at, task, run, kind, data FROM records WHERE scope = $1 AND id > $2
-		AND ($3 = '' OR task = $3) AND ($4 = '' OR kind = $4) ORDER BY id LIMIT 5000`, q.Scope, q.After, q.Task, q.Kind)
-	if errors.Is(t.err, errEnough) {
-		return page, nil
-	}
-	return page, t.err
-}
-
-var errEnough = errors.New("the page is full")

@@ -25,3 +25,8 @@ func (j *Journal) Refusal(ctx context.Context, model, version string) (string, e
 	}
 	return problems[0], t.err
 }
+
+// DeleteRefusal forgets what was noted for any version of an AgentModel.
+func (j *Journal) DeleteRefusal(ctx context.Context, model string) error {
+	return j.write(ctx, func(t *tx) { t.exec(`DELETE FROM refusals WHERE model = $1`, model) })
+}

@@ -7,11 +7,12 @@ import (
 	"net/http"
 	"sync/atomic"
 
+	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/gateway"
+	"belay.dev/belay/internal/modelproxy"
 )
 
 // server runs the gateway on every manager. It drains after the controllers have stopped and the
@@ -29,10 +30,19 @@ type server struct {
 func (*server) NeedLeaderElection() bool { return false }
 
 func (s *server) Start(ctx context.Context) error {
-	for _, kind := range []client.Object{&v1alpha1.AgentModel{}, &v1alpha1.AgentWorkflow{}, &v1alpha1.BackgroundJob{}} {
-		if _, err := s.cache.GetInformer(ctx, kind); err != nil {
-			return err
+	if _, err := s.cache.GetInformer(ctx, &v1alpha1.AgentWorkflow{}); err != nil {
+		return err
+	}
+	models, err := s.cache.GetInformer(ctx, &v1alpha1.AgentModel{})
+	if err != nil {
+		return err
+	}
+	if _, err := models.AddEventHandler(toolscache.ResourceEventHandlerFuncs{DeleteFunc: func(model any) {
+		if name, err := toolscache.DeletionHandlingObjectToName(model); err == nil {
+			modelproxy.Forget(name.Namespace, name.Name)
 		}
+	}}); err != nil {
+		return err
 	}
 	failed := make(chan error, 1)
 	s.serving.Store(true)

@@ -2,12 +2,12 @@ package modelproxy
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
 	"belay.dev/belay/api/v1alpha1"
+	"belay.dev/belay/internal/fault"
 	"belay.dev/belay/internal/journal"
 	"belay.dev/belay/internal/protocol"
 )
@@ -160,9 +160,6 @@ func (m *meter) responsesEnd(response gjson.Result) {
 	}
 }
 
-// brokenOff are the finish reasons with which compatible servers say that they gave up.
-var brokenOff = []string{"error", "abort", "aborted", "insufficient_system_resource"}
-
 // chat reads a chunk or a whole completion, whose content is under field.
 func (m *meter) chat(doc gjson.Result, field string) {
 	m.openAIUsage(doc.Get("usage"), "prompt_tokens", "completion_tokens")
@@ -175,7 +172,7 @@ func (m *meter) chat(doc gjson.Result, field string) {
 		m.argue(call.Get("function.arguments").Str)
 	}
 	m.stop = cmp.Or(choice.Get("finish_reason").Str, m.stop)
-	if slices.Contains(brokenOff, m.stop) || choice.Get("error").Type != gjson.Null {
+	if fault.GaveUp(m.stop) || choice.Get("error").Type != gjson.Null {
 		m.failure = cmp.Or(m.failure, choice.Raw, doc.Raw)
 	}
 }

@@ -26,3 +26,11 @@ func counter(name, help string, labels ...string) *prometheus.CounterVec {
 	return promauto.With(metrics.Registry).NewCounterVec(prometheus.CounterOpts{Name: name, Help: help},
 		append([]string{"namespace", "model"}, labels...))
 }
+
+// Forget drops the series of an AgentModel that has been deleted.
+func Forget(namespace, model string) {
+	for _, vector := range []*prometheus.MetricVec{callSeconds.MetricVec, firstByte.MetricVec, limitWait.MetricVec,
+		tokensUsed.MetricVec, costSpent.MetricVec, replays.MetricVec} {
+		vector.DeletePartialMatch(prometheus.Labels{"namespace": namespace, "model": model})
+	}
+}

@@ -207,7 +207,7 @@ func WriteOwnError(w http.ResponseWriter, err error) (status int) {
 	status = http.StatusServiceUnavailable
 	if refused, ok := errors.AsType[*protocol.RefusedError](err); ok {
 		status = refused.Status
-	} else if errors.Is(err, journal.ErrLeaseLost) || errors.Is(err, protocol.ErrLeaseLost) {
+	} else if errors.Is(err, journal.ErrLeaseLost) {
 		status = http.StatusGone
 	}
 	w.Header().Set(protocol.HeaderError, "true")

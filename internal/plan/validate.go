@@ -1,15 +1,13 @@
 package plan
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/google/jsonschema-go/jsonschema"
-
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/pods"
+	"belay.dev/belay/internal/schema"
 )
 
 // checker finds what the CRD's schema cannot: faults that take more than one list entry to see.
@@ -92,12 +90,8 @@ func (c *checker) checkTask(task v1alpha1.WorkflowTask) {
 			"%s has the outcome %q, which is an event of Belay's own; call it something else", who, outcome)
 	}
 	if task.OutputSchema != nil {
-		var schema jsonschema.Schema
-		err := json.Unmarshal(task.OutputSchema.Raw, &schema)
-		if err == nil {
-			_, err = schema.Resolve(nil)
-		}
-		c.require(err == nil, "%s has an outputSchema that is not a JSON Schema: %v", who, err)
+		_, err := schema.ForOutput(task.OutputSchema.Raw)
+		c.require(err == nil, "%s has an outputSchema that cannot be checked: %v", who, err)
 	}
 }
 

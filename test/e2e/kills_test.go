@@ -6,6 +6,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
 
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/test/harness"
@@ -79,11 +80,14 @@ tasks:
 
 	manager := s.Managers()[0]
 	Expect(s.Client.Delete(ctx, &manager)).To(Succeed())
+	// Until the kubelet has passed the signal on, the old manager could finish the whole workflow.
+	Eventually(s.Clientset.CoreV1().Pods(manager.Namespace).GetLogs(manager.Name, &corev1.PodLogOptions{}).DoRaw).
+		WithContext(ctx).Should(ContainSubstring("All workers finished"))
 	Expect(kubectl(s, "exec", pod, "--", "touch", "go")).To(BeEmpty())
 	gate.Open() // the old manager stays for this call
 
 	Expect(s.AwaitWorkflow("wf", v1alpha1.Completed).Status.Usage.Calls).To(BeEquivalentTo(5))
-	Expect(s.Managers()).NotTo(ContainElement(HaveField("UID", manager.UID)))
+	Eventually(s.Managers).ShouldNot(ContainElement(HaveField("UID", manager.UID)))
 	Expect(s.Model.Count()).To(Equal(5))
 	Expect(s.Requests("End.")[0].Prompt()).To(And(ContainSubstring("thought"), ContainSubstring("worked")))
 	Eventually(s.Reasons("wf")).Should(Equal([]string{"Running", "Completed"}))

@@ -94,6 +94,17 @@ var _ = Describe("A background job", func() {
 		Eventually(func() error { _, err := local.Journal.Scope(ctx, string(object.UID)); return err }).Should(MatchError(journal.ErrNotFound))
 	})
 
+	It("takes a result that an outage has held up until after its timeout", func(ctx context.Context) {
+		s.Apply(`{kind: BackgroundJob, metadata: {name: j}, spec: {command: "true", timeout: 3s}}`)
+		pod := next(jobs)
+		Expect(pod.gateway.ClaimJob(ctx, protocol.JobClaim{Key: "k"})).To(HaveField("Command", "true"))
+		uid := s.AwaitJob("j", v1alpha1.Running).UID
+		Eventually(local.Journal.JobOf).WithArguments(ctx, s.Name, uid).Should(HaveField("Stop.Reason", "Timeout"))
+		Consistently(s.Pods).Should(HaveExactElements(HaveField("DeletionTimestamp", BeNil())))
+		Expect(pod.gateway.ReportJob(ctx, protocol.JobReport{Key: "k", Over: true, ExitCode: new(int32(0)), Output: "built"})).To(Succeed())
+		Expect(s.AwaitJob("j", v1alpha1.Completed).Status.Output).To(Equal("built"))
+	})
+
 	It("is not run again when the journal has lost it", func(ctx context.Context) {
 		apply(`true`)
 		next(jobs)

@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -160,6 +161,24 @@ tasks:
 			HaveKeyWithValue("gen_ai.usage.output_tokens", "5"), HaveKeyWithValue("belay.task", "wf-code"), HaveKeyWithValue("k8s.namespace.name", s.Name)))
 		Expect(bash.EndTimeUnixNano - bash.StartTimeUnixNano).To(BeNumerically(">=", 200e6))
 	})
+})
+
+var _ = It("A deleted AgentModel's series go with it", func(ctx context.Context) {
+	s := local.Space(done)
+	s.ApplyWorkflow(chain)
+	s.AwaitWorkflow("wf", v1alpha1.Completed)
+	series := func() (names []string, err error) {
+		families, err := metrics.Registry.Gather()
+		for _, family := range families {
+			if strings.HasPrefix(family.GetName(), "belay_model_") && strings.Contains(family.String(), `"`+s.Name+`"`) {
+				names = append(names, family.GetName())
+			}
+		}
+		return names, err
+	}
+	Expect(series()).To(ContainElement("belay_model_tokens_total"))
+	Expect(s.Client.Delete(ctx, harness.Get(s, "default", &v1alpha1.AgentModel{}))).To(Succeed())
+	Eventually(series).Should(BeEmpty())
 })
 
 var _ = Describe("The dashboard and the manual", func() {

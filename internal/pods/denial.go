@@ -1,4 +1,4 @@
-package gateway
+package pods
 
 import (
 	"strings"
@@ -6,8 +6,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
-// unauthorized reports whether RBAC, and not admission, refused a create. That may pass: an API server
+// Unauthorized reports whether RBAC, and not admission, refused a create. That may pass: an API server
 // that has just started denies everything until it has read the roles.
-func unauthorized(err error) bool {
+func Unauthorized(err error) bool {
 	return apierrors.IsForbidden(err) && strings.Contains(err.Error(), "cannot create resource")
 }
