@@ -97,7 +97,7 @@ e2e-agents: up build bin/ginkgo ## Run third-party agent programs as command age
 
 .PHONY: e2e-ui
 e2e-ui: up build bin/ginkgo ## Test the plugin's page in a browser. Needs chromium.
-	$(call suite,ui,-v)
+	$(call suite,ui,-v --label-filter='!bench')
 
 .PHONY: e2e-install
 e2e-install: up build bin/ginkgo ## Test the roles, and uninstalling and installing by Helm and by make.
@@ -110,9 +110,10 @@ chaos: up bin/ginkgo ## Run the fault-injection suite.
 	$(call suite,chaos,-v)
 
 .PHONY: bench
-bench: up build bin/ginkgo ## Measure latency, throughput and memory.
+bench: up build bin/ginkgo ## Measure latency, throughput and memory. Needs chromium.
 	$(call suite,bench,-v --timeout=2h)
-	go test -run '^$$' -bench . ./agent-runner/... ./internal/...
+	$(call suite,ui,-v --label-filter=bench)
+	go test -p 1 -run '^$$' -bench . ./agent-runner/... ./internal/...
 
 ##@ Install in the cluster of your kubeconfig
 

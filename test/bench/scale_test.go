@@ -3,7 +3,6 @@ package bench
 import (
 	"context"
 	"fmt"
-	"io"
 	"os/exec"
 	"regexp"
 	"strconv"
@@ -36,16 +35,6 @@ func callRate(calls []scripted.Call) float64 {
 
 func awaitEvents(s *harness.Space, workflow string) {
 	Eventually(s.Reasons(workflow)).WithPolling(time.Second).Should(ContainElement("Completed"))
-}
-
-func plugin(s *harness.Space, args ...string) string {
-	return ms(median(func() time.Duration {
-		command := exec.Command("kubectl-belay", append(args, "--namespace", s.Name)...)
-		command.Stdout, command.Stderr = io.Discard, GinkgoWriter
-		start := time.Now()
-		Expect(command.Run()).To(Succeed())
-		return time.Since(start)
-	}))
 }
 
 var _ = Describe("scale:", func() {

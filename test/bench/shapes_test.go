@@ -58,12 +58,12 @@ func barePod(namespace, name string, work time.Duration) *corev1.Pod {
 
 // depth is the number of model calls on the critical path, at the default parallelism of 10.
 var _ = DescribeTableSubtree("shape:", func(name string, copies int, steps []step, depth int) {
-	belay := func(ctx context.Context, s *harness.Space) time.Duration {
+	timeBelay := func(ctx context.Context, s *harness.Space) time.Duration {
 		return median(func() time.Duration { took, _ := run(ctx, s, copies, workflow(steps, "Bash")); return took })
 	}
 	It("instant", func(ctx context.Context) {
 		s := cluster.Space(instant)
-		ours := belay(ctx, s)
+		ours := timeBelay(ctx, s)
 		theirs := median(func() time.Duration { return podPerStep(ctx, s, copies, steps, len(steps), 0) })
 		report(name, "%.2f s; a Pod for each step %.1f s; %.1f times as fast", ours.Seconds(), theirs.Seconds(), theirs.Seconds()/ours.Seconds())
 	})
@@ -71,7 +71,7 @@ var _ = DescribeTableSubtree("shape:", func(name string, copies int, steps []ste
 		const call = 2 * time.Second
 		s := cluster.Space(scripted.Always(scripted.Reply{Text: "Done.", Delay: call}))
 		path := time.Duration(depth) * call
-		ours := belay(ctx, s) - path
+		ours := timeBelay(ctx, s) - path
 		theirs := median(func() time.Duration { return podPerStep(ctx, s, copies, steps, 10, call) }) - path
 		report(name+", 2 s a call", "%.2f s above the critical path of %s; a Pod for each step %.1f s", ours.Seconds(), path, theirs.Seconds())
 	})
