@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"belay.dev/belay/agent-runner/clip"
 	"belay.dev/belay/agent-runner/process"
 	"belay.dev/belay/agent-runner/redact"
@@ -84,7 +86,7 @@ func (c Clone) Run(ctx context.Context) error {
 			return err
 		}
 	}
-	return os.Remove(ready)
+	return errors.Join(os.Remove(ready), syncVolume(c.Dir))
 }
 
 func (c Clone) checkOrigin(ctx context.Context) error {
@@ -116,10 +118,22 @@ func (c Clone) fetch(ctx context.Context) error {
 	if _, err = c.git(ctx, env, args...); err == nil && c.Revision != "" {
 		err = c.checkOut(ctx, env)
 	}
+	if err == nil {
+		err = syncVolume(staging)
+	}
 	if err != nil {
 		return errors.Join(err, os.RemoveAll(staging))
 	}
 	return os.Rename(staging, filepath.Join(c.Dir, cloned))
+}
+
+// syncVolume keeps a crash of the node from leaving empty files in a clone that counts as made.
+func syncVolume(dir string) error {
+	folder, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(unix.Syncfs(int(folder.Fd())), folder.Close())
 }
 
 // checkOut fetches what a clone does not bring, such as a pull request's ref.

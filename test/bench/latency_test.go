@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -80,6 +81,24 @@ var _ = Describe("latency:", func() {
 		}
 		report("One durable turn with "+name, "p50 %s over a direct call", ms(quantile(through, 0.5)-quantile(straight, 0.5)))
 	}, Entry("Glob", glob), Entry("Bash", bash("true")))
+
+	// A command agent times the same request through its proxy and the gateway, and straight to the model.
+	DescribeTable("call", func(ctx context.Context, kib int) {
+		s, spec := cluster.Space(instant), workflow(chain(1))
+		spec.Agents[0].Command = []string{"bash", "-c", fmt.Sprintf(`
+			printf '{"model":"scripted","max_tokens":99,"stream":true,"messages":[{"role":"user","content":"%%0%dd"}]}' 0 >/tmp/body
+			ask() { curl -fsS -o /dev/null -w '%%{time_total} ' -H "x-api-key: $2" -H 'anthropic-version: 2023-06-01' \
+				-H 'content-type: application/json' --data-binary @/tmp/body $1/v1/messages; }
+			for i in {1..100}; do ask $ANTHROPIC_BASE_URL $ANTHROPIC_API_KEY && ask %s %s || exit; done`, kib<<10, s.Model.URL, harness.Key)}
+		launch(ctx, s, 1, spec)()
+		var seconds [2][]float64
+		for i, field := range strings.Fields(s.Task("w0-t0").Status.Output) {
+			value, err := strconv.ParseFloat(field, 64)
+			Expect(err).NotTo(HaveOccurred())
+			seconds[i%2] = append(seconds[i%2], value)
+		}
+		report(fmt.Sprintf("Added time to a whole recorded call, %d KiB prompt", kib), "p50 %.1f ms", 1000*(quantile(seconds[0], 0.5)-quantile(seconds[1], 0.5)))
+	}, Entry("small", 4), Entry("large", 400))
 
 	It("journal bytes", func(ctx context.Context) {
 		s := cluster.Space(looping(glob, 190))
