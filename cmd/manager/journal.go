@@ -4,13 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"os"
 	"strings"
-	"time"
 
 	"golang.org/x/term"
-	logf "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"belay.dev/belay/internal/journal"
 )
@@ -71,17 +68,4 @@ func restore(ctx context.Context, replace bool) error {
 		fmt.Fprintf(os.Stderr, "Restored the journals of %d workflows, tasks and jobs.\n", scopes)
 	}
 	return errors.Join(err, j.Close())
-}
-
-func paused() bool { return os.Getenv("BELAY_PAUSED") == "true" }
-
-// pause only answers the probes, so that there is a Pod to restore in while nothing uses the journal.
-func pause(ctx context.Context) error {
-	logf.Log.Info("BELAY_PAUSED is set, so nothing runs until it is removed")
-	server := &http.Server{Addr: probeAddress, Handler: http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}), ReadHeaderTimeout: time.Minute}
-	context.AfterFunc(ctx, func() { _ = server.Close() })
-	if err := server.ListenAndServe(); ctx.Err() == nil {
-		return err
-	}
-	return nil
 }

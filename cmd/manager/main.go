@@ -64,7 +64,7 @@ func run(ctx context.Context) (err error) {
 	if o.Config, err = config.GetConfig(); err != nil {
 		return err
 	}
-	if o.Journal, err = openJournal(ctx); err != nil {
+	if o.Journal, err = takeJournal(ctx); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, o.Journal.Close()) }()

@@ -219,7 +219,7 @@ func refused(err error) (journal.Verdict, error) {
 		return waiting("", ""), nil
 	case !apierrors.IsForbidden(err) && !apierrors.IsInvalid(err) && !apierrors.IsBadRequest(err):
 		return journal.Verdict{}, err
-	case pods.Unauthorized(err), slices.ContainsFunc([]string{"exceeded quota", "status unknown for quota", "error looking up service account"},
+	case pods.DeniedForNow(err), slices.ContainsFunc([]string{"exceeded quota", "status unknown for quota", "error looking up service account"},
 		func(text string) bool { return strings.Contains(err.Error(), text) }):
 		return waiting("PodRefused", err.Error()), nil
 	}

@@ -58,7 +58,7 @@ func (g *Gateway) startJob(ctx context.Context, lease journal.Lease, in protocol
 		return none, err
 	}
 	err = g.createJob(ctx, lease, job)
-	if pods.Unauthorized(err) && time.Since(job.Created) < 30*time.Second {
+	if pods.DeniedForNow(err) && time.Since(job.Created) < 3*time.Minute {
 		return none, err // the runner asks again
 	}
 	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {

@@ -80,9 +80,13 @@ tasks:
 
 	manager := s.Managers()[0]
 	Expect(s.Client.Delete(ctx, &manager)).To(Succeed())
-	// Until the kubelet has passed the signal on, the old manager could finish the whole workflow.
-	Eventually(s.Clientset.CoreV1().Pods(manager.Namespace).GetLogs(manager.Name, &corev1.PodLogOptions{}).DoRaw).
-		WithContext(ctx).Should(ContainSubstring("All workers finished"))
+	Eventually(func() (logs string) {
+		for _, next := range s.Managers() {
+			log, _ := s.Clientset.CoreV1().Pods(next.Namespace).GetLogs(next.Name, &corev1.PodLogOptions{}).DoRaw(ctx) // it may not have started
+			logs += string(log)
+		}
+		return logs
+	}).Should(And(ContainSubstring("All workers finished"), ContainSubstring("Waiting for the last manager")))
 	Expect(kubectl(s, "exec", pod, "--", "touch", "go")).To(BeEmpty())
 	gate.Open() // the old manager stays for this call
 

@@ -1,0 +1,60 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"os"
+	"time"
+
+	logf "sigs.k8s.io/controller-runtime/pkg/log"
+
+	"belay.dev/belay/internal/journal"
+)
+
+// leavingFile is there while the manager that has the SQLite journal finishes its last model calls.
+const leavingFile = sqliteDir + "/leaving"
+
+func paused() bool { return os.Getenv("BELAY_PAUSED") == "true" }
+
+// pause only answers the probes, so that there is a Pod to restore in while nothing uses the journal.
+func pause(ctx context.Context) error {
+	logf.Log.Info("BELAY_PAUSED is set, so nothing runs until it is removed")
+	defer answerProbe("/")()
+	<-ctx.Done()
+	return nil
+}
+
+// takeJournal opens the journal for a manager. The successor of a deleted Pod waits for it, since
+// exiting would add the kubelet's backoff to the outage.
+func takeJournal(ctx context.Context) (*journal.Journal, error) {
+	j, err := openJournal(ctx)
+	if _, missing := os.Stat(leavingFile); errors.Is(err, journal.ErrInUse) && missing == nil {
+		logf.Log.Info("Waiting for the last manager to finish its model calls")
+		defer answerProbe("/healthz")()
+		for errors.Is(err, journal.ErrInUse) && ctx.Err() == nil {
+			time.Sleep(time.Second / 10)
+			j, err = openJournal(ctx)
+		}
+	}
+	if err == nil && !j.Shared() {
+		_ = os.Remove(leavingFile)
+		context.AfterFunc(ctx, func() { _ = os.WriteFile(leavingFile, nil, 0o600) })
+	}
+	return j, err
+}
+
+// answerProbe passes the kubelet's probes under a path until stop has returned.
+func answerProbe(path string) (stop func()) {
+	mux := http.NewServeMux()
+	mux.HandleFunc(path, func(http.ResponseWriter, *http.Request) {})
+	server, stopped := &http.Server{Addr: probeAddress, Handler: mux, ReadHeaderTimeout: time.Minute}, make(chan struct{})
+	go func() {
+		defer close(stopped)
+		_ = server.ListenAndServe() // the probes tell of a failure
+	}()
+	return func() {
+		_ = server.Close()
+		<-stopped
+	}
+}
