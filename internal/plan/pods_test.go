@@ -2,6 +2,7 @@ package plan_test
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -12,11 +13,11 @@ import (
 
 // fanOut has one task block so many, on Pods that take one task each.
 func fanOut(width int) string {
-	text := "agents: [{name: a, tasksPerPod: 1}]\ntasks:\n- {name: first}\n"
+	var tasks strings.Builder
 	for i := range width {
-		text += fmt.Sprintf("- {name: t%d, blockedBy: [first]}\n", i)
+		fmt.Fprintf(&tasks, "- {name: t%d, blockedBy: [first]}\n", i)
 	}
-	return text
+	return "agents: [{name: a, tasksPerPod: 1}]\ntasks:\n- {name: first}\n" + tasks.String()
 }
 
 var _ = Describe("The Pods asked for", func() {

@@ -35,11 +35,11 @@ func reportDrawn(s *harness.Space, measure, condition string) {
 var _ = Describe("The page's speed", Label("bench"), func() {
 	It("on 1,000 tasks", func() {
 		s := cluster.Space(scripted.Always(scripted.Say("Done.")))
-		spec := "agents: [{name: a}]\ntasks:\n- {name: t0, description: Work.}\n"
+		var tasks strings.Builder
 		for i := 1; i < 1000; i++ {
-			spec += fmt.Sprintf("- {name: t%d, description: Work., blockedBy: [t%d]}\n", i, (i-1)/10)
+			fmt.Fprintf(&tasks, "- {name: t%d, description: Work., blockedBy: [t%d]}\n", i, (i-1)/10)
 		}
-		s.ApplyWorkflow(spec)
+		s.ApplyWorkflow("agents: [{name: a}]\ntasks:\n- {name: t0, description: Work.}\n" + tasks.String())
 		reportDrawn(s, "The page on 1,000 tasks", `document.querySelectorAll(".node").length == 1000`)
 	})
 
