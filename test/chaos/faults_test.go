@@ -78,7 +78,7 @@ var runnerFrozen = fault{"runner frozen past its lease", func(s *storm) {
 	})
 }}
 
-var managerKilled = fault{"manager killed", func(s *storm) { s.outage(func() { crash(s.manager()) }) }}
+var managerKilled = fault{"manager killed", func(s *storm) { s.outage(func() { crash(s.manager) }) }}
 
 // A manager that is asked to stop excuses no repeated call.
 var managerStopped = fault{"manager stopped", func(s *storm) {
@@ -94,9 +94,8 @@ var managerCutOff = fault{"manager cut off", func(s *storm) {
 
 // It wakes believing that it still leads.
 var leaderFrozen = fault{"leader frozen past its lease", func(s *storm) {
-	pod := leader(s.Space)
 	s.outage(func() {
-		Expect(signal("STOP", pod)).To(Succeed())
+		pod := signalManager("STOP", func() corev1.Pod { return leader(s.Space) })
 		defer func() { _ = signal("CONT", pod) }()
 		Eventually(holder).WithArguments(s.Space).ShouldNot(HavePrefix(pod.Name))
 		s.last(3*time.Second, 6*time.Second)
@@ -148,9 +147,14 @@ func (s *storm) outage(strike func()) {
 }
 
 // crash kills a manager. Its Pod is replaced too, since the kubelet would wait longer after each kill.
-func crash(pod corev1.Pod) {
-	Expect(signal("KILL", pod)).To(Succeed())
-	administer("delete pod --grace-period 1 --wait=false", pod.Name)
+func crash(pick func() corev1.Pod) {
+	administer("delete pod --grace-period 1 --wait=false", signalManager("KILL", pick).Name)
+}
+
+// signalManager picks again if the manager has just exited by itself, as one that lost its Lease does.
+func signalManager(name string, pick func() corev1.Pod) (pod corev1.Pod) {
+	Eventually(func() error { pod = pick(); return signal(name, pod) }).Should(Succeed())
+	return pod
 }
 
 func (s *storm) manager() corev1.Pod {

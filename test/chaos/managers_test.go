@@ -35,9 +35,8 @@ func heldCalls(calls int) (*harness.Space, *scripted.Gate) {
 
 func outlastsLeader(ctx context.Context) {
 	s, gate := heldCalls(4)
-	pod := leader(s)
 	lost := time.Now()
-	crash(pod)
+	crash(func() corev1.Pod { return leader(s) })
 	gate.Open()
 	s.AwaitWorkflow("wf", v1alpha1.Completed)
 	stall := time.Since(lost)

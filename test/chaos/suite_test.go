@@ -40,7 +40,8 @@ var cluster *harness.Cluster
 
 func TestChaos(t *testing.T) {
 	RegisterFailHandler(Fail)
-	SetDefaultEventuallyTimeout(2 * time.Minute)
+	// After the API server's restart, its admission and then the scheduler's watches may each take a minute.
+	SetDefaultEventuallyTimeout(3 * time.Minute)
 	SetDefaultEventuallyPollingInterval(200 * time.Millisecond)
 	RunSpecs(t, "Chaos")
 }
