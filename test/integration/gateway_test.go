@@ -16,6 +16,7 @@ import (
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/protocol"
 	"belay.dev/belay/test/harness"
+	"belay.dev/belay/test/scripted"
 )
 
 // standIn applies a task and takes the place of its runner, with all that a shell in the Pod would have.
@@ -101,3 +102,16 @@ var _ = Describe("The gateway", func() {
 		Expect(s.Model.Count()).To(BeZero())
 	})
 })
+
+var _ = It("A lease whose model has gone is held back, and does not fail its Pod's poll", func(ctx context.Context) {
+	s := local.Space(done)
+	gateway := standIn(ctx, s).Client
+	poll := func(ctx context.Context) ([]protocol.Assignment, error) {
+		leases, err := gateway.Sync(ctx, nil)
+		return leases.New, err
+	}
+	Expect(s.Client.Delete(ctx, harness.Get(s, "default", &v1alpha1.AgentModel{}))).To(Succeed())
+	Eventually(ctx, poll).WithTimeout(harness.Patience).Should(BeEmpty())
+	s.SetModel("default", s.Model, scripted.Anthropic, "")
+	Eventually(ctx, poll).WithTimeout(harness.Patience).Should(HaveLen(1))
+}, NodeTimeout(3*harness.Patience))

@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -153,6 +154,20 @@ var _ = Describe("A background job", func() {
 			Expect(session.StartJob(ctx, first)).To(Succeed())
 			Expect(s.Jobs()).To(BeEmpty())
 			Expect(session.StartJob(ctx, second)).To(Succeed())
+		})
+
+		It("waits for its object through an outage of the API server, but not for ever", func(ctx context.Context) {
+			session, task := lease(ctx, "tools: [Bash]"), s.AwaitTask("a", v1alpha1.Running)
+			held, err := local.Journal.Lease(ctx, session.Lease, string(harness.Get(s, task.Status.Owner, &corev1.Pod{}).UID))
+			Expect(err).NotTo(HaveOccurred())
+			for id, age := range map[string]time.Duration{first.ID: 5 * time.Minute, second.ID: 11 * time.Minute} {
+				Expect(local.Journal.StartJob(ctx, held, journal.Job{JobKey: journal.JobKey{Run: held.Run, ID: id}, Scope: held.Scope,
+					Owner: held.Assignment.Object, Object: journal.Object{Kind: v1alpha1.KindJob, Namespace: s.Name, Name: id},
+					Command: "true", Timeout: time.Hour, Created: time.Now().Add(-age)}, 2)).Error().NotTo(HaveOccurred())
+			}
+			Eventually(session.Jobs).WithArguments(ctx, protocol.JobQuery{IDs: []string{second.ID}}).Should(
+				ConsistOf(And(HaveField("Phase", "Failed"), HaveField("Message", ContainSubstring("could not be created")))))
+			Consistently(session.Jobs).WithArguments(ctx, protocol.JobQuery{IDs: []string{first.ID}}).Should(ConsistOf(HaveField("Phase", "Pending")))
 		})
 
 		DescribeTable("is stopped with its task", func(ctx context.Context, end func(context.Context, protocol.Session), why string) {
