@@ -167,7 +167,7 @@ func (b *batch) commit() error {
 	}
 	var syncs errgroup.Group
 	if len(b.pending) > fewObjects {
-		syncs.Go(func() error { return flush(b.temp(), unix.Syncfs) })
+		syncs.Go(func() error { return SyncVolume(b.temp()) })
 	} else {
 		for _, temp := range b.pending {
 			syncs.Go(func() error { return flush(temp, unix.Fsync) })
@@ -190,6 +190,9 @@ func (b *batch) discard() {
 		_ = os.Remove(temp)
 	}
 }
+
+// SyncVolume returns once all that was written to the volume of a path is on disk.
+func SyncVolume(path string) error { return flush(path, unix.Syncfs) }
 
 func flush(path string, sync func(fd int) error) error {
 	file, err := os.Open(path)

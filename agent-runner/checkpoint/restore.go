@@ -9,8 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
-
-	"golang.org/x/sys/unix"
 )
 
 // Restore makes the workspace exactly what it was at a checkpoint. It changes nothing unless the
@@ -27,7 +25,7 @@ func (s *Store) Restore(ctx context.Context, id string) error {
 	if err := r.folder(ctx, root, s.workspace); err != nil {
 		return fmt.Errorf("checkpoint %.12s is only partly restored: %w", id, err)
 	}
-	return flush(s.workspace, unix.Syncfs)
+	return SyncVolume(s.workspace)
 }
 
 type restoring struct {

@@ -13,10 +13,9 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/tidwall/gjson"
-
 	"belay.dev/belay/agent-runner/clip"
 	"belay.dev/belay/agent-runner/process"
+	"belay.dev/belay/agent-runner/provider"
 	"belay.dev/belay/agent-runner/redact"
 	"belay.dev/belay/internal/protocol"
 	"belay.dev/belay/internal/schema"
@@ -131,7 +130,7 @@ func (e *exit) judge(outcomes []string, outputSchema *schema.Output) (*protocol.
 		if err := outputSchema.Check(output); err != nil {
 			return fail("InvalidOutput", "%s", protocol.Cut(err.Error(), 1000))
 		}
-		output = gjson.Get(output, "@ugly").Raw
+		output = string(provider.Plain([]byte(output)))
 	}
 	return &protocol.Finish{Outcome: e.outcome, Output: output}, nil
 }

@@ -10,8 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
+	"belay.dev/belay/agent-runner/checkpoint"
 	"belay.dev/belay/agent-runner/clip"
 	"belay.dev/belay/agent-runner/process"
 	"belay.dev/belay/agent-runner/redact"
@@ -86,7 +85,7 @@ func (c Clone) Run(ctx context.Context) error {
 			return err
 		}
 	}
-	return errors.Join(os.Remove(ready), syncVolume(c.Dir))
+	return errors.Join(os.Remove(ready), checkpoint.SyncVolume(c.Dir))
 }
 
 func (c Clone) checkOrigin(ctx context.Context) error {
@@ -119,21 +118,13 @@ func (c Clone) fetch(ctx context.Context) error {
 		err = c.checkOut(ctx, env)
 	}
 	if err == nil {
-		err = syncVolume(staging)
+		// Or a crash of the node could leave empty files in a clone that counts as made.
+		err = checkpoint.SyncVolume(staging)
 	}
 	if err != nil {
 		return errors.Join(err, os.RemoveAll(staging))
 	}
 	return os.Rename(staging, filepath.Join(c.Dir, cloned))
-}
-
-// syncVolume keeps a crash of the node from leaving empty files in a clone that counts as made.
-func syncVolume(dir string) error {
-	folder, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(unix.Syncfs(int(folder.Fd())), folder.Close())
 }
 
 // checkOut fetches what a clone does not bring, such as a pull request's ref.
