@@ -57,7 +57,7 @@ lint: ## Run golangci-lint, go vet, shellcheck and tsc, and check that generated
 	@hack/tools golangci-lint shellcheck
 	bin/shellcheck -x $(SCRIPTS)
 	hack/generate --check
-	npm --prefix internal/ui ci --no-audit --no-fund && npm --prefix internal/ui run check
+	npm --prefix internal/plugin/webui ci --no-audit --no-fund && npm --prefix internal/plugin/webui run check
 	go vet ./...
 	bin/golangci-lint run
 

@@ -17,8 +17,8 @@ import (
 	"belay.dev/belay/agent-runner/process"
 	"belay.dev/belay/agent-runner/provider"
 	"belay.dev/belay/agent-runner/redact"
+	"belay.dev/belay/internal/outputschema"
 	"belay.dev/belay/internal/protocol"
-	"belay.dev/belay/internal/schema"
 )
 
 // Config is one lease on one attempt.
@@ -40,7 +40,7 @@ func Run(ctx context.Context, c Config) error {
 	if err != nil {
 		return err
 	}
-	outputSchema, err := schema.ForOutput(c.Assignment.OutputSchema)
+	outputSchema, err := outputschema.ForOutput(c.Assignment.OutputSchema)
 	if err != nil {
 		return err
 	}
@@ -102,7 +102,7 @@ func (c Config) run(ctx context.Context, journal io.Writer) (*exit, error) {
 }
 
 // judge returns one of its results. outputSchema may be nil.
-func (e *exit) judge(outcomes []string, outputSchema *schema.Output) (*protocol.Finish, *protocol.Fail) {
+func (e *exit) judge(outcomes []string, outputSchema *outputschema.Output) (*protocol.Finish, *protocol.Fail) {
 	fail := func(reason, format string, args ...any) (*protocol.Finish, *protocol.Fail) {
 		return nil, &protocol.Fail{Reason: reason, Message: fmt.Sprintf(format, args...)}
 	}

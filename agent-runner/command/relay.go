@@ -7,7 +7,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"belay.dev/belay/internal/fault"
+	"belay.dev/belay/internal/providererror"
 )
 
 // lastEvents are the types of the events that complete a stream. Chat Completions has a finish reason instead.
@@ -44,7 +44,7 @@ func (r *relay) read(data []byte) {
 	kind, reason := doc.Get("type").Str, doc.Get("choices.0.finish_reason").Str
 	r.over = r.over || reason != "" || slices.Contains(lastEvents, kind)
 	r.failed = r.failed || doc.Get("error").Type != gjson.Null || doc.Get("choices.0.error").Type != gjson.Null ||
-		fault.GaveUp(reason) || doc.Get("status").Str == "failed"
+		providererror.GaveUp(reason) || doc.Get("status").Str == "failed"
 }
 
 // answered reports, once the reply has ended, whether it was whole and no error.

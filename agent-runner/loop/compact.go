@@ -9,7 +9,7 @@ import (
 	"belay.dev/belay/agent-runner/clip"
 	"belay.dev/belay/agent-runner/provider"
 	"belay.dev/belay/agent-runner/recovery"
-	"belay.dev/belay/internal/fault"
+	"belay.dev/belay/internal/providererror"
 )
 
 const (
@@ -133,7 +133,7 @@ func (a *agent) compact(ctx context.Context, rs recovery.State) error {
 		budget = min(budget, max((len(s.Task)+size(s.Messages))/2, 4096))
 	}
 	if window > 0 {
-		tokens, budget = min(tokens, max(window/8, fault.LeastCap)), min(budget, window*bytesPerToken*2/3)
+		tokens, budget = min(tokens, max(window/8, providererror.LeastCap)), min(budget, window*bytesPerToken*2/3)
 	}
 	budget >>= rs.Shrinks
 	request := a.request(rs, "-summary", tokens)
@@ -147,10 +147,10 @@ func (a *agent) compact(ctx context.Context, rs recovery.State) error {
 	}
 	summary, how := reply.Text, fmt.Sprintf("%d messages became a summary", plan.Drop)
 	if wrong == nil && blank(summary) {
-		wrong = &fault.Fault{Class: fault.Empty}
+		wrong = &providererror.Fault{Class: providererror.Empty}
 	}
 	// A summary that was cut off is still better than none.
-	if wrong != nil && (wrong.Class != fault.Truncated || blank(summary)) {
+	if wrong != nil && (wrong.Class != providererror.Truncated || blank(summary)) {
 		step := a.decide(rs, request, *wrong)
 		if step.Action != recovery.Trim {
 			a.recover(step, provider.Reply{})

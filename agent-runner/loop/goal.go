@@ -10,15 +10,15 @@ import (
 
 	"belay.dev/belay/agent-runner/clip"
 	"belay.dev/belay/agent-runner/provider"
+	"belay.dev/belay/internal/outputschema"
 	"belay.dev/belay/internal/protocol"
-	"belay.dev/belay/internal/schema"
 )
 
 // A goal is what a task's result must be like.
 type goal struct {
 	outcomes []string
 	// schema is nil for none.
-	schema *schema.Output
+	schema *outputschema.Output
 }
 
 func (g goal) needsFinish() bool { return len(g.outcomes) > 0 || g.schema != nil }

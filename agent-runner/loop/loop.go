@@ -11,8 +11,8 @@ import (
 
 	"belay.dev/belay/agent-runner/recovery"
 	"belay.dev/belay/agent-runner/tools"
+	"belay.dev/belay/internal/outputschema"
 	"belay.dev/belay/internal/protocol"
-	"belay.dev/belay/internal/schema"
 )
 
 // Config is one lease on one attempt.
@@ -52,7 +52,7 @@ func (a *agent) run(ctx context.Context) (err error) {
 		return errors.New("the assignment names no model")
 	}
 	a.goal.outcomes = a.Assignment.Outcomes
-	if a.goal.schema, err = schema.ForOutput(a.Assignment.OutputSchema); err != nil {
+	if a.goal.schema, err = outputschema.ForOutput(a.Assignment.OutputSchema); err != nil {
 		return err
 	}
 	for err = a.open(ctx); err == nil; {

@@ -11,8 +11,8 @@ import (
 
 	"belay.dev/belay/agent-runner/provider"
 	"belay.dev/belay/agent-runner/recovery"
-	"belay.dev/belay/internal/fault"
 	"belay.dev/belay/internal/protocol"
+	"belay.dev/belay/internal/providererror"
 )
 
 // callModel makes one call, and journals either its reply or a recovery step.
@@ -62,7 +62,7 @@ func (a *agent) author() string {
 }
 
 // send returns a reply, its fault if it is of no use, or an error that ends the lease's work.
-func (a *agent) send(ctx context.Context, request provider.Request) (provider.Reply, *fault.Fault, error) {
+func (a *agent) send(ctx context.Context, request provider.Request) (provider.Reply, *providererror.Fault, error) {
 	reply, err := a.whileCheckpointing(ctx, func(ctx context.Context) (provider.Reply, error) {
 		reply, err := provider.Call(ctx, protocol.ModelTransport{Session: a.Session, Model: request.Model.Name}, request)
 		if refused, ok := errors.AsType[*protocol.RefusedError](err); ok && refused.Status == http.StatusRequestEntityTooLarge {
@@ -71,23 +71,23 @@ func (a *agent) send(ctx context.Context, request provider.Request) (provider.Re
 		return reply, err
 	})
 	if failure, ok := errors.AsType[*provider.Error](err); ok {
-		return reply, new(fault.OfError(failure.Status, failure.Header, failure.Body, time.Now())), nil
+		return reply, new(providererror.OfError(failure.Status, failure.Header, failure.Body, time.Now())), nil
 	}
 	return reply, faultIn(reply), err
 }
 
-func faultIn(reply provider.Reply) *fault.Fault {
+func faultIn(reply provider.Reply) *providererror.Fault {
 	switch {
 	case reply.Stop == provider.Length:
-		return &fault.Fault{Class: fault.Truncated}
+		return &providererror.Fault{Class: providererror.Truncated}
 	case reply.Stop == provider.Paused:
-		return &fault.Fault{Class: fault.Paused}
+		return &providererror.Fault{Class: providererror.Paused}
 	case reply.Stop == provider.WindowFull:
-		return &fault.Fault{Class: fault.Overflow, Words: "the reply reached the end of the context window"}
+		return &providererror.Fault{Class: providererror.Overflow, Words: "the reply reached the end of the context window"}
 	case reply.Stop == provider.Refused:
-		return &fault.Fault{Class: fault.Refused, Words: fault.OneLine(cmp.Or(reply.Refusal, reply.Text, "it gave no reason"))}
+		return &providererror.Fault{Class: providererror.Refused, Words: providererror.OneLine(cmp.Or(reply.Refusal, reply.Text, "it gave no reason"))}
 	case len(reply.Calls) == 0 && blank(reply.Text):
-		return &fault.Fault{Class: fault.Empty}
+		return &providererror.Fault{Class: providererror.Empty}
 	}
 	return nil
 }
@@ -127,7 +127,7 @@ func (a *agent) recordReply(reply provider.Reply, n note) {
 	a.record(protocol.Entry{Kind: protocol.EntryAssistant, Turn: a.state.Turn + 1, Text: reply.Text, Calls: reply.Calls}, n)
 }
 
-func (a *agent) decide(rs recovery.State, request provider.Request, wrong fault.Fault) recovery.Step {
+func (a *agent) decide(rs recovery.State, request provider.Request, wrong providererror.Fault) recovery.Step {
 	_, freed := planCompaction(a.state.Messages, a.policy.Window(rs), true)
 	return recovery.Decide(a.policy, rs, recovery.Call{Fault: wrong, Cap: request.MaxTokens,
 		Estimate: a.state.estimate(), Compactable: freed > 0, Jitter: rand.Float64()})

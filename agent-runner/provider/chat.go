@@ -9,8 +9,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"belay.dev/belay/internal/fault"
 	"belay.dev/belay/internal/protocol"
+	"belay.dev/belay/internal/providererror"
 )
 
 type chatRequest struct {
@@ -66,10 +66,10 @@ type chatCall struct {
 func encodeChat(request Request) ([]byte, error) {
 	body := chatRequest{Model: request.Model.ID, MaxTokens: request.MaxTokens, Stream: true}
 	body.StreamOptions.IncludeUsage = true
-	if request.Quirks&fault.MaxCompletionTokens != 0 {
+	if request.Quirks&providererror.MaxCompletionTokens != 0 {
 		body.MaxTokens, body.MaxCompletionTokens = 0, request.MaxTokens
 	}
-	if request.Quirks&fault.NoUser == 0 {
+	if request.Quirks&providererror.NoUser == 0 {
 		body.User = request.RunID
 	}
 	for _, tool := range request.Tools {
@@ -98,7 +98,7 @@ func encodeChat(request Request) ([]byte, error) {
 	return json.Marshal(body)
 }
 
-func chatReply(message Message, quirks fault.Quirk) (chatMessage, error) {
+func chatReply(message Message, quirks providererror.Quirk) (chatMessage, error) {
 	states := make([]chatState, max(len(message.Native), 1+len(message.Calls)))
 	for i, part := range message.Native {
 		if err := json.Unmarshal(part, &states[i]); err != nil {
@@ -106,14 +106,14 @@ func chatReply(message Message, quirks fault.Quirk) (chatMessage, error) {
 		}
 	}
 	reply := chatMessage{Role: Assistant, Content: message.Text, chatState: states[0]}
-	if quirks&fault.ReasoningContent != 0 && (reply.ReasoningContent == nil || *reply.ReasoningContent == "") {
+	if quirks&providererror.ReasoningContent != 0 && (reply.ReasoningContent == nil || *reply.ReasoningContent == "") {
 		// Some servers take an empty one for none.
 		reply.ReasoningContent = new(" ")
 	}
 	for i, call := range message.Calls {
 		sent := chatCall{ID: call.ID, Type: "function", chatState: states[1+i]}
 		sent.Function.Name, sent.Function.Arguments = call.Name, string(call.Input)
-		if quirks&fault.ThoughtSignature != 0 && i == 0 && sent.ExtraContent == nil {
+		if quirks&providererror.ThoughtSignature != 0 && i == 0 && sent.ExtraContent == nil {
 			sent.ExtraContent = json.RawMessage(`{"google":{"thought_signature":"skip_thought_signature_validator"}}`)
 		}
 		reply.ToolCalls = append(reply.ToolCalls, sent)
@@ -212,7 +212,7 @@ func chatStop(reason string) Stop {
 		return WindowFull
 	case strings.HasPrefix(reason, "content_filter"), slices.Contains([]string{"refusal", "safety", "recitation", "prohibited_content", "sensitive"}, reason):
 		return Refused
-	case fault.GaveUp(reason):
+	case providererror.GaveUp(reason):
 		return ""
 	}
 	return Done

@@ -22,8 +22,8 @@ import (
 	"github.com/openai/openai-go/v3/packages/ssestream"
 	"github.com/tidwall/gjson"
 
-	"belay.dev/belay/internal/fault"
 	"belay.dev/belay/internal/protocol"
+	"belay.dev/belay/internal/providererror"
 )
 
 // The values of protocol.Model.API.
@@ -45,7 +45,7 @@ type Request struct {
 	MaxTokens int
 	// Cache marks the prompt as one that the next request will start with.
 	Cache  bool
-	Quirks fault.Quirk
+	Quirks providererror.Quirk
 }
 
 // Error is a provider's refusal, or a stream that held no whole reply.

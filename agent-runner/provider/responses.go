@@ -7,8 +7,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"belay.dev/belay/internal/fault"
 	"belay.dev/belay/internal/protocol"
+	"belay.dev/belay/internal/providererror"
 )
 
 type responsesRequest struct {
@@ -53,7 +53,7 @@ type responsesItem struct {
 
 func encodeResponses(request Request) ([]byte, error) {
 	body := responsesRequest{Model: request.Model.ID, MaxTokens: request.MaxTokens, Stream: true, Instructions: request.System}
-	if request.Quirks&fault.NoReasoning == 0 {
+	if request.Quirks&providererror.NoReasoning == 0 {
 		body.Include = []string{"reasoning.encrypted_content"}
 	}
 	body.Metadata.RunID = request.RunID

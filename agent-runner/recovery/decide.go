@@ -8,8 +8,8 @@ import (
 	"net/http"
 	"time"
 
-	"belay.dev/belay/internal/fault"
 	"belay.dev/belay/internal/protocol"
+	"belay.dev/belay/internal/providererror"
 )
 
 // The bounds that an agent cannot set.
@@ -64,9 +64,9 @@ type State struct {
 
 // Learned is what the errors of the present model have told about it.
 type Learned struct {
-	Ceiling int         `json:"ceiling,omitempty"`
-	Window  int         `json:"window,omitempty"`
-	Quirks  fault.Quirk `json:"quirks,omitempty"`
+	Ceiling int                 `json:"ceiling,omitempty"`
+	Window  int                 `json:"window,omitempty"`
+	Quirks  providererror.Quirk `json:"quirks,omitempty"`
 }
 
 // Pending is what has been tried since the last reply that was kept.
@@ -111,7 +111,7 @@ func (p Policy) Cap(s State, input int) int {
 		tokens = max(tokens, p.EscalatedOutputTokens)
 	}
 	if window := p.Window(s); window > 0 && room == 0 {
-		room = max(window-input, window/8, fault.LeastCap)
+		room = max(window-input, window/8, providererror.LeastCap)
 	}
 	return least(int(tokens), int(p.Model(s).MaxOutputTokens), s.Ceiling, room)
 }
@@ -128,7 +128,7 @@ func least(bounds ...int) (result int) {
 
 // Call is a call that went wrong.
 type Call struct {
-	fault.Fault
+	providererror.Fault
 	// Cap is the output cap that was sent, and Estimate the loop's count of the input tokens.
 	Cap, Estimate int
 	// Compactable is true if compacting the conversation would free anything.
@@ -173,28 +173,28 @@ type decision struct {
 	Call
 }
 
-var rules = map[fault.Class]func(decision) Step{
-	fault.Busy:           decision.backOff,
-	fault.Truncated:      decision.escalate,
-	fault.Paused:         decision.goOn,
-	fault.Empty:          decision.remind,
-	fault.Overflow:       decision.compact,
-	fault.NoRoom:         decision.makeRoom,
-	fault.CapTooHigh:     decision.lowerCeiling,
-	fault.StaleReasoning: decision.strip,
-	fault.Misspelled:     decision.adapt,
-	fault.NoMoney:        stop("QuotaExhausted", "has no credit or quota left"),
-	fault.Unauthorized:   stop("Unauthorized", "did not accept the key"),
-	fault.Refused:        stop("ModelRefused", "refused to answer"),
-	fault.Invalid:        invalid,
+var rules = map[providererror.Class]func(decision) Step{
+	providererror.Busy:           decision.backOff,
+	providererror.Truncated:      decision.escalate,
+	providererror.Paused:         decision.goOn,
+	providererror.Empty:          decision.remind,
+	providererror.Overflow:       decision.compact,
+	providererror.NoRoom:         decision.makeRoom,
+	providererror.CapTooHigh:     decision.lowerCeiling,
+	providererror.StaleReasoning: decision.strip,
+	providererror.Misspelled:     decision.adapt,
+	providererror.NoMoney:        stop("QuotaExhausted", "has no credit or quota left"),
+	providererror.Unauthorized:   stop("Unauthorized", "did not accept the key"),
+	providererror.Refused:        stop("ModelRefused", "refused to answer"),
+	providererror.Invalid:        invalid,
 }
 
 var invalid = stop("InvalidRequest", "rejected the request")
 
 // summaryRules come first for a call that asked for a summary, which the loop can do without.
-var summaryRules = map[fault.Class]func(decision) Step{
-	fault.Overflow: decision.shrink, fault.NoRoom: decision.shrink, fault.Truncated: decision.trim, fault.Paused: decision.trim,
-	fault.Empty: decision.trim, fault.Refused: decision.trim, fault.Invalid: decision.trim, fault.StaleReasoning: decision.trim,
+var summaryRules = map[providererror.Class]func(decision) Step{
+	providererror.Overflow: decision.shrink, providererror.NoRoom: decision.shrink, providererror.Truncated: decision.trim, providererror.Paused: decision.trim,
+	providererror.Empty: decision.trim, providererror.Refused: decision.trim, providererror.Invalid: decision.trim, providererror.StaleReasoning: decision.trim,
 }
 
 // Decide returns the step that follows a fault. Whatever the faults, it comes to Fail after a bounded
@@ -205,7 +205,7 @@ func Decide(policy Policy, state State, call Call) Step {
 		return rule(d)
 	}
 	// The same request passed with a lower cap, so the cap is at fault, whatever the words.
-	if state.Accepted > 0 && call.Cap > state.Accepted && (call.Class == fault.Invalid || call.Class == fault.Overflow || call.Class == fault.NoMoney) {
+	if state.Accepted > 0 && call.Cap > state.Accepted && (call.Class == providererror.Invalid || call.Class == providererror.Overflow || call.Class == providererror.NoMoney) {
 		d.Limit = state.Accepted
 		return d.lowerCeiling()
 	}
@@ -309,9 +309,9 @@ func (d decision) makeRoom() Step {
 	if d.Cap > d.state.Accepted {
 		room = max(room, d.state.Accepted)
 	}
-	enough := fault.LeastCap
+	enough := providererror.LeastCap
 	if d.Compactable {
-		enough = max(least(leastRoom, d.Window/8, d.state.Accepted), fault.LeastCap)
+		enough = max(least(leastRoom, d.Window/8, d.state.Accepted), providererror.LeastCap)
 	}
 	if room < enough || d.state.Lowerings >= maxLowerings {
 		return d.compact()
@@ -325,7 +325,7 @@ func (d decision) lowerCeiling() Step {
 	if ceiling == 0 || ceiling >= d.Cap {
 		ceiling = d.Cap / 2
 	}
-	if ceiling < fault.LeastCap || d.state.Lowerings >= maxLowerings {
+	if ceiling < providererror.LeastCap || d.state.Lowerings >= maxLowerings {
 		return invalid(d)
 	}
 	d.state.Ceiling = ceiling

@@ -10,7 +10,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	_ "k8s.io/client-go/plugin/pkg/client/auth" // the kubeconfigs that kubectl accepts
 
-	"belay.dev/belay/internal/cli"
+	"belay.dev/belay/internal/plugin/cli"
 )
 
 func main() {

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/term"
 
-	"belay.dev/belay/internal/journal"
+	"belay.dev/belay/internal/manager/journal"
 )
 
 const sqliteDir = "/var/lib/belay"

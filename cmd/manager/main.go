@@ -19,9 +19,9 @@ import (
 	logf "sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager/signals"
 
-	"belay.dev/belay/internal/archive"
 	"belay.dev/belay/internal/manager"
-	"belay.dev/belay/internal/tracing"
+	"belay.dev/belay/internal/manager/archive"
+	"belay.dev/belay/internal/manager/tracing"
 )
 
 const probeAddress = ":8081"

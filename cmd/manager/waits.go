@@ -9,7 +9,7 @@ import (
 
 	logf "sigs.k8s.io/controller-runtime/pkg/log"
 
-	"belay.dev/belay/internal/journal"
+	"belay.dev/belay/internal/manager/journal"
 )
 
 // leavingFile is there while the manager that has the SQLite journal finishes its last model calls.

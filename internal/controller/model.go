@@ -11,7 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"belay.dev/belay/api/v1alpha1"
-	"belay.dev/belay/internal/models"
+	"belay.dev/belay/internal/manager/modelcall/agentmodel"
 	"belay.dev/belay/internal/plan"
 )
 
@@ -36,7 +36,7 @@ func (r modelReconciler) Reconcile(ctx context.Context, req reconcile.Request) (
 	phase, again := v1alpha1.Completed, 10*time.Second
 
 	chain, err := r.Models.Chain(ctx, req.Namespace, req.Name)
-	if problem, unusable := errors.AsType[*models.UnusableError](err); unusable {
+	if problem, unusable := errors.AsType[*agentmodel.UnusableError](err); unusable {
 		phase, again, status.Reason, status.Message = v1alpha1.Failed, 2*time.Second, problem.Reason, problem.Message
 	} else if err != nil {
 		return reconcile.Result{}, err

@@ -11,8 +11,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"belay.dev/belay/api/v1alpha1"
-	"belay.dev/belay/internal/journal"
-	"belay.dev/belay/internal/models"
+	"belay.dev/belay/internal/manager/journal"
+	"belay.dev/belay/internal/manager/modelcall/agentmodel"
 	"belay.dev/belay/internal/plan"
 	"belay.dev/belay/internal/protocol"
 )
@@ -155,11 +155,11 @@ func (p *pass) checkPrices(ctx context.Context, budget v1alpha1.Budget) {
 // modelProblem says why an agent cannot call its model.
 func (p *pass) modelProblem(ctx context.Context, agent *plan.Agent) (string, error) {
 	chain, err := p.Models.Chain(ctx, p.root.GetNamespace(), agent.ModelName())
-	problem, unusable := errors.AsType[*models.UnusableError](err)
+	problem, unusable := errors.AsType[*agentmodel.UnusableError](err)
 	switch {
 	case !unusable:
 		return "", err
-	case len(chain) == 0 && problem.Reason == models.ReasonMissing && !agent.NeedsModel():
+	case len(chain) == 0 && problem.Reason == agentmodel.ReasonMissing && !agent.NeedsModel():
 		return "", nil
 	}
 	return problem.Message, nil

@@ -11,7 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"belay.dev/belay/api/v1alpha1"
-	"belay.dev/belay/internal/journal"
+	"belay.dev/belay/internal/manager/journal"
 	"belay.dev/belay/internal/plan"
 	"belay.dev/belay/internal/protocol"
 )

@@ -12,9 +12,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"belay.dev/belay/internal/archive"
-	"belay.dev/belay/internal/journal"
-	"belay.dev/belay/internal/models"
+	"belay.dev/belay/internal/manager/archive"
+	"belay.dev/belay/internal/manager/journal"
+	"belay.dev/belay/internal/manager/modelcall/agentmodel"
 	"belay.dev/belay/internal/plan"
 	"belay.dev/belay/internal/pods"
 )
@@ -26,7 +26,7 @@ type Deps struct {
 	Live    client.Reader
 	Journal *journal.Journal
 	Archive *archive.Archive
-	Models  *models.Resolver
+	Models  *agentmodel.Resolver
 	Pods    pods.Config
 	// Clock is the one by which timeouts, leases and idle Pods expire.
 	Clock clock.PassiveClock

@@ -12,7 +12,7 @@ import (
 	logf "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"belay.dev/belay/api/v1alpha1"
-	"belay.dev/belay/internal/journal"
+	"belay.dev/belay/internal/manager/journal"
 )
 
 // sweep deletes the journals of objects that were deleted while no manager watched. It takes the

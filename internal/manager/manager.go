@@ -24,13 +24,13 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"belay.dev/belay/api/v1alpha1"
-	"belay.dev/belay/internal/archive"
 	"belay.dev/belay/internal/controller"
-	"belay.dev/belay/internal/gateway"
-	"belay.dev/belay/internal/journal"
-	"belay.dev/belay/internal/models"
+	"belay.dev/belay/internal/manager/archive"
+	"belay.dev/belay/internal/manager/gateway"
+	"belay.dev/belay/internal/manager/journal"
+	"belay.dev/belay/internal/manager/modelcall/agentmodel"
+	"belay.dev/belay/internal/manager/tracing"
 	"belay.dev/belay/internal/pods"
-	"belay.dev/belay/internal/tracing"
 )
 
 // Options are a manager's settings.
@@ -105,7 +105,7 @@ func run(ctx context.Context, o Options) error {
 		}
 	}
 	archived := archive.New(o.Journal, o.Archive, o.Clock)
-	resolver := models.NewResolver(mgr.GetClient(), direct)
+	resolver := agentmodel.NewResolver(mgr.GetClient(), direct)
 	server := &server{gateway: gateway.New(mgr.GetClient(), o.Journal, archived, resolver), listener: o.Gateway, authority: authority,
 		cache: mgr.GetCache(), drained: make(chan struct{})}
 	if err := errors.Join(

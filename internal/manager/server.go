@@ -11,8 +11,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 
 	"belay.dev/belay/api/v1alpha1"
-	"belay.dev/belay/internal/gateway"
-	"belay.dev/belay/internal/modelproxy"
+	"belay.dev/belay/internal/manager/gateway"
+	"belay.dev/belay/internal/manager/modelcall/modelproxy"
 )
 
 // server runs the gateway on every manager. It drains after the controllers have stopped and the

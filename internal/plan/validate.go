@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"belay.dev/belay/api/v1alpha1"
+	"belay.dev/belay/internal/outputschema"
 	"belay.dev/belay/internal/pods"
-	"belay.dev/belay/internal/schema"
 )
 
 // checker finds what the CRD's schema cannot: faults that take more than one list entry to see.
@@ -90,7 +90,7 @@ func (c *checker) checkTask(task v1alpha1.WorkflowTask) {
 			"%s has the outcome %q, which is an event of Belay's own; call it something else", who, outcome)
 	}
 	if task.OutputSchema != nil {
-		_, err := schema.ForOutput(task.OutputSchema.Raw)
+		_, err := outputschema.ForOutput(task.OutputSchema.Raw)
 		c.require(err == nil, "%s has an outputSchema that cannot be checked: %v", who, err)
 	}
 }

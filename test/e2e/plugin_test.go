@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"belay.dev/belay/api/v1alpha1"
-	"belay.dev/belay/internal/view"
+	"belay.dev/belay/internal/plugin/viewmodel"
 	"belay.dev/belay/test/harness"
 	"belay.dev/belay/test/scripted"
 )
@@ -172,7 +172,7 @@ tasks:
 
 		Expect(p.prints("logs", "wf/write")).To(And(Not(ContainSubstring("wrong")),
 			MatchRegexp(`(?s)Inherited.*Turn 1.*mkdir out.*Round 2, attempt 1: goes on from before turn 2.*Turn 2.*echo right`)))
-		var steps []view.Step
+		var steps []viewmodel.Step
 		Expect(json.Unmarshal([]byte(p.prints("history", "wf", "-o", "json")), &steps)).To(Succeed())
 		Expect(steps).To(ContainElements(
 			And(HaveField("Output", "wrong"), HaveField("Abandoned", true)), And(HaveField("Output", "right"), HaveField("Abandoned", false))))

@@ -25,8 +25,8 @@ import (
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
 
-	"belay.dev/belay/internal/journal"
 	"belay.dev/belay/internal/manager"
+	"belay.dev/belay/internal/manager/journal"
 	"belay.dev/belay/internal/protocol"
 )
 

@@ -15,8 +15,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 	logf "sigs.k8s.io/controller-runtime/pkg/log"
 
-	"belay.dev/belay/internal/journal"
 	"belay.dev/belay/internal/manager"
+	"belay.dev/belay/internal/manager/journal"
 )
 
 // Local is an API server from envtest, with the real manager and the real runners in this process.

@@ -16,9 +16,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"belay.dev/belay/api/v1alpha1"
-	"belay.dev/belay/internal/archive"
-	"belay.dev/belay/internal/journal"
 	"belay.dev/belay/internal/manager"
+	"belay.dev/belay/internal/manager/archive"
+	"belay.dev/belay/internal/manager/journal"
 	"belay.dev/belay/internal/protocol"
 	"belay.dev/belay/test/harness"
 	"belay.dev/belay/test/scripted"

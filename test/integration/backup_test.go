@@ -8,7 +8,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"belay.dev/belay/api/v1alpha1"
-	"belay.dev/belay/internal/journal"
+	"belay.dev/belay/internal/manager/journal"
 	"belay.dev/belay/test/postgres"
 	"belay.dev/belay/test/scripted"
 )

@@ -11,7 +11,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"belay.dev/belay/api/v1alpha1"
-	"belay.dev/belay/internal/journal"
+	"belay.dev/belay/internal/manager/journal"
 	"belay.dev/belay/internal/protocol"
 	"belay.dev/belay/test/harness"
 	"belay.dev/belay/test/scripted"

@@ -19,7 +19,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"belay.dev/belay/api/v1alpha1"
-	"belay.dev/belay/internal/journal"
+	"belay.dev/belay/internal/manager/journal"
 	"belay.dev/belay/internal/plan"
 	"belay.dev/belay/internal/protocol"
 	"belay.dev/belay/test/harness"

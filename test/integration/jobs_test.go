@@ -14,7 +14,7 @@ import (
 
 	"belay.dev/belay/agent-runner/job"
 	"belay.dev/belay/api/v1alpha1"
-	"belay.dev/belay/internal/journal"
+	"belay.dev/belay/internal/manager/journal"
 	"belay.dev/belay/internal/pods"
 	"belay.dev/belay/internal/protocol"
 	"belay.dev/belay/test/harness"

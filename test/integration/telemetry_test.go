@@ -23,7 +23,7 @@ import (
 
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/manager"
-	"belay.dev/belay/internal/tracing"
+	"belay.dev/belay/internal/manager/tracing"
 	"belay.dev/belay/test/harness"
 	"belay.dev/belay/test/scripted"
 )

@@ -1,0 +1,128 @@
+package archive
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+	logf "sigs.k8s.io/controller-runtime/pkg/log"
+
+	"belay.dev/belay/internal/manager/journal"
+	"belay.dev/belay/internal/plan"
+)
+
+var log = logf.Log.WithName("archive")
+
+// Start moves what is due and deletes the copies of what was deleted, until ctx ends. The leader runs it.
+func (a *Archive) Start(ctx context.Context) error {
+	if a.bucket == nil {
+		return nil
+	}
+	// staying has the scopes that were found to have nothing to move, at the version that they had.
+	var staying map[journal.Scope]bool
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		try := func(step func(context.Context) error, about ...any) {
+			limited, cancel := context.WithTimeout(ctx, transferLimit)
+			defer cancel()
+			if err := step(limited); ctx.Err() == nil && counted(err) != nil {
+				log.Error(err, "The archive is behind; nothing is lost, and it will be tried again", about...)
+			}
+		}
+		strays, err := a.journal.StrayCopies(ctx)
+		quiet, failure := a.journal.Quiet(ctx, a.clock.Now().Add(-a.bucket.after))
+		try(func(context.Context) error { return errors.Join(err, failure) })
+		for _, c := range strays {
+			try(func(ctx context.Context) error { return a.delete(ctx, c) }, "folder", c.Folder)
+		}
+		known := staying
+		staying = map[journal.Scope]bool{}
+		for _, scope := range quiet {
+			try(func(ctx context.Context) (err error) {
+				if staying[scope] = known[scope]; !staying[scope] {
+					staying[scope], err = a.move(ctx, scope)
+				}
+				return err
+			}, "kind", scope.Kind, "namespace", scope.Namespace, "name", scope.Name)
+		}
+	}, min(a.bucket.after/4, time.Minute))
+	return nil
+}
+
+func (a *Archive) delete(ctx context.Context, c journal.Copy) error {
+	if err := a.bucket.empty(ctx, c.Folder); err != nil {
+		return err
+	}
+	return a.journal.ForgetCopy(ctx, c.Scope)
+}
+
+// move archives a scope at the version given, or reports that it stays.
+func (a *Archive) move(ctx context.Context, scope journal.Scope) (stays bool, err error) {
+	if ended, err := a.ended(ctx, scope.ID); !ended {
+		return err == nil, err
+	}
+	extent, err := a.journal.Extent(ctx, scope.ID)
+	if err != nil || extent.Bulk == 0 {
+		return err == nil, err
+	}
+	if err := a.journal.BeginCopy(ctx, scope.ID, a.bucket.folder(scope)); err != nil {
+		return false, err
+	}
+	c, err := a.journal.Copy(ctx, scope.ID)
+	if err != nil {
+		return false, err
+	}
+	// What was brought back only to be read needs no second export.
+	if c.Extent != extent || a.bucket.verify(ctx, c) != nil {
+		if c, err = a.export(ctx, c); err != nil {
+			return false, err
+		}
+	}
+	if c.Version != scope.Version {
+		return false, journal.ErrStale
+	}
+	if err = a.journal.Evict(ctx, scope.ID, c.Digest, c.Extent); err == nil {
+		log.Info("Archived", "kind", scope.Kind, "namespace", scope.Namespace, "name", scope.Name, "key", key(c))
+	}
+	return false, err
+}
+
+// export uploads the scope as it stands, and reads that back.
+func (a *Archive) export(ctx context.Context, c journal.Copy) (journal.Copy, error) {
+	if err := a.bucket.reach(ctx); err != nil {
+		return c, err
+	}
+	file, digest, err := spool(func(out io.Writer) (err error) {
+		c.Extent, err = a.journal.Export(ctx, c.Scope, out)
+		return err
+	})
+	if err != nil {
+		return c, err
+	}
+	defer func() { _ = file.Close() }()
+	c.Digest = digest
+	if err := a.bucket.upload(ctx, c, file); err != nil {
+		return c, err
+	}
+	return c, a.bucket.verify(ctx, c)
+}
+
+func (a *Archive) ended(ctx context.Context, scope string) (bool, error) {
+	_, records, err := a.journal.State(ctx, scope)
+	if err != nil {
+		return false, err
+	}
+	for _, record := range slices.Backward(records) {
+		var change plan.Change
+		if err := json.Unmarshal(record, &change); err != nil {
+			return false, err
+		}
+		if change.Root != nil {
+			return change.Root.Phase.Ended(), nil
+		}
+	}
+	return false, nil
+}

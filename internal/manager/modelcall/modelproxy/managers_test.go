@@ -1,0 +1,98 @@
+package modelproxy
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	"belay.dev/belay/internal/manager/journal"
+	"belay.dev/belay/test/postgres"
+	"belay.dev/belay/test/scripted"
+)
+
+var _ = Describe("Two managers on PostgreSQL", Ordered, ContinueOnFailure, func() {
+	var database *postgres.Server
+	var provider *scripted.Server
+	var gate *scripted.Gate
+	var a, b *gateway
+
+	BeforeAll(func(ctx context.Context) {
+		var err error
+		database, err = postgres.New(ctx)
+		Expect(err).NotTo(HaveOccurred())
+		DeferCleanup(database.Close)
+	})
+
+	BeforeEach(func(ctx context.Context) {
+		url, err := database.NewDatabase(ctx)
+		Expect(err).NotTo(HaveOccurred())
+		gate = scripted.NewGate()
+		provider = startProvider(scripted.Always(scripted.Reply{Text: "Hi.", After: 1, Gate: gate}))
+		manager := func() *gateway {
+			j, err := journal.OpenPostgres(ctx, url)
+			Expect(err).NotTo(HaveOccurred())
+			DeferCleanup(j.Close)
+			return newGateway(GinkgoT(), j, provider, scripted.Anthropic)
+		}
+		a, b = manager(), manager()
+	})
+
+	crowd := func(ctx context.Context, n int) {
+		var answers []*answer
+		for i := range n {
+			answers = append(answers, a.ask(ctx, fmt.Sprint("a", i)), b.ask(ctx, fmt.Sprint("b", i)), b.ask(ctx, fmt.Sprint("a", i)))
+		}
+		for _, answer := range answers {
+			Expect(answer.whole().Text()).To(lastEvent)
+		}
+		Expect(provider.Count()).To(Equal(2 * n))
+	}
+
+	It("join a call for as long as its manager lives, and take over one whose manager has died", func(ctx context.Context) {
+		first := a.ask(ctx, "alive")
+		Eventually(gate.Reached).Should(Equal(1))
+		joiner := b.ask(ctx, "alive")
+		Eventually(b.connected).Should(Equal(1))
+		Expect(a.journal.ClaimCall(ctx, journal.Claim{Ref: run, Name: "dead", ID: "never beats"})).To(BeNil())
+		heir := b.ask(ctx, "dead")
+
+		Eventually(gate.Reached).Should(Equal(2))
+		gate.Open()
+		Expect(heir.whole().Text()).To(lastEvent)
+		Expect(joiner.whole().Text()).To(Equal(first.whole().Text()))
+		Expect(provider.Count()).To(Equal(2))
+		Expect(a.usage(ctx).Calls).To(BeEquivalentTo(2))
+	})
+
+	It("keep to one concurrency limit", func(ctx context.Context) {
+		provider.SetScript(scripted.Always(scripted.Reply{Text: "Hi.", Delay: 30 * time.Millisecond}))
+		a.model.Spec.Limits.Concurrency, b.model.Spec.Limits.Concurrency = 4, 4
+		crowd(ctx, 10)
+		Expect(provider.PeakConcurrency()).To(BeNumerically("<=", 3))
+	})
+
+	It("keep to one pace", func(ctx context.Context) {
+		gate.Open()
+		a.model.Spec.Limits.RequestsPerMinute, b.model.Spec.Limits.RequestsPerMinute = 1500, 1500
+		start := time.Now()
+		crowd(ctx, 10)
+		Expect(time.Since(start)).To(BeNumerically(">=", 19*50*time.Millisecond))
+	})
+
+	It("hold back the end of a reply until the database is there to record it", func(ctx context.Context) {
+		caller := a.ask(ctx, "1")
+		Eventually(gate.Reached).Should(Equal(1))
+		Expect(database.Stop(ctx)).To(Succeed())
+		gate.Open()
+		Eventually(caller.Text).Should(ContainSubstring("content_block_stop"))
+		Consistently(caller.Text).ShouldNot(stopEvent)
+
+		Expect(database.Start(ctx)).To(Succeed())
+		Expect(caller.whole().Text()).To(lastEvent)
+		Eventually(func() string { return b.ask(ctx, "1").whole().Text() }).Should(Equal(caller.Text()))
+		Expect(provider.Count()).To(Equal(1))
+	})
+})

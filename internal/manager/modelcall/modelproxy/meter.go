@@ -1,0 +1,234 @@
+package modelproxy
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"belay.dev/belay/api/v1alpha1"
+	"belay.dev/belay/internal/manager/journal"
+	"belay.dev/belay/internal/protocol"
+	"belay.dev/belay/internal/providererror"
+)
+
+// The bounds of a reply's summary.
+const (
+	maxSummaryText  = 8 << 10
+	maxSummaryTools = 16
+	maxSummaryField = 1 << 10
+	// maxCount keeps a server's nonsense from overflowing the sums.
+	maxCount = 1 << 32
+)
+
+// meter reads a reply for its usage, its summary, and whether it is complete.
+type meter struct {
+	api   v1alpha1.API
+	usage journal.Usage
+	// counted is whether the provider has reported the output's tokens. Until then size, in bytes, stands in.
+	counted bool
+	size    int64
+	stop    string
+	// over is whether the last event of a stream has come.
+	over bool
+	// failure is the JSON of an error within the reply.
+	failure string
+
+	text      []byte
+	tools     []protocol.ToolSummary
+	moreTools bool
+}
+
+func (m *meter) complete() bool { return m.over && m.stop != "" && m.failure == "" }
+
+// event reads the data of one server-sent event.
+func (m *meter) event(data string) {
+	doc := gjson.Parse(data)
+	if failure := doc.Get("error"); failure.Type != gjson.Null {
+		m.failure, m.over = data, true
+	}
+	switch m.api {
+	case v1alpha1.Anthropic:
+		m.anthropicEvent(doc)
+	case v1alpha1.OpenAIResponses:
+		m.responsesEvent(doc)
+	case v1alpha1.OpenAIChat:
+		m.over = m.over || data == "[DONE]"
+		m.chat(doc, "delta")
+	}
+}
+
+// whole reads a reply that was not streamed.
+func (m *meter) whole(body []byte) {
+	if !validJSON(body) {
+		return
+	}
+	doc := gjson.ParseBytes(body)
+	if m.over = true; doc.Get("error").Type != gjson.Null {
+		m.failure = doc.Raw
+	}
+	switch m.api {
+	case v1alpha1.Anthropic:
+		for _, block := range doc.Get("content").Array() {
+			m.anthropicBlock(block, block.Get("input").Raw)
+		}
+		m.anthropicEnd(doc, doc.Get("usage"))
+	case v1alpha1.OpenAIResponses:
+		for _, item := range doc.Get("output").Array() {
+			for _, part := range item.Get("content").Array() {
+				m.say(part.Get("text").Str)
+			}
+			m.responsesCall(item)
+		}
+		m.responsesEnd(doc)
+	case v1alpha1.OpenAIChat:
+		m.chat(doc, "message")
+	}
+}
+
+func (m *meter) anthropicEvent(doc gjson.Result) {
+	switch doc.Get("type").Str {
+	case "message_start":
+		m.anthropicUsage(doc.Get("message.usage"))
+	case "content_block_start":
+		m.anthropicBlock(doc.Get("content_block"), "")
+	case "content_block_delta":
+		delta := doc.Get("delta")
+		m.say(delta.Get("text").Str)
+		m.argue(delta.Get("partial_json").Str)
+		m.size += int64(len(delta.Get("thinking").Str))
+	case "message_delta":
+		m.anthropicEnd(doc.Get("delta"), doc.Get("usage"))
+	case "message_stop":
+		m.over = true
+	}
+}
+
+func (m *meter) anthropicBlock(block gjson.Result, input string) {
+	m.say(block.Get("text").Str)
+	m.use(block.Get("name").Str)
+	m.argue(input)
+}
+
+func (m *meter) anthropicEnd(message, usage gjson.Result) {
+	m.stop = cmp.Or(message.Get("stop_reason").Str, m.stop)
+	m.counted = m.counted || usage.Get("output_tokens").Exists()
+	m.anthropicUsage(usage)
+}
+
+// anthropicUsage takes counts that are cumulative, and keeps those that are left out.
+func (m *meter) anthropicUsage(usage gjson.Result) {
+	u := &m.usage
+	u.Input = cmp.Or(count(usage, "input_tokens"), u.Input)
+	u.Output = cmp.Or(count(usage, "output_tokens"), u.Output)
+	u.CacheRead = cmp.Or(count(usage, "cache_read_input_tokens"), u.CacheRead)
+	u.CacheWrite = cmp.Or(count(usage, "cache_creation_input_tokens"), u.CacheWrite)
+}
+
+func (m *meter) responsesEvent(doc gjson.Result) {
+	switch kind := doc.Get("type").Str; kind {
+	case "response.output_text.delta", "response.refusal.delta":
+		m.say(doc.Get("delta").Str)
+	case "response.output_item.done":
+		size := m.size // its deltas have been counted
+		m.responsesCall(doc.Get("item"))
+		m.size = size
+	case "response.completed", "response.incomplete", "response.failed":
+		m.over = true
+		m.responsesEnd(doc.Get("response"))
+	case "error":
+		m.failure, m.over = doc.Raw, true
+	default:
+		m.size += int64(len(doc.Get("delta").Str))
+	}
+}
+
+func (m *meter) responsesCall(item gjson.Result) {
+	m.use(item.Get("name").Str)
+	m.argue(cmp.Or(item.Get("arguments").Str, item.Get("input").Str))
+}
+
+func (m *meter) responsesEnd(response gjson.Result) {
+	m.openAIUsage(response.Get("usage"), "input_tokens", "output_tokens")
+	switch status := response.Get("status").Str; {
+	case status == "completed", status == "incomplete":
+		m.stop = cmp.Or(response.Get("incomplete_details.reason").Str, status)
+	case status == "failed":
+		m.failure = cmp.Or(m.failure, `{"error":`+cmp.Or(response.Get("error").Raw, "null")+`}`)
+	case status == "" && response.Get("output").IsArray(): // a compaction has no status
+		m.stop = "completed"
+	}
+}
+
+// chat reads a chunk or a whole completion, whose content is under field.
+func (m *meter) chat(doc gjson.Result, field string) {
+	m.openAIUsage(doc.Get("usage"), "prompt_tokens", "completion_tokens")
+	choice := doc.Get("choices.0")
+	content := choice.Get(field)
+	m.say(content.Get("content").Str)
+	m.size += int64(len(cmp.Or(content.Get("reasoning_content").Str, content.Get("reasoning").Str)))
+	for _, call := range content.Get("tool_calls").Array() {
+		m.use(call.Get("function.name").Str)
+		m.argue(call.Get("function.arguments").Str)
+	}
+	m.stop = cmp.Or(choice.Get("finish_reason").Str, m.stop)
+	if providererror.GaveUp(m.stop) || choice.Get("error").Type != gjson.Null {
+		m.failure = cmp.Or(m.failure, choice.Raw, doc.Raw)
+	}
+}
+
+// openAIUsage takes the last report. Its input includes the cached tokens.
+func (m *meter) openAIUsage(usage gjson.Result, input, output string) {
+	in, out := count(usage, input), count(usage, output)
+	if in+out == 0 {
+		return
+	}
+	u := &m.usage
+	u.CacheRead = min(count(usage, input+"_details.cached_tokens"), in)
+	u.CacheWrite = min(count(usage, input+"_details.cache_write_tokens"), in-u.CacheRead)
+	u.Input = in - u.CacheRead - u.CacheWrite
+	// xAI and Gemini bill reasoning, but count it only in the total.
+	u.Output = max(out, count(usage, "total_tokens")-in)
+	m.counted = true
+}
+
+func count(usage gjson.Result, path string) int64 {
+	return min(max(usage.Get(path).Int(), 0), maxCount)
+}
+
+func (m *meter) say(text string) {
+	m.size += int64(len(text))
+	m.text = append(m.text, text[:min(len(text), maxSummaryText-len(m.text))]...)
+}
+
+// use starts a tool call, unless name is empty.
+func (m *meter) use(name string) {
+	if name == "" {
+		return
+	}
+	if m.moreTools = len(m.tools) == maxSummaryTools; !m.moreTools {
+		m.tools = append(m.tools, protocol.ToolSummary{Name: protocol.Cut(name, maxSummaryField)})
+	}
+}
+
+// argue adds to the input of the newest tool call.
+func (m *meter) argue(input string) {
+	m.size += int64(len(input))
+	if len(m.tools) > 0 && !m.moreTools {
+		tool := &m.tools[len(m.tools)-1]
+		tool.Input += strings.Clone(input[:min(len(input), maxSummaryField-len(tool.Input))])
+	}
+}
+
+// billed is the usage, with estimates for what the provider did not report of a call that it accepted.
+func (m *meter) billed(estimatedInput int64) (u journal.Usage, estimated bool) {
+	u = m.usage
+	refused := m.failure != "" && m.size == 0
+	if !refused && u.Input+u.CacheRead+u.CacheWrite == 0 {
+		u.Input, estimated = estimatedInput, true
+	}
+	if !refused && !m.counted {
+		u.Output, estimated = max(u.Output, (m.size+bytesPerToken-1)/bytesPerToken), true
+	}
+	return u, estimated
+}

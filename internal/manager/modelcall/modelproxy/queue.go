@@ -1,0 +1,139 @@
+package modelproxy
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"belay.dev/belay/api/v1alpha1"
+	"belay.dev/belay/internal/manager/journal"
+	"belay.dev/belay/internal/manager/modelcall/ratelimit"
+)
+
+const (
+	defaultTargetPercent = 80
+	// slack keeps the rate that the provider sees under the target, although the network bunches calls.
+	slack = 0.99
+	// queueReport is how often the journal learns of the time that calls have waited.
+	queueReport = 2 * time.Second
+	// recheck is how long a call may keep its place under the limit while the budget gate is asked again.
+	recheck = time.Second
+)
+
+// pass lets a call go.
+type pass struct {
+	*ratelimit.Permit
+	// queued is the wait that the journal does not know of yet.
+	queued time.Duration
+}
+
+// wait returns when both the budget and the limit let the call go.
+func (p *Proxy) wait(ctx context.Context, req *request) (pass, error) {
+	for {
+		if err := req.Admit(ctx); err != nil {
+			return pass{}, err
+		}
+		start, stop := time.Now(), p.queued.start(req.Ref)
+		permit, err := p.limiter.Acquire(ctx, req.limit())
+		queued := stop()
+		if err != nil {
+			return pass{}, err
+		}
+		limitWait.WithLabelValues(req.Model.Namespace, req.Model.Name).Observe(time.Since(start).Seconds())
+		if permit.Waited {
+			soon, cancel := context.WithTimeout(ctx, recheck)
+			err = req.Admit(soon)
+			cancel()
+		} else {
+			queued = 0
+		}
+		if err == nil && ctx.Err() == nil {
+			return pass{permit, queued}, nil
+		}
+		// The gate is shut, so wait for it without holding up other workflows.
+		permit.Release(0, 0)
+		if ctx.Err() != nil {
+			return pass{}, ctx.Err()
+		}
+	}
+}
+
+func (r *request) limit() ratelimit.Request {
+	credentials := r.APIKey
+	if credentials == "" {
+		credentials = strings.Join(r.secrets(), "\n")
+	}
+	return ratelimit.Request{
+		Key: fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q",
+			strings.ToLower(r.base.Host), strings.TrimRight(r.base.Path, "/"), credentials, r.Model.Spec.Model))),
+		Owner:  r.Model.Namespace + "/" + r.Model.Name,
+		Limits: target(r.Model.Spec.Limits),
+		Scope:  r.Ref.Scope,
+		Input:  r.estimatedInput,
+	}
+}
+
+func target(l v1alpha1.ModelLimits) ratelimit.Limits {
+	percent := float64(cmp.Or(l.TargetPercent, defaultTargetPercent))
+	limits := ratelimit.Limits{
+		RequestsPerMinute: float64(l.RequestsPerMinute) * percent / 100 * slack,
+		TokensPerMinute:   float64(l.TokensPerMinute) * percent / 100 * slack,
+	}
+	if l.Concurrency > 0 {
+		limits.Concurrency = max(int(float64(l.Concurrency)*percent/100), 1)
+	}
+	return limits
+}
+
+// queueClock times the calls that wait for a limit.
+type queueClock struct {
+	mu      sync.Mutex
+	waiting map[*stopwatch]struct{}
+}
+
+type stopwatch struct {
+	ref   journal.Ref
+	since time.Time
+}
+
+// start times a wait. stop returns the part of it that no lap has taken.
+func (c *queueClock) start(ref journal.Ref) (stop func() time.Duration) {
+	watch := &stopwatch{ref, time.Now()}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.waiting == nil {
+		c.waiting = map[*stopwatch]struct{}{}
+	}
+	c.waiting[watch] = struct{}{}
+	return func() time.Duration {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		delete(c.waiting, watch)
+		return time.Since(watch.since)
+	}
+}
+
+// lap takes the time that each run has waited since the last lap, leaving out waits that have only just begun.
+func (c *queueClock) lap() map[journal.Ref]time.Duration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	now, queued := time.Now(), map[journal.Ref]time.Duration{}
+	for watch := range c.waiting {
+		if waited := now.Sub(watch.since); waited > queueReport/4 {
+			queued[watch.ref] += waited
+			watch.since = now
+		}
+	}
+	return queued
+}
+
+func (p *Proxy) reportQueued(ctx context.Context) error {
+	if queued := p.queued.lap(); len(queued) > 0 {
+		return p.journal.AddQueued(ctx, queued)
+	}
+	return nil
+}

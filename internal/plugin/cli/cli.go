@@ -1,0 +1,223 @@
+// Package cli is the commands of "kubectl belay".
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"k8s.io/client-go/rest"
+	logf "sigs.k8s.io/controller-runtime/pkg/log"
+
+	"belay.dev/belay/internal/plugin/kubeclient"
+)
+
+// The exit codes besides 0.
+const (
+	exitFailure     = 1
+	exitInterrupted = 130
+)
+
+// app is what all commands share.
+type app struct {
+	streams  genericiooptions.IOStreams
+	out, err *screen
+	kube     *genericclioptions.ConfigFlags
+	system   string
+}
+
+// Run carries out a command line and returns the exit code.
+func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams) int {
+	logf.SetLogger(logr.Discard())
+	a := &app{streams: streams, out: newScreen(streams.Out), err: newScreen(streams.ErrOut), kube: genericclioptions.NewConfigFlags(true)}
+	root := a.root()
+	root.SetArgs(args)
+	err := errors.Join(root.ExecuteContext(ctx), a.out.Flush())
+	code := 0
+	switch {
+	case err != nil && ctx.Err() != nil:
+		code = exitInterrupted
+	case err != nil:
+		a.err.printf(plain, "error: %v\n", err)
+		code = exitFailure
+	}
+	_ = a.err.Flush() // there is nowhere left to report to
+	return code
+}
+
+func (a *app) root() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "kubectl-belay",
+		Short: "Watch and steer Belay's agent workflows",
+		Long: `Watch and steer Belay's agent workflows.
+
+WORKFLOW is the name of an AgentWorkflow or of a lone AgentTask. TASK is the name of an AgentTask,
+or WORKFLOW/TASK for a task's current round. Where two objects share a name, write
+agentworkflow/NAME, agenttask/NAME or backgroundjob/NAME.`,
+		Annotations:   map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl belay"},
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.SetOut(a.streams.Out)
+	root.SetErr(a.streams.ErrOut)
+	root.SetUsageTemplate(usage)
+	a.kube.AddFlags(root.PersistentFlags())
+	root.PersistentFlags().StringVar(&a.system, "belay-namespace", "belay-system", "The namespace that Belay is installed in")
+	for _, group := range []struct {
+		title    string
+		commands []*cobra.Command
+	}{
+		{"Run:", []*cobra.Command{a.validate(), a.run()}},
+		{"See:", []*cobra.Command{a.status(), a.logs(), a.output(), a.history(), a.graph(), a.cp(), a.ui()}},
+		{"Steer:", slices.Concat(a.answers(), a.controls(), a.requests())},
+	} {
+		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
+		for _, command := range group.commands {
+			command.GroupID = group.title
+			root.AddCommand(command)
+		}
+	}
+	cobra.CheckErr(root.RegisterFlagCompletionFunc("namespace", a.completion(func(ctx context.Context, c *kubeclient.Client, _ []string, _ string) ([]string, error) {
+		return c.Namespaces(ctx)
+	})))
+	cobra.CheckErr(root.RegisterFlagCompletionFunc("context", func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+		config, _ := a.kube.ToRawKubeConfigLoader().RawConfig()
+		return slices.Sorted(maps.Keys(config.Contexts)), cobra.ShellCompDirectiveNoFileComp
+	}))
+	return root
+}
+
+// usage leaves out kubectl's twenty flags, as kubectl's own help does.
+const usage = `Usage:
+  {{if .Runnable}}{{.UseLine}}{{else}}{{.CommandPath}} COMMAND{{end}}
+{{if .HasExample}}
+Examples:
+{{.Example}}
+{{end}}{{range $group := .Groups}}
+{{.Title}}{{range $.Commands}}{{if eq .GroupID $group.ID}}
+  {{rpad .Name .NamePadding}} {{.Short}}{{end}}{{end}}
+{{end}}{{if and .HasParent .HasAvailableLocalFlags}}
+Flags:
+{{.LocalFlags.FlagUsages | trimTrailingWhitespaces}}
+{{end}}
+Every command takes kubectl's flags, such as --namespace, --context and --kubeconfig, and
+--belay-namespace where Belay is not installed in belay-system.
+`
+
+func (a *app) connect() (*kubeclient.Client, error) {
+	config, err := a.kube.ToRESTConfig()
+	if err != nil {
+		return nil, err
+	}
+	config.WarningHandler = rest.NewWarningWriter(a.streams.ErrOut, rest.WarningWriterOptions{Deduplicate: true})
+	namespace, _, err := a.kube.ToRawKubeConfigLoader().Namespace()
+	if err != nil {
+		return nil, err
+	}
+	return kubeclient.New(config, namespace, a.system)
+}
+
+// online returns a RunE that is handed the cluster.
+func (a *app) online(run func(context.Context, *kubeclient.Client, []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		c, err := a.connect()
+		if err != nil {
+			return err
+		}
+		return run(cmd.Context(), c, args)
+	}
+}
+
+// arguments accepts between least and most, and otherwise shows the command's form.
+func arguments(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) < least || len(args) > most {
+			return fmt.Errorf("got %d arguments; usage: %s", len(args), cmd.UseLine())
+		}
+		return nil
+	}
+}
+
+func (a *app) completion(list func(ctx context.Context, c *kubeclient.Client, args []string, typed string) ([]string, error)) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+		var names []string
+		if c, err := a.connect(); err == nil {
+			names, _ = list(cmd.Context(), c, args, typed) // a shell has no place for an error
+		}
+		return slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, typed) }), cobra.ShellCompDirectiveNoFileComp
+	}
+}
+
+// completeName offers the objects of some kinds as the first argument, and tasks after "WORKFLOW/".
+func (a *app) completeName(kinds kubeclient.Kinds) cobra.CompletionFunc {
+	return a.completion(func(ctx context.Context, c *kubeclient.Client, args []string, typed string) ([]string, error) {
+		if len(args) > 0 {
+			return nil, nil
+		}
+		if workflow, _, ok := strings.Cut(typed, "/"); ok {
+			return taskIDs(ctx, c, workflow, workflow+"/")
+		}
+		return c.Names(ctx, kinds)
+	})
+}
+
+// completeRoot offers workflows and lone tasks as the first argument.
+func (a *app) completeRoot() cobra.CompletionFunc {
+	return a.completion(func(ctx context.Context, c *kubeclient.Client, args []string, _ string) (names []string, err error) {
+		if len(args) > 0 {
+			return nil, nil
+		}
+		roots, err := c.Roots(ctx)
+		for _, root := range roots {
+			names = append(names, root.Name)
+		}
+		return names, err
+	})
+}
+
+func taskIDs(ctx context.Context, c *kubeclient.Client, workflow, prefix string) (ids []string, err error) {
+	root, err := c.FindRoot(ctx, workflow)
+	if err != nil {
+		return nil, err
+	}
+	board, err := c.Board(ctx, root)
+	for _, task := range board.Tasks {
+		ids = append(ids, prefix+task.ID)
+	}
+	return ids, err
+}
+
+// choice is the value of --output.
+type choice struct {
+	value   string
+	options []string
+}
+
+const formatJSON = "json"
+
+// outputFlag adds --output, which defaults to the first of the options.
+func outputFlag(cmd *cobra.Command, options ...string) *choice {
+	c := &choice{options[0], options}
+	cmd.Flags().VarP(c, "output", "o", "One of "+strings.Join(options, ", "))
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(options, cobra.ShellCompDirectiveNoFileComp)))
+	return c
+}
+
+func (c *choice) String() string { return c.value }
+func (c *choice) Type() string   { return "format" }
+func (c *choice) json() bool     { return c.value == formatJSON }
+
+func (c *choice) Set(value string) error {
+	if !slices.Contains(c.options, value) {
+		return fmt.Errorf("use one of %s", strings.Join(c.options, ", "))
+	}
+	c.value = value
+	return nil
+}

@@ -1,0 +1,169 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/resource"
+
+	"belay.dev/belay/api/v1alpha1"
+	"belay.dev/belay/internal/plan"
+	"belay.dev/belay/internal/plugin/manifest"
+	"belay.dev/belay/internal/plugin/viewmodel"
+)
+
+func (a *app) graph() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "graph WORKFLOW | -f FILE", Short: "Print a workflow's graph for Mermaid or Graphviz",
+		Example: "  kubectl belay graph -f report.yaml\n  kubectl belay graph report -o dot | dot -Tsvg > report.svg",
+		Args:    arguments(0, 1), ValidArgsFunction: a.completeRoot(),
+	}
+	files, format := fileFlags(cmd), outputFlag(cmd, "mermaid", "dot", formatJSON)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if fromFile := len(files.Filenames) > 0 || files.Kustomize != ""; fromFile == (len(args) == 1) {
+			return errors.New("name either a workflow or, with -f, a file")
+		}
+		var board *viewmodel.Board
+		var err error
+		if len(args) == 1 {
+			board, err = a.liveBoard(cmd.Context(), args[0])
+		} else {
+			board, err = a.fileBoard(cmd.Context(), files)
+		}
+		switch {
+		case err != nil:
+			return err
+		case format.json():
+			return printJSON(a.out, "  ", board)
+		case format.value == "dot":
+			printDOT(a.out, board)
+		default:
+			printMermaid(a.out, board)
+		}
+		return nil
+	}
+	return cmd
+}
+
+func (a *app) liveBoard(ctx context.Context, ref string) (*viewmodel.Board, error) {
+	c, err := a.connect()
+	if err != nil {
+		return nil, err
+	}
+	root, err := c.FindRoot(ctx, ref)
+	if err != nil {
+		return nil, err
+	}
+	board, err := c.Board(ctx, root)
+	if board.Warning != "" {
+		a.err.printf(plain, "warning: the graph lacks who created which task: %s\n", board.Warning)
+	}
+	return board, err
+}
+
+func (a *app) fileBoard(ctx context.Context, files *resource.FilenameOptions) (*viewmodel.Board, error) {
+	documents, err := a.read(ctx, files)
+	if err != nil {
+		return nil, err
+	}
+	documents = slices.DeleteFunc(documents, func(d *manifest.Document) bool { return d.Object == nil || d.Raw.GetKind() != v1alpha1.KindWorkflow })
+	if len(documents) != 1 {
+		return nil, fmt.Errorf("a graph is of one AgentWorkflow, and the files hold %d", len(documents))
+	}
+	return viewmodel.NewBoard(documents[0].Object, nil), nil
+}
+
+var fills = map[v1alpha1.Phase]string{
+	v1alpha1.Running: "#cfe3ff", v1alpha1.WaitingInput: "#ffe9b3", v1alpha1.Suspended: "#ffe9b3", v1alpha1.Completed: "#c9f0d3",
+	v1alpha1.Failed: "#ffd0cc", v1alpha1.Cancelled: "#e6d9f5", v1alpha1.Skipped: "#eeeeee",
+}
+
+// node has its label as lines. Both languages get only made-up ids, so that no name is a keyword.
+type node struct {
+	id, fill string
+	label    []string
+}
+
+func nodesOf(b *viewmodel.Board) (nodes []node, ids map[string]string) {
+	ids = map[string]string{}
+	add := func(name, fill string, label ...string) {
+		ids[name] = fmt.Sprint("n", len(nodes))
+		nodes = append(nodes, node{ids[name], fill, label})
+	}
+	for _, task := range b.Tasks {
+		round, label := task.Current(), []string{plan.OneLine(task.Title, 80)}
+		if round.Name != "" {
+			label = append(label, cmp.Or(plan.OneLine(round.Outcome, 80), string(round.Phase)))
+		}
+		if round.Round > 1 {
+			label[1] += fmt.Sprintf(", round %d", round.Round)
+		}
+		add(task.ID, fills[round.Phase], label...)
+	}
+	for _, edge := range b.Edges() {
+		for _, end := range []string{edge.From, edge.To} {
+			if ids[end] == "" {
+				add(end, "", end)
+			}
+		}
+	}
+	return nodes, ids
+}
+
+func printMermaid(s *screen, b *viewmodel.Board) {
+	// Mermaid reads HTML, Markdown and its own directives within quotes, but never within an entity.
+	quote := func(lines ...string) string {
+		var text strings.Builder
+		for i, line := range lines {
+			if i > 0 {
+				text.WriteString("<br>")
+			}
+			for _, r := range line {
+				if unicode.IsLetter(r) || unicode.IsDigit(r) || strings.ContainsRune(" ,.-", r) {
+					text.WriteRune(r)
+				} else {
+					fmt.Fprintf(&text, "#%d;", r)
+				}
+			}
+		}
+		return `"` + text.String() + `"`
+	}
+	nodes, ids := nodesOf(b)
+	s.print(plain, "flowchart LR\n")
+	for _, n := range nodes {
+		if s.printf(plain, "  %s[%s]\n", n.id, quote(n.label...)); n.fill != "" {
+			s.printf(plain, "  style %s fill:%s,color:#000\n", n.id, n.fill)
+		}
+	}
+	for _, edge := range b.Edges() {
+		if edge.Label == "" {
+			s.printf(plain, "  %s --> %s\n", ids[edge.From], ids[edge.To])
+		} else {
+			s.printf(plain, "  %s -.->|%s| %s\n", ids[edge.From], quote(edge.Label), ids[edge.To])
+		}
+	}
+}
+
+func printDOT(s *screen, b *viewmodel.Board) {
+	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "&", "&amp;", "\n", `\n`)
+	quote := func(lines ...string) string { return `"` + escape.Replace(harmless(strings.Join(lines, "\n"))) + `"` }
+	nodes, ids := nodesOf(b)
+	s.printf(plain, "digraph %s {\n  rankdir=LR\n  node [shape=box, style=\"rounded,filled\", fontname=\"sans-serif\"]\n", quote(b.Name))
+	for _, n := range nodes {
+		s.printf(plain, "  %s [label=%s, fillcolor=%q]\n", n.id, quote(n.label...), cmp.Or(n.fill, "white"))
+	}
+	for _, edge := range b.Edges() {
+		if edge.Label == "" {
+			s.printf(plain, "  %s -> %s\n", ids[edge.From], ids[edge.To])
+		} else {
+			s.printf(plain, "  %s -> %s [label=%s, style=dashed]\n", ids[edge.From], ids[edge.To], quote(edge.Label))
+		}
+	}
+	s.print(plain, "}\n")
+}

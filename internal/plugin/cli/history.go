@@ -1,0 +1,105 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"belay.dev/belay/api/v1alpha1"
+	"belay.dev/belay/internal/plugin/kubeclient"
+	"belay.dev/belay/internal/plugin/viewmodel"
+)
+
+func (a *app) history() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "history WORKFLOW|TASK", Short: "List every transition in order, with inputs and outputs",
+		Args: arguments(1, 1), ValidArgsFunction: a.completeName(kubeclient.WorkflowsOrTasks),
+	}
+	format := outputFlag(cmd, "text", formatJSON)
+	full := cmd.Flags().Bool("full", false, "Print inputs and outputs whole, as JSON always does")
+	cmd.RunE = a.online(func(ctx context.Context, c *kubeclient.Client, args []string) error {
+		object, err := c.Find(ctx, args[0], kubeclient.WorkflowsOrTasks)
+		if err != nil {
+			return err
+		}
+		history, err := c.History(ctx, object)
+		if err != nil {
+			return err
+		}
+		steps := history.Steps()
+		if id := object.GetLabels()[v1alpha1.LabelTask]; id != "" {
+			steps = slices.DeleteFunc(steps, func(s viewmodel.Step) bool { return s.ID != id })
+		}
+		if format.json() {
+			return printJSON(a.out, "  ", steps)
+		}
+		printHistory(a.out, object.GetName(), steps, *full)
+		return nil
+	})
+	return cmd
+}
+
+func printHistory(s *screen, root string, steps []viewmodel.Step, full bool) {
+	rows := [][]cell{heading("TIME", "OBJECT", "PHASE", "DETAIL")}
+	for _, step := range steps {
+		name, phase := cell{text: root, style: bold}, cell{string(step.Phase), looks[step.Phase].style}
+		if step.ID != "" {
+			name = cell{text: cmp.Or(step.Task, step.ID)}
+		}
+		if step.Abandoned {
+			name, phase.style = cell{name.text + " (abandoned)", faint}, faint
+		}
+		rows = append(rows, []cell{{step.Time.Local().Format(time.DateTime), faint}, name, phase, {text: detail(step)}})
+	}
+	field := func(label, text string) {
+		if !full {
+			text = brief(text)
+		}
+		s.block(fmt.Sprintf("    %11s │ ", label), text)
+	}
+	var inputs map[string]v1alpha1.Text
+	s.table(rows, func(row int) {
+		if row == 0 {
+			return
+		}
+		step := steps[row-1]
+		if in := step.Input; in != nil {
+			field("description", in.Description)
+			if !maps.Equal(inputs, in.Inputs) { // every task is handed the same ones
+				inputs = in.Inputs
+				for _, name := range slices.Sorted(maps.Keys(inputs)) {
+					field("input", name+": "+string(inputs[name]))
+				}
+			}
+			field("upstream", strings.Join(in.Upstream, ", "))
+			field("feedback", strings.Join(in.Feedback, ", "))
+		}
+		if step.Answer != nil && step.Event == "" {
+			field("answer", strings.TrimSpace(step.Answer.Outcome+" "+step.Answer.Text))
+		}
+		field("output", step.Output)
+	})
+}
+
+func detail(step viewmodel.Step) string {
+	var parts []string
+	if in := step.Input; in != nil {
+		parts = append(parts, fmt.Sprintf("round %d, attempt %d", step.Round, step.Attempt))
+		if in.From != nil {
+			parts = append(parts, "goes on from "+viewmodel.Whence(*in.From))
+		}
+	}
+	if row := step.Transition; row != nil {
+		parts = append(parts, step.Event+" → "+cmp.Or(string(row.To), "end "+row.End))
+	} else if step.Phase == v1alpha1.Completed && step.Event != v1alpha1.EventDone {
+		parts = append(parts, step.Event)
+	}
+	parts = append(parts, viewmodel.Explain(step.Standing))
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "; ")
+}

@@ -1,0 +1,43 @@
+package kubeclient
+
+import (
+	"context"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/util/csaupgrade"
+	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// fieldManager is kubectl's own, for which the API server keeps a later "kubectl apply" working.
+const fieldManager = "kubectl"
+
+// Apply works like "kubectl apply --server-side --force-conflicts", and creates an object that has
+// only a generateName.
+func (c *Client) Apply(ctx context.Context, object *unstructured.Unstructured) error {
+	if object.GetNamespace() == "" {
+		object.SetNamespace(c.Namespace)
+	}
+	if object.GetName() == "" {
+		return c.kube.Create(ctx, object, client.FieldOwner(fieldManager))
+	}
+	// Fields that a plain "kubectl apply" has set change hands first, or none could be removed.
+	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		live := &unstructured.Unstructured{}
+		live.SetGroupVersionKind(object.GroupVersionKind())
+		if err := c.kube.Get(ctx, client.ObjectKeyFromObject(object), live); err != nil {
+			return client.IgnoreNotFound(err)
+		}
+		patch, err := csaupgrade.UpgradeManagedFieldsPatch(live, sets.New("kubectl-client-side-apply", "kubectl-create"), fieldManager)
+		if err != nil || patch == nil {
+			return err
+		}
+		return c.kube.Patch(ctx, live, client.RawPatch(types.JSONPatchType, patch))
+	})
+	if err != nil {
+		return err
+	}
+	return c.kube.Apply(ctx, client.ApplyConfigurationFromUnstructured(object), client.FieldOwner(fieldManager), client.ForceOwnership)
+}

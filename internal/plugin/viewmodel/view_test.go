@@ -1,0 +1,111 @@
+package viewmodel_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"belay.dev/belay/api/v1alpha1"
+	"belay.dev/belay/internal/plan"
+	"belay.dev/belay/internal/plugin/viewmodel"
+	"belay.dev/belay/internal/protocol"
+)
+
+var moment = time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
+
+func record[T any](kind, run string, data T) protocol.Record {
+	raw, err := json.Marshal(data)
+	Expect(err).NotTo(HaveOccurred())
+	return protocol.Record{Time: moment, Kind: kind, RunID: run, Data: raw}
+}
+
+func state(id string, phase v1alpha1.Phase, t plan.TaskState) protocol.Record {
+	t.Key, t.Name, t.Phase = plan.Key{ID: id, Round: 1}, "wf-"+id, phase
+	return record(protocol.RecordState, t.RunID, plan.Change{Task: &t})
+}
+
+func said(run string, turn int32) protocol.Record {
+	return record(string(protocol.EntryAssistant), run, protocol.Entry{Turn: turn, Text: fmt.Sprint(run, turn)})
+}
+
+func workflow(blockers map[v1alpha1.Name][]v1alpha1.Name, order ...v1alpha1.Name) *v1alpha1.AgentWorkflow {
+	w := &v1alpha1.AgentWorkflow{}
+	for _, name := range order {
+		w.Spec.Tasks = append(w.Spec.Tasks, v1alpha1.WorkflowTask{Name: name, BlockedBy: blockers[name]})
+	}
+	return w
+}
+
+func round(id string, number int, phase v1alpha1.Phase, superseded bool) *v1alpha1.AgentTask {
+	return &v1alpha1.AgentTask{
+		ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint(id, number), Labels: map[string]string{v1alpha1.LabelTask: id, v1alpha1.LabelRound: strconv.Itoa(number)}},
+		Status:     v1alpha1.AgentTaskStatus{Progress: v1alpha1.Progress{Phase: phase}, Superseded: superseded, Usage: v1alpha1.Usage{TotalTokens: 10}},
+	}
+}
+
+var _ = Describe("A board", func() {
+	It("orders tasks after their blockers, and still shows a spec with a cycle or an unknown blocker", func() {
+		b := viewmodel.NewBoard(workflow(map[v1alpha1.Name][]v1alpha1.Name{"last": {"first", "typo"}, "loop": {"last", "loop"}}, "loop", "last", "first"), nil)
+		Expect(b.Tasks).To(HaveExactElements(HaveField("ID", "first"), HaveField("ID", "last"), HaveField("ID", "loop")))
+		Expect(b.Edges()).NotTo(ContainElement(HaveField("From", "typo")))
+	})
+
+	It("takes the round that a rewind has brought back as current, and counts the tokens of all", func() {
+		b := viewmodel.NewBoard(workflow(nil, "a"), []*v1alpha1.AgentTask{round("a", 2, v1alpha1.Failed, true), round("a", 1, v1alpha1.Completed, false)})
+		Expect(b.Tasks[0].Current().Name).To(Equal("a1"))
+		Expect(b.Tasks[0].Tokens).To(BeEquivalentTo(20))
+	})
+
+	It("has the last completed tasks as its result, past skipped ones and without created ones", func() {
+		b := viewmodel.NewBoard(workflow(map[v1alpha1.Name][]v1alpha1.Name{"skip": {"a"}, "b": {"skip"}, "unused": {"c"}}, "a", "skip", "b", "c", "unused"),
+			[]*v1alpha1.AgentTask{round("a", 1, v1alpha1.Completed, false), round("skip", 1, v1alpha1.Skipped, false), round("b", 1, v1alpha1.Completed, false),
+				round("c", 1, v1alpha1.Completed, false), round("unused", 1, v1alpha1.Skipped, false), round("7", 1, v1alpha1.Completed, false)})
+		Expect(b.Results()).To(ConsistOf(HaveField("Name", "b1"), HaveField("Name", "c1")))
+	})
+})
+
+var _ = Describe("A history", func() {
+	It("puts an end before the start that it caused, however they were journaled, and leaves out what is no transition", func() {
+		var h viewmodel.History
+		Expect(h.Add([]protocol.Record{
+			record(protocol.RecordState, "", plan.Change{Spec: &plan.Source{AgentWorkflowSpec: workflow(map[v1alpha1.Name][]v1alpha1.Name{"b": {"a"}}, "b", "a").Spec}}),
+			state("a", v1alpha1.Running, plan.TaskState{RunID: "a-1", Attempt: 1}),
+			state("a", v1alpha1.Running, plan.TaskState{RunID: "a-1", Attempt: 1, Progress: 5}),
+			state("b", v1alpha1.Running, plan.TaskState{RunID: "b-1", Attempt: 1, Started: moment}),
+			state("a", v1alpha1.Completed, plan.TaskState{RunID: "a-1", Attempt: 1, Ended: moment, Finished: true, Output: "the"}),
+			record(protocol.RecordOutput, "a-1", protocol.Output{Text: "the whole"}),
+		})).To(Succeed())
+		Expect(h.Steps()).To(HaveExactElements(HaveField("Reason", "Applied"), HaveField("Task", "wf-a"),
+			HaveField("Output", "the whole"), HaveField("Input.Upstream", ConsistOf("wf-a"))))
+	})
+})
+
+var _ = Describe("A transcript", func() {
+	It("starts with the turns that it inherits through two rewinds", func() {
+		t := viewmodel.Transcript{Earlier: func(run string) ([]protocol.Record, error) {
+			return map[string][]protocol.Record{"a": {said("a", 1), said("a", 2), said("a", 3)}, "b": {said("b", 2), said("b", 3)}}[run], nil
+		}}
+		from := &plan.Origin{Origin: protocol.Origin{RunID: "b", Turn: 3}, Earlier: &plan.Origin{Origin: protocol.Origin{RunID: "a", Turn: 2}}}
+		inherited := func(text string) OmegaMatcher { return And(HaveField("Text", text), HaveField("Inherited", true)) }
+		Expect(t.Add([]protocol.Record{state("t", v1alpha1.Running, plan.TaskState{RunID: "c", From: from}), said("c", 3)})).To(HaveExactElements(
+			inherited("a1"), inherited("b2"), HaveField("Text", "goes on from before turn 3"), And(HaveField("Text", "c3"), HaveField("Inherited", false))))
+		Expect(t.Ended()).To(BeFalse())
+	})
+
+	It("shows a command agent by its model calls, its standard error and its output", func() {
+		t := viewmodel.Transcript{Command: true}
+		Expect(t.Add([]protocol.Record{
+			record(protocol.RecordCall, "r", protocol.CallSummary{Text: "Hello", Tools: []protocol.ToolSummary{{Name: "Edit", Input: `{"path":"a","lines":[1]}`}, {Name: "Cut", Input: `{"pa`}}}),
+			record(string(protocol.EntryLog), "r", protocol.Entry{Text: "warning"}),
+			record(protocol.RecordOutput, "r", protocol.Output{Text: "result"}),
+			state("t", v1alpha1.Completed, plan.TaskState{}),
+		})).To(HaveExactElements(HaveField("Text", "Hello"), HaveField("Text", "path: a\nlines: [1]"), HaveField("Text", `{"pa`),
+			HaveField("Kind", viewmodel.LineStderr), HaveField("Text", "result"), HaveField("Title", "Completed")))
+		Expect(t.Ended()).To(BeTrue())
+	})
+})
