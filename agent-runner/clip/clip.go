@@ -49,6 +49,12 @@ func (b *Buffer) String() string {
 	return Text(fmt.Sprintf("%s\n[%d bytes left out]\n%s", head, dropped, tail))
 }
 
+// End returns the last Tail bytes as Text, without white space around them.
+func (b *Buffer) End() string {
+	_, _, tail := b.Parts()
+	return strings.TrimSpace(Text(tail))
+}
+
 // Text returns valid UTF-8 without NUL, which providers and databases accept. It is never longer
 // than raw.
 func Text(raw string) string {

@@ -3,12 +3,8 @@ package command
 import (
 	"context"
 	"fmt"
-	"slices"
-	"sync"
 	"time"
-	"unicode/utf8"
 
-	"belay.dev/belay/agent-runner/clip"
 	"belay.dev/belay/agent-runner/recovery"
 	"belay.dev/belay/internal/protocol"
 )
@@ -16,46 +12,46 @@ import (
 const (
 	// A program's whole run counts as one turn.
 	firstTurn, lastTurn = 0, 1
-	// The journal gets the first logHead bytes of standard error as they come, and at the end the
-	// last logTail.
-	logHead, logTail = 1 << 20, 32 << 10
-	logEvery         = time.Second
+	// logEvery is how often new output is journaled. A timeout takes the lease away without notice,
+	// so this is also how much of its last output a program that times out may lose.
+	logEvery = 250 * time.Millisecond
 )
 
-// journal writes a command agent's entries. As an io.Writer it takes standard error, and never blocks.
+// journal writes a command agent's entries.
 type journal struct {
-	session protocol.Session
-	save    func(context.Context) (string, error)
-	seq     int64
-
-	mu     sync.Mutex
-	unsent []byte
-	taken  int
-	rest   clip.Buffer
+	session        protocol.Session
+	save           func(context.Context) (string, error)
+	seq            int64
+	stdout, stderr *stream
 }
 
 // openJournal goes on from what the run has written, and saves the files that a new run finds.
-func openJournal(ctx context.Context, session protocol.Session, save func(context.Context) (string, error)) (*journal, error) {
-	j := &journal{session: session, save: save, rest: clip.Buffer{Tail: logTail}}
-	history, err := session.Load(ctx)
-	switch last := len(history.Entries) - 1; {
-	case err != nil:
-	case history.Inherited:
-		if err = j.append(ctx, protocol.Entry{Kind: protocol.EntrySnapshot}); err == nil {
-			err = j.checkpoint(ctx, firstTurn)
-		}
-	case last < 0:
-		err = j.checkpoint(ctx, firstTurn)
-	default:
-		j.seq = history.Entries[last].Seq
+func openJournal(ctx context.Context, c Config) (*journal, error) {
+	j := &journal{session: c.Session, save: c.Checkpoint, stdout: newStream(), stderr: newStream()}
+	history, err := c.Session.Load(ctx)
+	if err != nil {
+		return nil, err
 	}
-	return j, err
+	if history.Inherited {
+		if err := j.append(ctx, protocol.Entry{Kind: protocol.EntrySnapshot}); err != nil {
+			return nil, err
+		}
+	} else if len(history.Entries) > 0 {
+		j.seq = history.Entries[len(history.Entries)-1].Seq
+		return j, nil
+	}
+	return j, j.checkpoint(ctx, firstTurn)
 }
 
-func (j *journal) append(ctx context.Context, entry protocol.Entry) error {
-	j.seq++
-	entry.Seq = j.seq
-	return j.session.Append(ctx, entry)
+func (j *journal) append(ctx context.Context, entries ...protocol.Entry) error {
+	if len(entries) == 0 {
+		return nil
+	}
+	for i := range entries {
+		j.seq++
+		entries[i].Seq = j.seq
+	}
+	return j.session.Append(ctx, entries...)
 }
 
 // checkpoint saves the files. The task does not fail for want of that.
@@ -71,52 +67,38 @@ func (j *journal) checkpoint(ctx context.Context, turn int32) error {
 	return j.append(ctx, protocol.Entry{Kind: protocol.EntryCheckpoint, Turn: turn, Text: id})
 }
 
-func (j *journal) Write(p []byte) (int, error) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	n := min(len(p), logHead-j.taken)
-	j.unsent, j.taken = append(j.unsent, p[:n]...), j.taken+n
-	_, err := j.rest.Write(p[n:])
-	return len(p), err
+// log journals a piece of each stream. Either may be empty.
+func (j *journal) log(ctx context.Context, stdout, stderr string) error {
+	var entries []protocol.Entry
+	if stderr != "" {
+		entries = append(entries, protocol.Entry{Kind: protocol.EntryLog, Turn: lastTurn, Text: stderr})
+	}
+	if stdout != "" {
+		entries = append(entries, protocol.Entry{Kind: protocol.EntryLog, Turn: lastTurn, Text: stdout, Stdout: true})
+	}
+	return j.append(ctx, entries...)
 }
 
-// follow journals what is written until stop is called, which returns once all of that is on disk.
+// follow journals the program's output as it comes, until stop is called.
 func (j *journal) follow(ctx context.Context) (stop func() error) {
-	stopped, done := make(chan struct{}), make(chan error, 1)
-	go func() {
-		var err error
-		for last := false; !last && err == nil; {
-			select {
-			case <-stopped:
-				last = true
-			case <-time.After(logEvery):
-			}
-			if text := j.take(last); text != "" {
-				err = j.append(ctx, protocol.Entry{Kind: protocol.EntryLog, Turn: lastTurn, Text: clip.Text(text)})
-			}
-		}
-		done <- err
-	}()
+	stopped := make(chan struct{})
+	done := make(chan error, 1)
+	go func() { done <- j.logUntil(ctx, stopped) }()
 	return func() error {
 		close(stopped)
 		return <-done
 	}
 }
 
-// take returns what has not been journaled, but for a character that is only partly written.
-func (j *journal) take(last bool) string {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if last {
-		return string(j.unsent) + j.rest.String()
-	}
-	end := len(j.unsent)
-	for i := max(0, end-utf8.UTFMax); i < end; i++ {
-		if !utf8.FullRune(j.unsent[i:]) {
-			end = i
+func (j *journal) logUntil(ctx context.Context, stopped <-chan struct{}) error {
+	for {
+		select {
+		case <-stopped:
+			return nil
+		case now := <-time.After(logEvery):
+			if err := j.log(ctx, j.stdout.take(now), j.stderr.take(now)); err != nil {
+				return err
+			}
 		}
 	}
-	text := string(j.unsent[:end])
-	j.unsent = slices.Clone(j.unsent[end:])
-	return text
 }

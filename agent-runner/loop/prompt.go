@@ -69,10 +69,7 @@ func handover(a protocol.Assignment) string {
 	add := func(tag string, results ...protocol.Result) {
 		for _, result := range results {
 			part := frame(tag, result.Output, "task", result.Task, "subject", result.Subject, "event", result.Event)
-			if result.Cut {
-				part += fmt.Sprintf("\nThat is only the start. TaskOutput with task_id %q and offset %d reads on.", defuse(result.Task), len(result.Output))
-			}
-			parts = append(parts, part)
+			parts = append(parts, part+howToReadOn(result))
 		}
 	}
 	add(tagUpstream, a.Upstream...)
@@ -85,6 +82,19 @@ func handover(a protocol.Assignment) string {
 		add(tagFeedback, a.Feedback...)
 	}
 	return strings.Join(append(parts, frame(tagDescription, a.Description, "task", a.Task, "subject", a.Subject)), "\n\n")
+}
+
+// howToReadOn tells the model how to get the rest of a result, if there is more.
+func howToReadOn(result protocol.Result) string {
+	switch task := defuse(result.Task); {
+	case !result.Cut:
+		return ""
+	case result.FailedRun != "":
+		return fmt.Sprintf("\nParts of that are left out. TaskOutput with task_id %q reads all of it.", task)
+	default:
+		const text = "\nThat is only the start. TaskOutput with task_id %q and offset %d reads on."
+		return fmt.Sprintf(text, task, len(result.Output))
+	}
 }
 
 // handsOverCut reports whether the model needs TaskOutput to read all that it is handed.

@@ -190,8 +190,7 @@ func (s *server) start() (mcp.Transport, error) {
 		kill()
 		_ = replies.Close()
 		<-ended
-		_, _, words := lastWords.Parts()
-		return fmt.Sprintf("it ended with code %d, and last wrote %q", code, strings.TrimSpace(clip.Text(words)))
+		return fmt.Sprintf("it ended with code %d, and last wrote %q", code, lastWords.End())
 	}
 	return &mcp.IOTransport{Reader: replies, Writer: requests}, nil
 }

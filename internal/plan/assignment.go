@@ -66,7 +66,7 @@ func (t *Task) result() protocol.Result {
 		r.Subject = t.Def.Subject
 	}
 	if t.Phase != v1alpha1.Completed {
-		r.RunID, r.Output = "", explain(t.Standing)
+		r.RunID, r.FailedRun, r.Output = "", t.RunID, explain(t.Standing)
 	}
 	return r
 }

@@ -132,9 +132,10 @@ func (p *pass) output(caller *Task, r Request) (changed bool) {
 		}
 		p.reply(caller, r, protocol.Reply{Text: head, OutputOf: t.RunID})
 	case t.failed() && t.Created != nil:
-		p.refuse(caller, r, "%s %s\nIts creator fails too, unless it is deleted with TaskUpdate.", head, explain(t.Standing))
+		text := head + " " + explain(t.Standing) + "\nIts creator fails too, unless it is deleted with TaskUpdate."
+		p.reply(caller, r, protocol.Reply{Text: text, IsError: true, FailedRun: t.RunID})
 	case t.Phase.Ended():
-		p.refuse(caller, r, "%s %s", head, explain(t.Standing))
+		p.reply(caller, r, protocol.Reply{Text: head + " " + explain(t.Standing), IsError: true, FailedRun: t.RunID})
 	case args.Block != nil && !*args.Block:
 		p.reply(caller, r, protocol.Reply{Text: head})
 	default:

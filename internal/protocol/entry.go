@@ -22,7 +22,7 @@ const (
 	EntryCheckpoint EntryKind = "checkpoint"
 	// EntrySnapshot stands for all entries before it, which a resume then does not read.
 	EntrySnapshot EntryKind = "snapshot"
-	// EntryLog is a piece of a command agent's standard error.
+	// EntryLog is a piece of a command agent's standard error or, with Stdout set, standard output.
 	EntryLog EntryKind = "log"
 )
 
@@ -39,6 +39,7 @@ type Entry struct {
 	CallID  string     `json:"callID,omitempty"`
 	IsError bool       `json:"isError,omitempty"`
 	Reason  string     `json:"reason,omitempty"`
+	Stdout  bool       `json:"stdout,omitempty"`
 	// Data is the runner's own.
 	Data json.RawMessage `json:"data,omitempty"`
 }

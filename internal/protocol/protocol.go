@@ -107,11 +107,15 @@ type Result struct {
 	Task    string `json:"task"`
 	Subject string `json:"subject,omitempty"`
 	RunID   string `json:"runID,omitempty"`
+	// FailedRun is set instead of RunID for a task that failed. The gateway adds what that run
+	// printed to Output.
+	FailedRun string `json:"failedRun,omitempty"`
 	// Event is the outcome, or done, failed or timeout.
 	Event string `json:"event"`
 	// Output is the cause, for a task that failed.
 	Output string `json:"output"`
-	// Cut is true when Output is only the start. The TaskOutput tool reads on.
+	// Cut is true when Output is only the start or, with FailedRun, lacks parts of its middle.
+	// The TaskOutput tool reads the rest.
 	Cut bool `json:"cut,omitempty"`
 }
 

@@ -30,6 +30,8 @@ type Reply struct {
 	IsError bool   `json:"isError,omitempty"`
 	// OutputOf is the run whose output the gateway adds to Text.
 	OutputOf string `json:"outputOf,omitempty"`
+	// FailedRun is a run that failed. The gateway adds what it printed to Text.
+	FailedRun string `json:"failedRun,omitempty"`
 }
 
 // Finish ends the attempt with a result.

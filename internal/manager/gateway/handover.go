@@ -45,11 +45,9 @@ func (g *Gateway) handOver(ctx context.Context, lease journal.Lease) (protocol.A
 		room = min(room, window) // about a quarter of it, at four bytes a token
 	}
 	for i, r := range results {
-		if err := g.readOutput(ctx, r); err != nil {
+		share := min(each, room/(len(results)-i))
+		if err := g.readOutput(ctx, r, share); err != nil {
 			return a, err
-		}
-		if share := min(each, room/(len(results)-i)); len(r.Output) > share {
-			r.Output, r.Cut = protocol.Cut(r.Output, share), true
 		}
 		room -= len(r.Output)
 	}
@@ -87,18 +85,26 @@ func (g *Gateway) results(ctx context.Context, a *protocol.Assignment) ([]*proto
 	return results, nil
 }
 
-// readOutput leaves what status had, if the task has been deleted with its journal.
-func (g *Gateway) readOutput(ctx context.Context, r *protocol.Result) error {
-	if r.RunID == "" {
-		return nil
+// readOutput fills in at most limit bytes of a result's output. It leaves what status had, if the
+// task has been deleted with its journal.
+func (g *Gateway) readOutput(ctx context.Context, r *protocol.Result, limit int) error {
+	if r.FailedRun != "" {
+		printed, err := g.journal.Printed(ctx, r.FailedRun)
+		r.Output, r.Cut = printed.After(r.Output, limit)
+		return err
 	}
-	output, err := g.journal.Output(ctx, r.RunID)
-	if errors.Is(err, journal.ErrNotFound) {
-		r.Output += "\n[The rest of this output, if there was more, has been deleted.]"
-		return nil
+	if r.RunID != "" {
+		output, err := g.journal.Output(ctx, r.RunID)
+		if errors.Is(err, journal.ErrNotFound) {
+			output = r.Output + "\n[The rest of this output, if there was more, has been deleted.]"
+		} else if err != nil {
+			return err
+		}
+		r.Output = output
 	}
-	r.Output = output
-	return err
+	r.Cut = len(r.Output) > limit
+	r.Output = protocol.Cut(r.Output, limit)
+	return nil
 }
 
 // handedOutput serves TaskOutput for a result that was handed over, which any agent may read.
@@ -108,7 +114,7 @@ func (g *Gateway) handedOutput(ctx context.Context, lease journal.Lease, args pr
 	if err != nil || i < 0 {
 		return protocol.Reply{}, false, err
 	}
-	err = g.readOutput(ctx, results[i])
+	err = g.readOutput(ctx, results[i], protocol.MaxBody)
 	return protocol.Reply{Text: fmt.Sprintf("Task %s ended with %s.\n%s", args.TaskID, results[i].Event, page(results[i].Output, args.Offset))}, true, err
 }
 

@@ -137,5 +137,10 @@ func (g *Gateway) ask(ctx context.Context, lease journal.Lease, r protocol.Reque
 		output, err = g.journal.Output(ctx, reply.OutputOf)
 		reply = protocol.Reply{Text: reply.Text + "\n" + page(output, r.TaskOutput.Offset)}
 	}
+	if err == nil && reply.FailedRun != "" && r.TaskOutput != nil {
+		failure := protocol.Result{FailedRun: reply.FailedRun, Output: reply.Text}
+		err = g.readOutput(ctx, &failure, protocol.MaxBody)
+		reply = protocol.Reply{Text: page(failure.Output, r.TaskOutput.Offset), IsError: true}
+	}
 	return reply, err
 }

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"math"
+	"slices"
 	"time"
 
 	"belay.dev/belay/internal/protocol"
@@ -84,6 +85,28 @@ func (j *Journal) Entries(ctx context.Context, run string, beforeTurn int32) ([]
 func (j *Journal) Output(ctx context.Context, run string) (string, error) {
 	output, err := first[protocol.Output](j.read(ctx), run, protocol.RecordOutput)
 	return output.Text, err
+}
+
+// Printed returns what a command agent wrote during a run. Of a run that has written more than any
+// runner does, it returns the end.
+func (j *Journal) Printed(ctx context.Context, run string) (protocol.Printed, error) {
+	var entries []protocol.Entry
+	size := 0
+	t := j.read(ctx)
+	t.each(func(rows *sql.Rows) error {
+		var data sql.RawBytes
+		if err := rows.Scan(&data); err != nil {
+			return err
+		}
+		size += len(data)
+		if size > protocol.MaxBody {
+			return nil
+		}
+		entries = append(entries, protocol.Entry{})
+		return json.Unmarshal(data, &entries[len(entries)-1])
+	}, `SELECT data FROM records WHERE run = $1 AND kind = 'log' ORDER BY id DESC LIMIT 100000`, run)
+	slices.Reverse(entries)
+	return protocol.PrintedIn(entries), t.err
 }
 
 // Created returns the results, without their outputs, of the tasks that a completed run created.

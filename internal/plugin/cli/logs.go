@@ -76,7 +76,7 @@ func printLine(s *screen, last, line viewmodel.Line) {
 	case line.Kind == viewmodel.LineEnd:
 		rule(looks[v1alpha1.Phase(line.Title)].style, line.Title, line.Text)
 		return
-	case line.Kind == viewmodel.LineStderr && last.Kind == viewmodel.LineStderr:
+	case line.Kind == last.Kind && (line.Kind == viewmodel.LineStdout || line.Kind == viewmodel.LineStderr):
 		s.block("  ", line.Text)
 		return
 	case line.Inherited && !last.Inherited:

@@ -160,9 +160,16 @@ func (c *Client) History(ctx context.Context, object client.Object) (*viewmodel.
 	return history, history.Add(append(states, outputs...))
 }
 
-// Output returns a task's whole output.
+// Output returns a task's whole output. For a command that failed, that is the cause and what it printed.
 func (c *Client) Output(ctx context.Context, task *v1alpha1.AgentTask) (string, error) {
 	s := viewmodel.Summarize(task)
+	if s.Phase == v1alpha1.Failed && task.Status.RunID != "" {
+		printed, err := c.printed(ctx, task)
+		if err != nil || printed != (protocol.Printed{}) {
+			text, _ := printed.After(viewmodel.Describe(s.Standing), protocol.MaxBody)
+			return text, err
+		}
+	}
 	if s.Phase != v1alpha1.Completed {
 		return "", fmt.Errorf("task %s has no output, since it is %s", s.Name, viewmodel.Describe(s.Standing))
 	}
@@ -171,6 +178,21 @@ func (c *Client) Output(ctx context.Context, task *v1alpha1.AgentTask) (string, 
 		return output, err
 	}
 	return "", fmt.Errorf("the journal has no output of task %s", s.Name)
+}
+
+// printed returns what the command of a task wrote in its last attempt.
+func (c *Client) printed(ctx context.Context, task *v1alpha1.AgentTask) (protocol.Printed, error) {
+	from := &cursor{Client: c, scope: scopeOf(task), task: task.Name, kind: string(protocol.EntryLog)}
+	records, err := from.all(ctx)
+	var entries []protocol.Entry
+	for _, r := range records {
+		if r.RunID == task.Status.RunID {
+			entry, unreadable := viewmodel.Decode[protocol.Entry](r)
+			entries = append(entries, entry)
+			err = errors.Join(err, unreadable)
+		}
+	}
+	return protocol.PrintedIn(entries), err
 }
 
 // JobOutput returns what the journal keeps of an ended job's output, whether it succeeded or not.

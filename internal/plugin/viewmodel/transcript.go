@@ -29,6 +29,7 @@ const (
 	LineResult LineKind = "result"
 	// LineRecovery has the reason as Title.
 	LineRecovery LineKind = "recovery"
+	LineStdout   LineKind = "stdout"
 	LineStderr   LineKind = "stderr"
 	LineQuestion LineKind = "question"
 	LineAnswer   LineKind = "answer"
@@ -121,6 +122,9 @@ func (t *Transcript) entry(r protocol.Record, before int32) error {
 	}
 	t.spoken[r.RunID] = t.spoken[r.RunID] || kind == LineAssistant
 	line := Line{Kind: kind, Turn: e.Turn, Title: e.Reason, Text: e.Text, IsError: e.IsError}
+	if e.Stdout {
+		line.Kind = LineStdout
+	}
 	if kind == LineResult {
 		line.Title = t.tools[e.CallID]
 	}

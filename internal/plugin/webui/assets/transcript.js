@@ -9,7 +9,7 @@ const clock = new Intl.DateTimeFormat(undefined, { timeStyle: "medium" });
 
 /** @type {Partial<Record<Line["kind"], string>>} */
 const names = { system: "Instructions", user: "Prompt", assistant: "Agent", result: "Result of", stderr: "Standard error",
-  question: "Question", answer: "Answer", output: "Output" };
+  stdout: "Standard output", question: "Question", answer: "Answer", output: "Output" };
 
 /**
  * A round's conversation, which grows while it runs.

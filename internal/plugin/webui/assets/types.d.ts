@@ -61,7 +61,7 @@ export interface Board extends Summary {
 
 export interface Line {
   time: string;
-  kind: "attempt" | "system" | "user" | "assistant" | "call" | "result" | "recovery" | "stderr" | "question" | "answer" | "output" | "end";
+  kind: "attempt" | "system" | "user" | "assistant" | "call" | "result" | "recovery" | "stdout" | "stderr" | "question" | "answer" | "output" | "end";
   runID?: string;
   turn?: number;
   title?: string;

@@ -1,0 +1,66 @@
+package command
+
+import (
+	"encoding/json"
+	"errors"
+	"os"
+
+	"belay.dev/belay/internal/protocol"
+)
+
+// input is what the program reads. Maps are always there, so that a script needs no test for them.
+type input struct {
+	RunID        string            `json:"runID"`
+	Task         string            `json:"task"`
+	Round        int32             `json:"round"`
+	Description  string            `json:"description"`
+	Instructions string            `json:"instructions,omitempty"`
+	Outcomes     []string          `json:"outcomes,omitempty"`
+	OutputSchema json.RawMessage   `json:"outputSchema,omitempty"`
+	Inputs       map[string]string `json:"inputs"`
+	Upstream     map[string]result `json:"upstream"`
+	Feedback     map[string]result `json:"feedback"`
+	Previous     *result           `json:"previous,omitempty"`
+}
+
+type result struct {
+	Event  string `json:"event"`
+	Output string `json:"output"`
+	Cut    bool   `json:"cut,omitempty"`
+}
+
+func resultOf(r protocol.Result) result { return result{r.Event, r.Output, r.Cut} }
+
+func byTask(results []protocol.Result) map[string]result {
+	named := map[string]result{}
+	for _, r := range results {
+		named[r.Task] = resultOf(r)
+	}
+	return named
+}
+
+// inputFile is a file and not a pipe, so that a program need not read it.
+func inputFile(path string, a protocol.Assignment) (*os.File, error) {
+	in := input{
+		RunID: a.RunID, Task: a.Task, Round: a.Round,
+		Description: a.Description, Instructions: a.Agent.Instructions,
+		Outcomes: a.Outcomes, OutputSchema: a.OutputSchema,
+		Inputs: a.Inputs, Upstream: byTask(a.Upstream), Feedback: byTask(a.Feedback),
+	}
+	if in.Inputs == nil {
+		in.Inputs = map[string]string{}
+	}
+	if a.Previous != nil {
+		in.Previous = new(resultOf(*a.Previous))
+	}
+	file, err := os.Create(path)
+	if err != nil {
+		return nil, err
+	}
+	encoder := json.NewEncoder(file)
+	encoder.SetEscapeHTML(false)
+	if err := errors.Join(encoder.Encode(in), file.Close()); err != nil {
+		return nil, err
+	}
+	return os.Open(path)
+}
