@@ -1,5 +1,6 @@
 // Command manager runs Belay's controllers and gateway. Its settings are environment variables.
-// With the argument backup or restore, it copies the journal out or in.
+// With the argument backup or restore, it copies the journal out or in. With adopt, it takes over
+// the journal of another installation.
 package main
 
 import (
@@ -49,7 +50,7 @@ func run(ctx context.Context) (err error) {
 		return pause(ctx)
 	}
 	o := manager.Options{
-		Namespace:   cmp.Or(os.Getenv("POD_NAMESPACE"), "belay-system"),
+		Namespace:   ownNamespace(),
 		Namespaces:  strings.Fields(strings.ReplaceAll(os.Getenv("BELAY_NAMESPACES"), ",", " ")),
 		RunnerImage: cmp.Or(os.Getenv("BELAY_RUNNER_IMAGE"), "localhost/belay-runner:dev"),
 		Clock:       clock.RealClock{}, MetricsAddress: ":8080", ProbeAddress: probeAddress,
@@ -64,7 +65,10 @@ func run(ctx context.Context) (err error) {
 	if o.Config, err = config.GetConfig(); err != nil {
 		return err
 	}
-	if o.Journal, err = takeJournal(ctx); err != nil {
+	if o.Installation, err = manager.Identify(ctx, o.Config, o.Namespace); err != nil {
+		return err
+	}
+	if o.Journal, err = takeJournal(ctx, o.Installation); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, o.Journal.Close()) }()

@@ -27,18 +27,18 @@ func pause(ctx context.Context) error {
 
 // takeJournal opens the journal for a manager. The successor of a deleted Pod waits for it, since
 // exiting would add the kubelet's backoff to the outage.
-func takeJournal(ctx context.Context) (*journal.Journal, error) {
+func takeJournal(ctx context.Context, as journal.Installation) (*journal.Journal, error) {
 	defer answerProbe("/healthz")()
 	// The kubelet may start the successor before it has told the last manager to stop.
 	patience, leaving := time.Now().Add(3*time.Second), false
-	j, err := openJournal(ctx)
+	j, err := journal.Open(ctx, journalLocation(), as)
 	for errors.Is(err, journal.ErrInUse) && ctx.Err() == nil && (leaving || time.Now().Before(patience)) {
 		if _, missing := os.Stat(leavingFile); missing == nil && !leaving {
 			logf.Log.Info("Waiting for the last manager to finish its model calls")
 			leaving = true
 		}
 		time.Sleep(time.Second / 10)
-		j, err = openJournal(ctx)
+		j, err = journal.Open(ctx, journalLocation(), as)
 	}
 	if err == nil && !j.Shared() {
 		_ = os.Remove(leavingFile)

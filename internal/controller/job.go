@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -47,10 +48,12 @@ const (
 type jobReconciler struct {
 	Deps
 	readers *readerAccounts
+	// seen has the UID of each lone job whose object this manager has seen.
+	seen *sync.Map
 }
 
 func setupJobs(ctx context.Context, mgr manager.Manager, d Deps) error {
-	r := jobReconciler{d, &readerAccounts{}}
+	r := jobReconciler{d, &readerAccounts{}, &sync.Map{}}
 	return errors.Join(
 		mgr.GetFieldIndexer().IndexField(ctx, &corev1.Pod{}, jobIndex, func(pod client.Object) []string {
 			return []string{pod.GetLabels()[protocol.LabelJob]}
@@ -87,7 +90,7 @@ func (r jobReconciler) jobsOfTask(ctx context.Context, task client.Object) (requ
 func (r jobReconciler) watchJournal(ctx context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
 	go wait.UntilWithContext(ctx, func(ctx context.Context) {
 		err := r.Journal.WatchJobs(ctx, 10*time.Minute, func(name types.NamespacedName) {
-			if len(r.Namespaces) == 0 || slices.Contains(r.Namespaces, name.Namespace) {
+			if r.serves(name.Namespace) {
 				queue.Add(reconcile.Request{NamespacedName: name})
 			}
 		})
@@ -129,6 +132,9 @@ func (r jobReconciler) Reconcile(ctx context.Context, request reconcile.Request)
 		p.object = &v1alpha1.BackgroundJob{}
 	}
 	err := p.load(ctx, request.NamespacedName)
+	if p.job.Phase != "" && p.job.Owner.UID == "" {
+		r.seen.Store(p.object.UID, true)
+	}
 	for _, step := range []func(context.Context) error{p.observe, p.decide, p.show, p.cleanUp} {
 		if err == nil && p.object.UID != "" {
 			err = step(ctx)
@@ -192,8 +198,13 @@ func (p *jobPass) newJob() journal.Job {
 
 // forget ends a job that has no object.
 func (p *jobPass) forget(ctx context.Context, job journal.Job) (err error) {
-	if job.Owner.UID == "" {
-		return p.sweepScope(ctx, journal.Scope{ID: job.Scope, Kind: job.Object.Kind, Namespace: job.Object.Namespace, Name: job.Object.Name})
+	// Only a deletion that this manager has seen takes the journal along. Any other is left to the sweep.
+	if _, seen := p.seen.Load(job.Object.UID); seen {
+		if err := p.Journal.Delete(ctx, job.Scope); err != nil {
+			return err
+		}
+		p.seen.Delete(job.Object.UID)
+		return nil
 	}
 	verdict := cancelled("Deleted", "BackgroundJob "+job.Object.Name+" was deleted")
 	if job.Object.UID == "" && !job.Phase.Ended() {

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	logf "sigs.k8s.io/controller-runtime/pkg/log"
@@ -15,34 +14,98 @@ import (
 	"belay.dev/belay/internal/manager/journal"
 )
 
+const (
+	sweepEvery = time.Minute
+	// absenceLimit is how long a journal is kept after its object was found missing.
+	absenceLimit = 7 * 24 * time.Hour
+)
+
 // sweep deletes the journals of objects that were deleted while no manager watched. It takes the
 // place of finalizers, which would hang a deletion or an uninstall whenever the manager is down.
+//
+// A missing object may also mean that etcd or the journal is being restored, so the sweep waits a week.
 func (d Deps) sweep(ctx context.Context) error {
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		scopes, err := d.Journal.Scopes(ctx)
-		for _, scope := range scopes {
-			if len(d.Namespaces) == 0 || slices.Contains(d.Namespaces, scope.Namespace) {
-				err = errors.Join(err, d.sweepScope(ctx, scope))
-			}
-		}
-		if err = errors.Join(err, d.Journal.DeleteOrphans(ctx)); err != nil && ctx.Err() == nil {
+		if err := d.sweepOnce(ctx); err != nil && ctx.Err() == nil {
 			logf.FromContext(ctx).Error(err, "Sweeping the journal")
 		}
-	}, time.Minute)
+	}, sweepEvery)
 	return nil
 }
 
-func (d Deps) sweepScope(ctx context.Context, scope journal.Scope) error {
-	for _, from := range []client.Reader{d.Client, d.Live} {
-		blank, err := d.Client.Scheme().New(v1alpha1.GroupVersion.WithKind(scope.Kind))
-		object, ok := blank.(client.Object)
-		if !ok {
-			return err
+func (d Deps) sweepOnce(ctx context.Context) error {
+	if !d.Leading() {
+		return nil
+	}
+	scopes, err := d.Journal.Scopes(ctx)
+	if err != nil {
+		return err
+	}
+	absences, err := d.Journal.Absences(ctx)
+	if err != nil {
+		return err
+	}
+	for _, scope := range scopes {
+		if d.serves(scope.Namespace) {
+			err = errors.Join(err, d.sweepScope(ctx, scope, absences[scope.ID]))
 		}
-		err = from.Get(ctx, client.ObjectKey{Namespace: scope.Namespace, Name: scope.Name}, object, client.UnsafeDisableDeepCopy)
-		if !apierrors.IsNotFound(err) && (err != nil || string(object.GetUID()) == scope.ID) {
+	}
+	return errors.Join(err, d.Journal.DeleteLeftovers(ctx))
+}
+
+// serves reports whether this manager works in a namespace.
+func (d Deps) serves(namespace string) bool {
+	return len(d.Namespaces) == 0 || slices.Contains(d.Namespaces, namespace)
+}
+
+func (d Deps) sweepScope(ctx context.Context, scope journal.Scope, absence journal.Absence) error {
+	present, err := HasObject(ctx, d.Client, scope)
+	if err != nil {
+		return err
+	}
+	now := d.Clock.Now()
+	noted := !absence.Since.IsZero()
+	expired := noted && now.Sub(absence.Since) >= absenceLimit
+	if !present && (!noted || expired) {
+		// The cache may be behind, so nothing is written on its word alone.
+		present, err = HasObject(ctx, d.Live, scope)
+		if err != nil {
 			return err
 		}
 	}
-	return d.Journal.Delete(ctx, scope.ID)
+
+	log := logf.FromContext(ctx).WithValues("kind", scope.Kind, "namespace", scope.Namespace, "name", scope.Name,
+		"uid", scope.ID)
+	switch {
+	case present && absence != journal.Absence{}:
+		return d.Journal.MarkPresent(ctx, scope.ID)
+	case present:
+		return nil
+	case expired && absence.Inherited:
+		log.Info("Deleting the journal of an object that was never in this cluster; any archived copy stays")
+		return d.Journal.DeleteKeepingCopies(ctx, scope.ID)
+	case expired:
+		log.Info("Deleting the journal of an object that has been missing for a week")
+		return d.Journal.Delete(ctx, scope.ID)
+	case !noted:
+		log.Info("An object is missing; its journal is kept for a week", "until", now.Add(absenceLimit))
+		return d.Journal.MarkAbsent(ctx, scope.ID, now)
+	}
+	return nil
+}
+
+// HasObject reports whether a scope's own object exists, and not just another of its name.
+func HasObject(ctx context.Context, from client.Reader, scope journal.Scope) (bool, error) {
+	var object client.Object
+	switch scope.Kind {
+	case v1alpha1.KindWorkflow:
+		object = &v1alpha1.AgentWorkflow{}
+	case v1alpha1.KindTask:
+		object = &v1alpha1.AgentTask{}
+	default:
+		object = &v1alpha1.BackgroundJob{}
+	}
+	key := client.ObjectKey{Namespace: scope.Namespace, Name: scope.Name}
+	err := from.Get(ctx, key, object, client.UnsafeDisableDeepCopy)
+	return err == nil && string(object.GetUID()) == scope.ID, client.IgnoreNotFound(err)
 }

@@ -12,6 +12,7 @@ import (
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	batchv1 "k8s.io/api/batch/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
@@ -37,6 +38,8 @@ import (
 type Options struct {
 	Config  *rest.Config
 	Journal *journal.Journal
+	// Installation is the one that the Journal was opened for.
+	Installation *Installation
 	// Archive and Traces are nil for none.
 	Archive *archive.Bucket
 	Traces  otlptrace.Client
@@ -64,10 +67,16 @@ func Run(ctx context.Context, o Options) error {
 	}
 }
 
-func run(ctx context.Context, o Options) error {
+func newScheme() (*runtime.Scheme, error) {
 	scheme := runtime.NewScheme()
-	if err := errors.Join(v1alpha1.AddToScheme(scheme), corev1.AddToScheme(scheme),
-		batchv1.AddToScheme(scheme), authenticationv1.AddToScheme(scheme)); err != nil {
+	kinds := runtime.NewSchemeBuilder(v1alpha1.AddToScheme, corev1.AddToScheme, batchv1.AddToScheme,
+		authenticationv1.AddToScheme, coordinationv1.AddToScheme)
+	return scheme, kinds.AddToScheme(scheme)
+}
+
+func run(ctx context.Context, o Options) error {
+	scheme, err := newScheme()
+	if err != nil {
 		return err
 	}
 	term, err := newTerm(o.Config, o.Namespace)
@@ -101,6 +110,11 @@ func run(ctx context.Context, o Options) error {
 
 	if o.Traces != nil {
 		if err := mgr.Add(&tracing.Tracer{Journal: o.Journal, Models: mgr.GetClient(), Collector: o.Traces}); err != nil {
+			return err
+		}
+	}
+	if o.Journal.Shared() {
+		if err := mgr.Add(ownerWatch{o.Journal, o.Installation}); err != nil {
 			return err
 		}
 	}

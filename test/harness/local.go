@@ -77,14 +77,13 @@ func (l *Local) StartManager() {
 	Expect(err).NotTo(HaveOccurred())
 	l.address = listener.Addr().String()
 	l.GatewayURL = "https://" + l.address
-	if l.JournalURL != "" {
-		l.Journal, err = journal.OpenPostgres(ctx, l.JournalURL)
-	} else {
-		l.Journal, err = journal.OpenSQLite(ctx, l.JournalDir)
-	}
+	installation, err := manager.Identify(ctx, l.Config, "belay-system")
+	Expect(err).NotTo(HaveOccurred())
+	l.Journal, err = journal.Open(ctx, journal.Location{URL: l.JournalURL, Dir: l.JournalDir}, installation)
 	Expect(err).NotTo(HaveOccurred())
 	options := manager.Options{Config: l.Config, Journal: l.Journal, Namespace: "belay-system", RunnerImage: "localhost/belay-runner:dev",
 		Gateway: listener, GatewayURL: l.GatewayURL, MetricsAddress: "0", ProbeAddress: "0", Clock: clock.RealClock{}}
+	options.Installation = installation
 	if l.Configure != nil {
 		l.Configure(&options)
 	}

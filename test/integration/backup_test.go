@@ -32,7 +32,7 @@ var _ = Describe("A backup", func() {
 		before, err := local.History(s, uid, "")
 		Expect(err).NotTo(HaveOccurred())
 		var backup bytes.Buffer
-		Expect(journal.BackupSQLite(ctx, local.JournalDir, &backup)).To(Succeed())
+		Expect(journal.Backup(ctx, journal.Location{Dir: local.JournalDir}, &backup)).To(Succeed())
 
 		local.Restart(func() {
 			moved, err := journal.OpenPostgres(ctx, url)

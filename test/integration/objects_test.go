@@ -135,7 +135,7 @@ var _ = Describe("A lone task", func() {
 var _ = Describe("A restart of the manager", func() {
 	BeforeEach(func() { DeferCleanup(local.StartManager) })
 
-	It("sweeps the journal of what was deleted meanwhile, and keeps a wait for a person", func(ctx context.Context) {
+	It("notes the absence of what was deleted meanwhile, and keeps a wait for a person", func(ctx context.Context) {
 		s := local.Space(scripted.Turns(scripted.Use("AskUser", scripted.Args{"question": "Which colour?"}), scripted.Say("Painted.")))
 		s.Apply(lone("gone", "description: x, human: true") + lone("ask", "description: Paint., agent: {tools: [AskUser]}"))
 		gone := s.AwaitTask("gone", v1alpha1.WaitingInput)
@@ -148,7 +148,7 @@ var _ = Describe("A restart of the manager", func() {
 		local.StartManager()
 		s.AwaitTask("ask", v1alpha1.Completed)
 		Expect(s.Model.Calls()).To(HaveExactElements(Not(BeNil()), HaveField("Request.Result()", ContainSubstring("Blue."))))
-		Eventually(func() error { _, err := local.Journal.Scope(ctx, string(gone.UID)); return err }).Should(MatchError(journal.ErrNotFound))
+		Eventually(local.Journal.Absences).WithArguments(ctx).Should(HaveKey(string(gone.UID)))
 	})
 
 	It("on a lost journal reruns nothing and says so, and goes on once it is restored", func() {

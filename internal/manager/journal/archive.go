@@ -51,10 +51,14 @@ func (t *tx) extent(scope string) Extent {
 }
 
 // Quiet returns the scopes that have their bulk, and have been neither written nor recalled since a time.
+// It leaves out those whose objects are not known to be in the cluster.
 func (j *Journal) Quiet(ctx context.Context, since time.Time) ([]Scope, error) {
-	return j.scopes(ctx, `SELECT scope, namespace, kind, name, version FROM scopes s
+	t := j.read(ctx)
+	scopes := t.scopes(selectScopes+` s
 		WHERE NOT EXISTS (SELECT 1 FROM archives a WHERE a.scope = s.scope AND (a.away = 1 OR a.at > $1))
+		AND NOT EXISTS (SELECT 1 FROM absences WHERE absences.scope = s.scope)
 		AND (SELECT at FROM records r WHERE r.scope = s.scope ORDER BY id DESC LIMIT 1) <= $1`, since.UnixMicro())
+	return scopes, t.err
 }
 
 // Export writes all of a scope's rows as they stand at one moment. The same rows give the same bytes,

@@ -9,6 +9,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+
+	"github.com/jackc/pgx/v5/stdlib"
 )
 
 var (
@@ -25,59 +27,10 @@ var ErrNotEmpty = errors.New("the journal is not empty")
 // an Event whose name is taken counts as created.
 const restoreGap = 10_000_000
 
-// dialect is the SQL of backups that differs between the databases.
-type dialect struct {
-	// begin prepares a transaction for a stream that may stall, and exclude keeps other writers out.
-	begin, exclude []string
-	// lastID and setLastID take a table's name as $1.
-	lastID    string
-	setLastID string
-}
-
-var (
-	sqliteDialect = dialect{
-		lastID:    `SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = $1`,
-		setLastID: `REPLACE INTO sqlite_sequence (rowid, name, seq) VALUES ((SELECT rowid FROM sqlite_sequence WHERE name = $1), $1, $2)`,
-	}
-	postgresDialect = dialect{
-		begin:     []string{`SET LOCAL idle_in_transaction_session_timeout = 0`},
-		exclude:   []string{`LOCK TABLE scopes IN EXCLUSIVE MODE`},
-		lastID:    `SELECT coalesce(pg_sequence_last_value(pg_get_serial_sequence($1, 'id')::regclass), 0)`,
-		setLastID: `SELECT setval(pg_get_serial_sequence($1, 'id'), $2)`,
-	}
-)
-
-// database is a journal without its driver, whose transactions are short and may be run twice.
-type database struct {
-	dialect
-	db *sql.DB
-}
-
-func (s *sqlite) direct() database   { return database{sqliteDialect, s.db} }
-func (p *postgres) direct() database { return database{postgresDialect, p.db} }
-
-// once runs work in a transaction that sees one moment.
-func (d database) once(ctx context.Context, first []string, work func(*tx)) error {
-	own, err := d.db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelRepeatableRead})
-	if err != nil {
-		return err
-	}
-	t := &tx{ctx: ctx, q: &prepared{prepare: own.PrepareContext}}
-	for _, statement := range slices.Concat(d.begin, first) {
-		_, err := own.ExecContext(ctx, statement)
-		t.fail(err)
-	}
-	if work(t); t.err != nil {
-		_ = own.Rollback()
-		return t.err
-	}
-	return own.Commit()
-}
-
 // export writes the tables' rows that meet a condition.
 func (t *tx) export(out io.Writer, sequences map[string]int64, tables []string, where string, args ...any) {
 	w := newExportWriter(out)
-	t.fail(w.write(line{Format: value[int](t, `SELECT max(version_id) FROM goose_db_version`), Sequences: sequences}))
+	t.fail(w.write(line{Format: t.format(), Sequences: sequences}))
 	for _, table := range tables {
 		query := `SELECT * FROM ` + table + ` WHERE ` + where
 		if slices.Contains(numbered, table) {
@@ -115,6 +68,7 @@ func scanRow(rows *sql.Rows) (map[string]any, error) {
 
 func (d database) backup(ctx context.Context, out io.Writer) error {
 	return d.once(ctx, nil, func(t *tx) {
+		t.fail(checkFormat("journal", t.format())) // or tables that this version does not know would be left out
 		sequences := map[string]int64{}
 		for _, table := range numbered {
 			sequences[table] = value[int64](t, d.lastID, table)
@@ -128,17 +82,30 @@ func (j *Journal) Backup(ctx context.Context, out io.Writer) error {
 	return j.driver.direct().backup(ctx, out)
 }
 
-// BackupSQLite is Backup for the journal in a folder, which a manager may have open.
-func BackupSQLite(ctx context.Context, dir string, out io.Writer) error {
-	path := filepath.Join(dir, "journal.db")
-	if _, err := os.Stat(path); err != nil {
-		return fmt.Errorf("there is no SQLite journal: %w", err)
-	}
-	db, err := sql.Open("sqlite", path+"?_pragma=busy_timeout(10000)&_pragma=query_only(1)")
+// Backup writes the journal at a location, which managers may have open. It only reads, so the journal
+// keeps its format and may be any installation's.
+func Backup(ctx context.Context, where Location, out io.Writer) error {
+	d, err := connectToRead(where)
 	if err != nil {
 		return err
 	}
-	return errors.Join(database{sqliteDialect, db}.backup(ctx, out), db.Close())
+	return errors.Join(d.backup(ctx, out), d.db.Close())
+}
+
+func connectToRead(where Location) (database, error) {
+	if where.URL != "" {
+		config, err := parsePostgresURL(where.URL)
+		if err != nil {
+			return database{}, err
+		}
+		return database{postgresDialect, stdlib.OpenDB(*config)}, nil
+	}
+	path := filepath.Join(where.Dir, "journal.db")
+	if _, err := os.Stat(path); err != nil {
+		return database{}, fmt.Errorf("there is no SQLite journal: %w", err)
+	}
+	db, err := sql.Open("sqlite", path+"?_pragma=busy_timeout(10000)&_pragma=query_only(1)")
+	return database{sqliteDialect, db}, err
 }
 
 // Restore reads an export into the journal, whole or not at all, and returns the number of scopes.
@@ -159,6 +126,7 @@ func (j *Journal) Restore(ctx context.Context, in io.Reader, replace bool) (scop
 			return t.err
 		})
 		t.fail(err)
+		t.inherit(`TRUE`)
 		scopes = value[int](t, `SELECT count(*) FROM scopes`)
 		for _, table := range numbered {
 			last := max(header.Sequences[table], value[int64](t, d.lastID, table), value[int64](t, `SELECT coalesce(max(id), 0) FROM `+table))

@@ -13,7 +13,6 @@ import (
 	"fmt"
 	"hash"
 	"io"
-	"io/fs"
 	"maps"
 	"regexp"
 	"slices"
@@ -76,7 +75,6 @@ func readExport(in io.Reader, each func(line) error) (header line, err error) {
 	if err != nil {
 		return header, fmt.Errorf("%w: %w", ErrDamaged, err)
 	}
-	known, _ := fs.Glob(migrationFiles, "migrations/*.sql")
 	lines, sum := bufio.NewReader(unzipped), sha256.New()
 	for number := 1; ; number++ {
 		var l line
@@ -86,9 +84,10 @@ func readExport(in io.Reader, each func(line) error) (header line, err error) {
 		}
 		switch {
 		case err != nil:
-		case number == 1 && l.Format > len(known):
-			return header, fmt.Errorf("the export has format %d, and this Belay knows formats up to %d; run a newer Belay", l.Format, len(known))
 		case number == 1 && l.Format > 0:
+			if err := checkFormat("export", l.Format); err != nil {
+				return header, err
+			}
 			header = l
 		case number > 1 && slices.Contains(backedUp, l.Table) && len(l.Row) > 0:
 			if err := each(l); err != nil {

@@ -7,15 +7,9 @@ package journal
 import (
 	"context"
 	"database/sql"
-	"embed"
 	"errors"
-	"fmt"
-	"io/fs"
-	"strings"
 	"sync/atomic"
 	"time"
-
-	"github.com/pressly/goose/v3"
 )
 
 // The errors that callers act on.
@@ -63,10 +57,7 @@ type querier interface {
 func (j *Journal) Close() error { return j.driver.close() }
 
 // Shared reports whether other managers may be using the journal too.
-func (j *Journal) Shared() bool {
-	_, shared := j.driver.(*postgres)
-	return shared
-}
+func (j *Journal) Shared() bool { return j.driver.direct().shared }
 
 // tx runs statements, and keeps the first error so that a list of them needs one check.
 type tx struct {
@@ -160,37 +151,4 @@ func value[T any](t *tx, query string, args ...any) (v T) {
 		return v
 	}
 	return values[0]
-}
-
-//go:embed migrations/*.sql
-var migrationFiles embed.FS
-
-// migrate applies the migrations that the database lacks, in the order of their file names.
-func migrate(ctx context.Context, db *sql.DB, dialect goose.Dialect, serialKey string, options ...goose.ProviderOption) error {
-	names, err := fs.Glob(migrationFiles, "migrations/*.sql")
-	if err != nil {
-		return err
-	}
-	for i, name := range names {
-		options = append(options, goose.WithGoMigrations(goose.NewGoMigration(int64(i+1), &goose.GoFunc{
-			RunTx: func(ctx context.Context, tx *sql.Tx) error {
-				text, err := migrationFiles.ReadFile(name)
-				if err == nil {
-					_, err = tx.ExecContext(ctx, strings.ReplaceAll(string(text), "SERIAL_KEY", serialKey))
-				}
-				return err
-			}}, nil)))
-	}
-	provider, err := goose.NewProvider(dialect, db, nil, options...)
-	if err != nil {
-		return err
-	}
-	if _, err := provider.Up(ctx); err != nil {
-		return fmt.Errorf("migrating the journal: %w", err)
-	}
-	version, err := provider.GetDBVersion(ctx)
-	if err == nil && version > int64(len(names)) {
-		return fmt.Errorf("the journal has format %d, and this Belay knows formats up to %d; run a newer Belay", version, len(names))
-	}
-	return err
 }

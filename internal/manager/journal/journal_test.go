@@ -184,7 +184,7 @@ var _ = DescribeTableSubtree("The journal on", func(create database) {
 		Expect(j.Holds(ctx, lease)).To(MatchError(journal.ErrLeaseLost))
 
 		Expect(j.AddUsage(ctx, lease.Ref, journal.Usage{Calls: 1})).To(Succeed())
-		Expect(j.DeleteOrphans(ctx)).To(Succeed())
+		Expect(j.DeleteLeftovers(ctx)).To(Succeed())
 		Expect(j.Usage(ctx, "scope", true)).To(BeEmpty())
 	})
 }, databases)

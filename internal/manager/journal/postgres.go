@@ -9,7 +9,6 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
-	"github.com/pressly/goose/v3"
 	"github.com/pressly/goose/v3/lock"
 )
 
@@ -20,26 +19,56 @@ type postgres struct {
 	stopped chan struct{}
 }
 
-// OpenPostgres opens or creates the journal in the database at a connection URL.
+const listenStatement = "LISTEN belay"
+
+// OpenPostgres opens or creates the journal at a connection URL, whichever installation's it is.
 func OpenPostgres(ctx context.Context, url string) (*Journal, error) {
+	return openPostgres(ctx, url, nil)
+}
+
+func parsePostgresURL(url string) (*pgx.ConnConfig, error) {
 	config, err := pgx.ParseConfig(url)
 	if err != nil {
 		// The parser's error quotes the URL, and cannot always find the password in a malformed one.
-		return nil, errors.New("the journal's URL is not a PostgreSQL connection URL such as postgres://user:password@host/database")
+		return nil, errors.New("the journal's URL is not a PostgreSQL connection URL " +
+			"such as postgres://user:password@host/database")
 	}
 	if config.ConnectTimeout == 0 {
 		config.ConnectTimeout = 5 * time.Second
 	}
 	// A frozen manager must not hold the rows that it has locked.
 	config.RuntimeParams["idle_in_transaction_session_timeout"] = "10s"
+	return config, nil
+}
+
+// admitInTurn holds a lock around admit, so that of two installations that start at once only one
+// gets a new journal.
+func admitInTurn(ctx context.Context, db *sql.DB, as Installation) error {
+	locker, err := lock.NewPostgresSessionLocker(lock.WithLockTimeout(1, 300))
+	if err != nil {
+		return err
+	}
+	conn, err := db.Conn(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = conn.Close() }()
+	if err := locker.SessionLock(ctx, conn); err != nil {
+		return err
+	}
+	err = database{postgresDialect, db}.admit(ctx, as)
+	return errors.Join(err, locker.SessionUnlock(ctx, conn))
+}
+
+func openPostgres(ctx context.Context, url string, as Installation) (*Journal, error) {
+	config, err := parsePostgresURL(url)
+	if err != nil {
+		return nil, err
+	}
 	db := stdlib.OpenDB(*config)
 	db.SetMaxOpenConns(16)
 	db.SetMaxIdleConns(16)
-	locker, err := lock.NewPostgresSessionLocker(lock.WithLockTimeout(1, 300))
-	if err == nil {
-		err = migrate(ctx, db, goose.DialectPostgres, "BIGSERIAL PRIMARY KEY", goose.WithSessionLocker(locker))
-	}
-	if err != nil {
+	if err := admitInTurn(ctx, db, as); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
 	listening, stop := context.WithCancel(context.WithoutCancel(ctx))
@@ -65,7 +94,7 @@ func listen(ctx context.Context, config *pgx.ConnConfig, h *hub) {
 		return
 	}
 	defer func() { _ = conn.Close(ctx) }()
-	if _, err := conn.Exec(ctx, "LISTEN belay"); err != nil {
+	if _, err := conn.Exec(ctx, listenStatement); err != nil {
 		return
 	}
 	h.publishAll() // for whatever was announced while nobody listened
@@ -79,6 +108,8 @@ func listen(ctx context.Context, config *pgx.ConnConfig, h *hub) {
 }
 
 func (p *postgres) reader() querier { return p.db }
+
+func (p *postgres) direct() database { return database{postgresDialect, p.db} }
 
 func (p *postgres) transact(ctx context.Context, work func(querier) error) error {
 	for {

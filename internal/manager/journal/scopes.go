@@ -88,54 +88,33 @@ func (j *Journal) State(ctx context.Context, scope string) (int64, []json.RawMes
 	return version, changes, t.err
 }
 
+const selectScopes = `SELECT scope, namespace, kind, name, version FROM scopes`
+
 // Scopes lists every scope.
 func (j *Journal) Scopes(ctx context.Context) ([]Scope, error) {
-	return j.scopes(ctx, `SELECT scope, namespace, kind, name, version FROM scopes`)
+	t := j.read(ctx)
+	scopes := t.scopes(selectScopes)
+	return scopes, t.err
 }
 
 // Scope returns one scope, or ErrNotFound.
 func (j *Journal) Scope(ctx context.Context, id string) (Scope, error) {
-	found, err := j.scopes(ctx, `SELECT scope, namespace, kind, name, version FROM scopes WHERE scope = $1`, id)
-	if err != nil {
-		return Scope{}, err
-	}
+	t := j.read(ctx)
+	found := t.scopes(selectScopes+` WHERE scope = $1`, id)
 	if len(found) == 0 {
-		return Scope{}, ErrNotFound
+		t.fail(ErrNotFound)
+		return Scope{}, t.err
 	}
-	return found[0], nil
+	return found[0], t.err
 }
 
-func (j *Journal) scopes(ctx context.Context, query string, args ...any) ([]Scope, error) {
+func (t *tx) scopes(query string, args ...any) []Scope {
 	var scopes []Scope
-	t := j.read(ctx)
 	t.each(func(rows *sql.Rows) error {
 		var s Scope
 		err := rows.Scan(&s.ID, &s.Namespace, &s.Kind, &s.Name, &s.Version)
 		scopes = append(scopes, s)
 		return err
 	}, query, args...)
-	return scopes, t.err
-}
-
-// Delete removes a scope with everything in it.
-func (j *Journal) Delete(ctx context.Context, scope string) error {
-	return j.write(ctx, func(t *tx) {
-		for _, pod := range column[string](t, `DELETE FROM leases WHERE scope = $1 RETURNING pod`, scope) {
-			t.notify(topicPod + pod)
-		}
-		for _, table := range scoped {
-			t.exec(`DELETE FROM `+table+` WHERE scope = $1`, scope)
-		}
-	})
-}
-
-// DeleteOrphans removes what was written for a scope after its deletion, such as a model call that
-// was still in flight.
-func (j *Journal) DeleteOrphans(ctx context.Context) error {
-	t := j.read(ctx)
-	orphans := column[string](t, `SELECT scope FROM usage UNION SELECT scope FROM runners EXCEPT SELECT scope FROM scopes`)
-	for _, scope := range orphans {
-		t.fail(j.Delete(ctx, scope))
-	}
-	return t.err
+	return scopes
 }

@@ -11,7 +11,6 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/pressly/goose/v3"
 	_ "modernc.org/sqlite" // registers the driver
 )
 
@@ -35,8 +34,10 @@ type transaction struct {
 	done chan error
 }
 
-// OpenSQLite opens or creates the journal in a folder.
-func OpenSQLite(ctx context.Context, dir string) (*Journal, error) {
+// OpenSQLite opens or creates the journal in a folder, whichever installation's it is.
+func OpenSQLite(ctx context.Context, dir string) (*Journal, error) { return openSQLite(ctx, dir, nil) }
+
+func openSQLite(ctx context.Context, dir string, as Installation) (*Journal, error) {
 	lock, err := os.OpenFile(filepath.Join(dir, "journal.lock"), os.O_CREATE|os.O_RDWR, 0o600)
 	if err != nil {
 		return nil, err
@@ -54,7 +55,7 @@ func OpenSQLite(ctx context.Context, dir string) (*Journal, error) {
 	db.SetMaxIdleConns(5)
 	s := &sqlite{lock: lock, db: db, readers: &prepared{prepare: db.PrepareContext},
 		queue: make(chan transaction), closing: make(chan struct{}), stopped: make(chan struct{})}
-	if err = migrate(ctx, db, goose.DialectSQLite3, "INTEGER PRIMARY KEY AUTOINCREMENT"); err == nil {
+	if err = s.direct().admit(ctx, as); err == nil {
 		s.conn, err = db.Conn(ctx)
 	}
 	if err != nil {
@@ -66,6 +67,8 @@ func OpenSQLite(ctx context.Context, dir string) (*Journal, error) {
 }
 
 func (s *sqlite) reader() querier { return s.readers }
+
+func (s *sqlite) direct() database { return database{sqliteDialect, s.db} }
 
 func (*sqlite) announce(context.Context, querier, []string) error { return nil }
 
