@@ -13,6 +13,14 @@ rules:
   - list
 - apiGroups:
   - ""
+  resourceNames:
+  - kube-system
+  resources:
+  - namespaces
+  verbs:
+  - get
+- apiGroups:
+  - ""
   resources:
   - persistentvolumeclaims
   verbs:
