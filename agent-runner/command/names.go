@@ -42,7 +42,7 @@ func essence(body []byte) []byte {
 	if json.Unmarshal(fields["input"], &items) == nil {
 		for _, item := range items {
 			// A reference to a stored item has only its id, and perhaps its type.
-			if item["content"] != nil || item["call_id"] != nil {
+			if item["content"] != nil || item["call_id"] != nil || item["role"] != nil {
 				delete(item, "id")
 			}
 		}
