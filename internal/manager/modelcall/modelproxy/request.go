@@ -34,7 +34,13 @@ var endpoints = map[string]endpoint{
 }
 
 // forwarded are the only headers of a caller that reach the provider.
-var forwarded = []string{"Accept", "Anthropic-Beta", "Anthropic-Version", "Openai-Beta", "Originator", "User-Agent", "X-App", "X-Stainless-Retry-Count"}
+var forwarded = []string{
+	"Accept", "Anthropic-Beta", "Anthropic-Version", "Openai-Beta", "Originator", "User-Agent", "X-App",
+	"X-Stainless-Retry-Count",
+	// Codex says in these which form its request has and which turn it belongs to. They are named one by one
+	// because it has others that choose an account's programs, or what a stream leaves out.
+	"X-Openai-Internal-Codex-Responses-Lite", "X-Codex-Beta-Features", "X-Codex-Turn-Metadata", "X-Codex-Window-Id",
+}
 
 const (
 	// bytesPerToken is for estimates, which the provider's count replaces.
