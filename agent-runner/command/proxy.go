@@ -54,6 +54,9 @@ func (p *proxy) env(getenv func(string) string) []string {
 		"ANTHROPIC_BASE_URL=" + p.url, "ANTHROPIC_API_KEY=" + p.key,
 		"OPENAI_BASE_URL=" + p.url + "/v1", "OPENAI_API_BASE=" + p.url + "/v1", "OPENAI_API_KEY=" + p.key,
 		"BELAY_MODEL=" + p.model.ID, "NO_PROXY=" + direct, "no_proxy=" + direct,
+		// With any key in its environment, the OpenAI Agents SDK uploads each run's prompts and tool results to
+		// OpenAI, whatever the base URL is. OpenAI would refuse the task's key, but only once it has been sent them.
+		"OPENAI_AGENTS_DISABLE_TRACING=" + cmp.Or(getenv("OPENAI_AGENTS_DISABLE_TRACING"), "true"),
 	}
 }
 
