@@ -53,11 +53,12 @@ compat: ## Run the loop against aimock and llama-server. Needs npm.
 	go test -count=1 $(ARGS) ./test/compat
 
 .PHONY: lint
-lint: ## Run golangci-lint, go vet, shellcheck and tsc, and check that generated files are up to date.
+lint: ## Run golangci-lint, go vet, shellcheck, tsc and mypy, and check that generated files are up to date.
 	@hack/tools golangci-lint shellcheck
 	bin/shellcheck -x $(SCRIPTS)
 	hack/generate --check
 	npm --prefix internal/plugin/webui ci --no-audit --no-fund && npm --prefix internal/plugin/webui run check
+	test/agents/typecheck
 	go vet ./...
 	bin/golangci-lint run
 
@@ -91,7 +92,7 @@ e2e: up build bin/ginkgo ## Run the end-to-end suite.
 	$(call suite,e2e,--procs=$(PROCS))
 
 .PHONY: e2e-agents
-e2e-agents: up build bin/ginkgo ## Run third-party agent programs as command agents. Needs npm.
+e2e-agents: up build bin/ginkgo ## Run third-party agent programs as command agents. Needs npm and pip.
 	test/agents/prepare
 	$(call suite,agents,-v)
 

@@ -1,4 +1,4 @@
-// A LangGraph agent that knows nothing of Belay but its standard input.
+// A LangGraph agent that knows nothing of Belay but its standard input. Its argument is the model.
 import { readFileSync } from "node:fs";
 import { ChatAnthropic } from "@langchain/anthropic";
 import { tool } from "@langchain/core/tools";
@@ -10,7 +10,7 @@ const double = tool(({ n }) => String(2 * n), {
   description: "Doubles a number.",
   schema: { type: "object", properties: { n: { type: "number" } }, required: ["n"] },
 });
-const model = new ChatAnthropic({ model: process.env.BELAY_MODEL }).bindTools([double]);
+const model = new ChatAnthropic({ model: process.argv[2] }).bindTools([double]);
 const graph = new StateGraph(MessagesAnnotation)
   .addNode("model", async ({ messages }) => ({ messages: [await model.invoke(messages)] }))
   .addNode("tools", new ToolNode([double]))
