@@ -19,7 +19,8 @@ import (
 	"sync"
 
 	"golang.org/x/sync/errgroup"
-	"golang.org/x/sys/unix"
+
+	"belay.dev/belay/agent-runner/volume"
 )
 
 type hash [sha256.Size]byte
@@ -167,10 +168,10 @@ func (b *batch) commit() error {
 	}
 	var syncs errgroup.Group
 	if len(b.pending) > fewObjects {
-		syncs.Go(func() error { return SyncVolume(b.temp()) })
+		syncs.Go(func() error { return volume.Sync(b.temp()) })
 	} else {
 		for _, temp := range b.pending {
-			syncs.Go(func() error { return flush(temp, unix.Fsync) })
+			syncs.Go(func() error { return syncFile(temp) })
 		}
 	}
 	if err := syncs.Wait(); err != nil {
@@ -182,7 +183,7 @@ func (b *batch) commit() error {
 		}
 		delete(b.pending, h)
 	}
-	return flush(b.dir(), unix.Fsync)
+	return syncFile(b.dir())
 }
 
 func (b *batch) discard() {
@@ -191,13 +192,10 @@ func (b *batch) discard() {
 	}
 }
 
-// SyncVolume returns once all that was written to the volume of a path is on disk.
-func SyncVolume(path string) error { return flush(path, unix.Syncfs) }
-
-func flush(path string, sync func(fd int) error) error {
+func syncFile(path string) error {
 	file, err := os.Open(path)
 	if err != nil {
 		return err
 	}
-	return errors.Join(sync(int(file.Fd())), file.Close())
+	return errors.Join(file.Sync(), file.Close())
 }

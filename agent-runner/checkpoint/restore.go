@@ -9,6 +9,8 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
+
+	"belay.dev/belay/agent-runner/volume"
 )
 
 // Restore makes the workspace exactly what it was at a checkpoint. It changes nothing unless the
@@ -25,7 +27,7 @@ func (s *Store) Restore(ctx context.Context, id string) error {
 	if err := r.folder(ctx, root, s.workspace); err != nil {
 		return fmt.Errorf("checkpoint %.12s is only partly restored: %w", id, err)
 	}
-	return SyncVolume(s.workspace)
+	return volume.Sync(s.workspace)
 }
 
 type restoring struct {

@@ -13,6 +13,7 @@ import (
 	"belay.dev/belay/agent-runner/clip"
 	"belay.dev/belay/agent-runner/process"
 	"belay.dev/belay/agent-runner/redact"
+	"belay.dev/belay/agent-runner/volume"
 	"belay.dev/belay/internal/outputschema"
 	"belay.dev/belay/internal/protocol"
 )
@@ -44,6 +45,9 @@ func Run(ctx context.Context, c Config) error {
 	exit, err := c.run(ctx, journal)
 	if err := errors.Join(err, stopFollowing(), context.Cause(ctx)); err != nil {
 		return err
+	}
+	if err := volume.Sync(c.Processes.Dir()); err != nil {
+		return errors.Join(err, journal.log(ctx, journal.stdout.takeRest(), journal.stderr.takeRest()))
 	}
 
 	end := protocol.Request{Key: protocol.KeyEnd}
@@ -88,9 +92,11 @@ func (c Config) run(ctx context.Context, journal *journal) (*exit, error) {
 	outcomeFile := filepath.Join(dir, "outcome")
 	env := models.env(c.Processes.Getenv)
 	env = append(env, "BELAY_RUN_ID="+c.Assignment.RunID, "BELAY_OUTCOME_FILE="+outcomeFile)
+	killsBefore := process.OOMKills()
 	e.code, e.notStarted = c.Processes.Run(ctx, process.Command{
 		Args: c.Assignment.Agent.Command, Env: env, Stdin: stdin, Stdout: stdout, Stderr: stderr,
 	})
+	e.oomKilled = process.OOMKills() > killsBefore
 	c.Processes.Close()
 	e.outcome = c.Secrets.Values().String(readOutcome(outcomeFile))
 	return e, errors.Join(stdout.Flush(), stderr.Flush())

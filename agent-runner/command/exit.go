@@ -20,6 +20,8 @@ type exit struct {
 	notStarted error
 	code       int
 	outcome    string
+	// oomKilled says that the kernel killed a process for memory while the program ran.
+	oomKilled bool
 	// output is the start of standard output.
 	output               clip.Buffer
 	stdoutEnd, stderrEnd clip.Buffer
@@ -45,6 +47,9 @@ func (e *exit) judge(outcomes []string, outputSchema *outputschema.Output) (*pro
 		const hint = "command names a program of the agent's image, and is not run in a shell"
 		message := fmt.Sprintf("%v; %s", e.notStarted, hint)
 		return nil, &protocol.Fail{Reason: "CommandNotStarted", Message: message, Final: true}
+	case e.code != 0 && e.oomKilled:
+		return fail("CommandFailed", "the command ran out of memory (raise resources.limits.memory), "+
+			"and exited with code %d%s", e.code, e.lastOutput())
 	case e.code != 0:
 		return fail("CommandFailed", "the command exited with code %d%s", e.code, e.lastOutput())
 	case dropped > 0:

@@ -2,26 +2,28 @@
 package job
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"strings"
 	"time"
 
 	"belay.dev/belay/agent-runner/clip"
 	"belay.dev/belay/agent-runner/process"
 	"belay.dev/belay/agent-runner/redact"
+	"belay.dev/belay/agent-runner/volume"
 	"belay.dev/belay/internal/protocol"
 )
 
 const (
 	// reportEvery is how often new output is uploaded while the command runs.
 	reportEvery = 500 * time.Millisecond
-	// lastWords is how long the last report may take once the Pod is told to stop.
-	lastWords = 4 * time.Second
+	// lastReportTime is how long the last report may take once the Pod is told to stop.
+	lastReportTime = 4 * time.Second
+	// exitIOError is EX_IOERR of sysexits.h. It fails a command whose files did not reach the disk.
+	exitIOError = 74
 )
 
 // Config is what a job has from its Pod.
@@ -44,27 +46,39 @@ func (e ExitError) Error() string { return fmt.Sprintf("the command exited with 
 // cannot be reached, the command goes on and its result waits.
 func Run(ctx context.Context, c Config) error {
 	j := &job{Config: c, key: rand.Text(), kept: clip.Buffer{Tail: protocol.JobOutput}}
+	presence, err := volume.Enter(ctx, c.Workspace, j.key)
+	if err != nil {
+		return err
+	}
+	defer presence.Leave()
 	grant, err := c.Client.ClaimJob(ctx, protocol.JobClaim{Key: j.key})
 	if err != nil {
 		return err
 	}
-	killsBefore := oomKills()
-	code, err := j.run(ctx, grant)
+	killsBefore := process.OOMKills()
+	code, err := j.run(ctx, grant, presence)
+	presence.Leave()
+	if syncErr := volume.Sync(c.Workspace); syncErr != nil {
+		_, _ = fmt.Fprintf(&j.kept, "\n[The command exited with code %d, but %v]\n", code, syncErr)
+		code = cmp.Or(code, exitIOError)
+	}
+
 	last := j.report(protocol.JobOutput)
-	switch last.Over = true; {
+	last.Over = true
+	switch {
 	case err == nil:
-		if last.ExitCode = new(int32(code)); code != 0 {
-			last.OOMKilled, err = oomKills() > killsBefore, ExitError(code)
+		last.ExitCode = new(int32(code))
+		if code != 0 {
+			last.OOMKilled = process.OOMKills() > killsBefore
+			err = ExitError(code)
 		}
 	case errors.Is(err, context.DeadlineExceeded):
-		last.TimedOut, err = true, errors.New("the command was killed at its timeout")
+		last.TimedOut = true
+		err = errors.New("the command was killed at its timeout")
 	case ctx.Err() == nil:
 		last.Error = c.Secrets.Values().String(err.Error())
 	}
-	reporting, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	defer cancel()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(lastWords, cancel) })()
-	if reportErr := c.Client.ReportJob(reporting, last); reportErr != nil {
+	if reportErr := j.reportEnd(ctx, last); reportErr != nil {
 		return fmt.Errorf("the command's end (exit code %d) was not reported: %w", code, reportErr)
 	}
 	return err
@@ -77,9 +91,10 @@ type job struct {
 }
 
 // run returns once all of the command's processes are dead.
-func (j *job) run(ctx context.Context, grant protocol.JobGrant) (code int, err error) {
+func (j *job) run(ctx context.Context, grant protocol.JobGrant, presence *volume.Presence) (code int, err error) {
 	ctx, cancel := context.WithTimeout(ctx, grant.Timeout)
 	defer cancel()
+	context.AfterFunc(ctx, presence.MarkStopping)
 	go j.reportProgress(ctx)
 	processes := process.NewGroup(j.Workspace, j.Env)
 	defer processes.Close()
@@ -88,15 +103,26 @@ func (j *job) run(ctx context.Context, grant protocol.JobGrant) (code int, err e
 	return processes.Run(ctx, process.Command{Args: process.Shell(grant.Command), Stdout: out})
 }
 
+// reportEnd outlives ctx by lastReportTime, so that a job which was stopped can say so.
+func (j *job) reportEnd(ctx context.Context, last protocol.JobReport) error {
+	reporting, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	stopWatching := context.AfterFunc(ctx, func() { time.AfterFunc(lastReportTime, cancel) })
+	defer stopWatching()
+	return j.Client.ReportJob(reporting, last)
+}
+
 func (j *job) reportProgress(ctx context.Context) {
-	for sent := (protocol.JobReport{Key: j.key}); ; {
+	sent := protocol.JobReport{Key: j.key}
+	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-time.After(reportEvery):
 		}
 		// The last report tells of any refusal.
-		if now := j.report(protocol.JobTail); now != sent && j.Client.ReportJob(ctx, now) == nil {
+		now := j.report(protocol.JobTail)
+		if now != sent && j.Client.ReportJob(ctx, now) == nil {
 			sent = now
 		}
 	}
@@ -106,16 +132,4 @@ func (j *job) report(limit int) protocol.JobReport {
 	_, dropped, kept := j.kept.Parts()
 	tail := protocol.Tail(kept, limit)
 	return protocol.JobReport{Key: j.key, Output: clip.Text(tail), Dropped: dropped + int64(len(kept)-len(tail))}
-}
-
-// oomKills counts the container's processes that were killed for memory. Under cgroup v1, or with
-// the kubelet's singleProcessOOMKill, this program survives such a kill, and sees only an exit code.
-func oomKills() (count int) {
-	for _, path := range []string{"/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control"} {
-		content, _ := os.ReadFile(path)
-		if _, rest, found := strings.Cut(string(content), "\noom_kill "); found {
-			_, _ = fmt.Sscan(rest, &count)
-		}
-	}
-	return count
 }

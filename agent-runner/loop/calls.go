@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"belay.dev/belay/agent-runner/provider"
-	"belay.dev/belay/agent-runner/recovery"
 	"belay.dev/belay/agent-runner/tools"
 	"belay.dev/belay/internal/protocol"
 )
@@ -77,14 +76,9 @@ func (a *agent) dispatch(ctx context.Context, call protocol.ToolCall) error {
 		a.refuse(call, malformedArguments)
 		return nil
 	}
-	if !started && a.needsApproval(call.Name) {
-		reply, err := a.ask(ctx, call, "/approval", protocol.Request{Approval: &call})
-		if err != nil {
+	if !started && a.needsApproval(call) {
+		if approved, err := a.askApproval(ctx, call); !approved {
 			return err
-		}
-		if reply.IsError {
-			a.refuse(call, "This call was not approved and did not run. %s", defuse(reply.Text))
-			return nil
 		}
 	}
 	switch {
@@ -98,12 +92,6 @@ func (a *agent) dispatch(ctx context.Context, call protocol.ToolCall) error {
 }
 
 const malformedArguments = "The arguments were not a valid JSON object, so the call did not run. Send it again."
-
-func (a *agent) needsApproval(name string) bool {
-	return slices.ContainsFunc(a.Assignment.Agent.RequireApproval, func(entry string) bool {
-		return name == entry || strings.HasPrefix(entry, "mcp__") && strings.HasPrefix(name, entry+"__")
-	})
-}
 
 func (a *agent) runLocal(ctx context.Context, call protocol.ToolCall, tool tools.Tool) error {
 	// A turn that only reads is journaled at its end: until then, the gateway has the reply, and the reads can be made again.
@@ -131,29 +119,31 @@ func (a *agent) start(call protocol.ToolCall) {
 }
 
 func (a *agent) answer(call protocol.ToolCall, result tools.Result, n note) {
+	a.recordResult(call, result, "", n)
+}
+
+func (a *agent) recordResult(call protocol.ToolCall, result tools.Result, reason string, n note) {
 	if blank(result.Text) {
 		result.Text = "(no output)"
 	}
-	a.record(protocol.Entry{Kind: protocol.EntryToolResult, CallID: call.ID, Text: result.Text, IsError: result.IsError}, n)
+	a.record(protocol.Entry{Kind: protocol.EntryToolResult, CallID: call.ID, Text: result.Text,
+		IsError: result.IsError, Reason: reason}, n)
 }
 
 func (a *agent) refuse(call protocol.ToolCall, format string, args ...any) {
 	a.answer(call, tools.Result{Text: strings.TrimSpace(fmt.Sprintf(format, args...)), IsError: true}, note{})
 }
 
-func (a *agent) interrupted(call protocol.ToolCall) {
-	a.record(protocol.Entry{Kind: protocol.EntryRecovery, Reason: recovery.ToolInterrupted, CallID: call.ID,
-		Text: fmt.Sprintf("a call of %s was interrupted and is not run again; the model is told that its outcome is unknown", call.Name)}, note{})
-	a.refuse(call, "This call was interrupted, and its outcome is unknown: it may have run in full, in part or not at all. "+
-		"Check its effects before you repeat it.")
+// requestKey names a call's request to the controller. It stays the same in a resume or a retry.
+func (a *agent) requestKey(call protocol.ToolCall) string {
+	return fmt.Sprintf("%d/%s", a.state.Turn, provider.PortableID(call.ID))
 }
 
-// ask puts a request to the controller, under a key that stays the same in a resume or a retry.
-func (a *agent) ask(ctx context.Context, call protocol.ToolCall, suffix string, request protocol.Request) (protocol.Reply, error) {
+// ask puts a request to the controller.
+func (a *agent) ask(ctx context.Context, request protocol.Request) (protocol.Reply, error) {
 	if err := a.flush(ctx); err != nil {
 		return protocol.Reply{}, err
 	}
-	request.Key = fmt.Sprintf("%d/%s%s", a.state.Turn, provider.PortableID(call.ID), suffix)
 	reply, err := a.Session.Ask(ctx, request)
 	return reply, forModel(err)
 }

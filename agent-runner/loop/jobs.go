@@ -88,6 +88,10 @@ func (a *agent) reportJob(ctx context.Context, call protocol.ToolCall, query pro
 		}
 	}
 	jobs, err := a.Session.Jobs(ctx, query)
+	// A job that is stopped may need more of its grace period than one query waits.
+	if err == nil && query.Stop && len(jobs) == 1 && !jobs[0].Ended {
+		jobs, err = a.untilOneEnds(ctx, query.IDs)
+	}
 	if err != nil {
 		return forModel(err)
 	}

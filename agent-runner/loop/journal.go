@@ -21,21 +21,22 @@ type journal struct {
 	precious bool
 }
 
-func (j *journal) load(ctx context.Context) (inherited bool, err error) {
+// load reads the run's history, and reduces its entries to the state.
+func (j *journal) load(ctx context.Context) (protocol.History, error) {
 	history, err := j.session.Load(ctx)
 	if err != nil {
-		return false, err
+		return history, err
 	}
 	for _, entry := range history.Entries {
 		if err := j.state.replay(entry); err != nil {
-			return false, err
+			return history, err
 		}
 		if !history.Inherited {
 			j.seq = entry.Seq
 		}
 	}
 	j.sinceSnapshot = len(history.Entries)
-	return history.Inherited, nil
+	return history, nil
 }
 
 // record applies an entry and holds it for the next flush. Without a Turn, it has the last entry's.

@@ -23,6 +23,9 @@ type Config struct {
 	Tools []tools.Tool
 	// Checkpoint saves the workspace's files. It is nil where none are saved.
 	Checkpoint func(context.Context) (id string, err error)
+	// StopPrograms stops what the tools have left running, and returns once all that it wrote is on
+	// disk. It is called before the attempt's end is reported, and may be nil.
+	StopPrograms func() error
 }
 
 // An agent is the loop at work on one Config.
@@ -31,6 +34,8 @@ type agent struct {
 	journal
 	policy recovery.Policy
 	goal   goal
+	// asked are the keys of the approvals that were asked for open calls under earlier leases.
+	asked []string
 }
 
 // Run works on the attempt until it has ended it. It returns an error only if it has not.
@@ -79,11 +84,12 @@ func (a *agent) run(ctx context.Context) (err error) {
 
 // open reads the journal, and starts the conversation if there is none.
 func (a *agent) open(ctx context.Context) error {
-	inherited, err := a.load(ctx)
+	history, err := a.load(ctx)
 	if err != nil {
 		return err
 	}
-	if inherited {
+	a.noteAsked(history.Approvals)
+	if history.Inherited {
 		a.state.inherit(a.Assignment.From == nil || a.Assignment.From.Turn == 0)
 		a.snapshot()
 		if a.state.Started != "" {
@@ -98,11 +104,20 @@ func (a *agent) open(ctx context.Context) error {
 }
 
 func (a *agent) end(ctx context.Context, finish *protocol.Finish, fail *protocol.Fail) error {
-	// Results are not kept waiting for a checkpoint.
-	for _, step := range []func(context.Context) error{a.flush, a.checkpoint, a.flush} {
-		if err := step(ctx); err != nil {
+	// Tool results go to the journal first, since the steps after that may take long.
+	if err := a.flush(ctx); err != nil {
+		return err
+	}
+	if a.StopPrograms != nil {
+		if err := a.StopPrograms(); err != nil {
 			return err
 		}
+	}
+	if err := a.checkpoint(ctx); err != nil {
+		return err
+	}
+	if err := a.flush(ctx); err != nil {
+		return err
 	}
 	_, err := a.Session.Ask(ctx, protocol.Request{Key: protocol.KeyEnd, Finish: finish, Fail: fail})
 	return err

@@ -97,7 +97,8 @@ func (a *agent) runRequest(ctx context.Context, call protocol.ToolCall, tool req
 	case request.TaskStop != nil && isJobID(request.TaskStop.TaskID):
 		return a.reportJob(ctx, call, protocol.JobQuery{IDs: []string{request.TaskStop.TaskID}, Stop: true}, 0)
 	}
-	reply, err := a.ask(ctx, call, "", request)
+	request.Key = a.requestKey(call)
+	reply, err := a.ask(ctx, request)
 	if err == nil {
 		a.answer(call, tools.Result{Text: defuse(reply.Text), IsError: reply.IsError}, note{})
 	}

@@ -42,6 +42,8 @@ type state struct {
 	Open      []protocol.ToolCall `json:"open,omitempty"`
 	Malformed []string            `json:"malformed,omitempty"`
 	Started   string              `json:"started,omitempty"`
+	// Kills are the recent turns whose calls lost their Pod for memory or by eviction.
+	Kills []int32 `json:"kills,omitempty"`
 	// Dirty means that files may have changed since the last checkpoint.
 	Dirty bool `json:"dirty,omitempty"`
 
@@ -80,6 +82,9 @@ type note struct {
 	Pause      pause           `json:"pause,omitzero"`
 	Strip      bool            `json:"strip,omitempty"`
 	Compaction *compaction     `json:"compaction,omitempty"`
+
+	// Of an interruption. Killed adds its turn to Kills.
+	Killed bool `json:"killed,omitempty"`
 
 	// Of any entry.
 	JobStarted *job             `json:"jobStarted,omitempty"`
@@ -189,6 +194,9 @@ func (s *state) applyRecovery(entry protocol.Entry, n note) {
 	if entry.Reason == recovery.OutputEscalated {
 		s.Discarded = s.Calls
 	}
+	if n.Killed {
+		s.addKill()
+	}
 	if n.Strip {
 		s.Messages = provider.Unbound(s.Messages)
 	}
@@ -201,7 +209,8 @@ func (s *state) applyRecovery(entry protocol.Entry, n note) {
 // inherit makes another run's state that of a new run. A retry starts its counters again.
 func (s *state) inherit(retry bool) {
 	if retry {
-		s.FirstTurn, s.Recovery, s.Rejections = s.Turn, recovery.State{}, 0
+		s.FirstTurn = s.Turn
+		s.Recovery, s.Rejections, s.Kills = recovery.State{}, 0, nil
 	}
 	s.Mark, s.Pause, s.Fail, s.Dirty = s.Turn, pause{}, nil, true
 	s.Calls, s.Discarded = 0, 0

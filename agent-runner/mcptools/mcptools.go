@@ -21,6 +21,7 @@ import (
 	"belay.dev/belay/agent-runner/provider"
 	"belay.dev/belay/agent-runner/redact"
 	"belay.dev/belay/agent-runner/tools"
+	"belay.dev/belay/agent-runner/volume"
 	"belay.dev/belay/internal/protocol"
 )
 
@@ -128,11 +129,7 @@ func (all *Servers) add(s *server, listed map[string]*mcp.Tool, approvals []stri
 			Name: toolName(full), Schema: schema,
 			Description: protocol.Cut(clip.Text(secrets.String(cmp.Or(tool.Description, tool.Title, name))), maxDescription),
 			Run: tools.Guard(s.host.Secrets, func(ctx context.Context, input json.RawMessage) (string, error) {
-				result, err := s.call(ctx, name, input)
-				if err != nil {
-					return "", err
-				}
-				return describe(result)
+				return s.run(ctx, name, input)
 			}),
 		})
 	}
@@ -140,6 +137,18 @@ func (all *Servers) add(s *server, listed map[string]*mcp.Tool, approvals []stri
 		return fmt.Errorf("with it the agent has %d MCP tools, and the limit is %d; list those it needs in tools", len(all.Tools), maxTools)
 	}
 	return nil
+}
+
+// run makes a call, and returns its result once the files that the server wrote are on disk.
+func (s *server) run(ctx context.Context, tool string, input json.RawMessage) (text string, err error) {
+	result, err := s.call(ctx, tool, input)
+	if err == nil {
+		text, err = describe(result)
+	}
+	if s.URL == "" {
+		err = errors.Join(err, volume.Sync(s.host.Processes.Dir()))
+	}
+	return text, err
 }
 
 // toolName returns a name that every provider takes. It depends on no other tool's.

@@ -1,18 +1,17 @@
 package process
 
 import (
-	"bytes"
-	"fmt"
 	"log/slog"
 	"os"
 	"os/signal"
 	"slices"
-	"strconv"
 	"sync"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"belay.dev/belay/internal/protocol"
 )
 
 // killPatience bounds the wait for a killed process that is stuck in the kernel.
@@ -58,76 +57,76 @@ type family struct {
 	strays bool
 }
 
-func (f family) kill() {
-	if !f.await(syscall.SIGKILL, killPatience) {
+// stop sends SIGTERM, and SIGKILL to what is left after the grace period. It returns once all are dead.
+func (f family) stop() {
+	members := f.members()
+	if len(members) == 0 {
+		return
+	}
+	terminate(members)
+	// The signal 0 only checks. What a member starts in order to clean up must not get SIGTERM.
+	if f.signalUntilDead(0, protocol.StopGrace) {
+		return
+	}
+	if !f.signalUntilDead(syscall.SIGKILL, killPatience) {
 		slog.Warn("a killed process has not exited; it may be stuck on a volume")
 	}
 }
 
-// await sends a signal again and again, since members may be forking, and reports whether all died.
-func (f family) await(sig syscall.Signal, patience time.Duration) bool {
+// terminate sends each process SIGTERM once. It signals whole process groups, since the kernel then
+// includes a child that is being forked at that moment.
+func terminate(processes []stat) {
+	targets := map[int]bool{}
+	for _, p := range processes {
+		if p.processGroup > 1 && p.processGroup != syscall.Getpgrp() {
+			targets[-p.processGroup] = true
+		} else {
+			targets[p.pid] = true
+		}
+	}
+	for target := range targets {
+		_ = syscall.Kill(target, syscall.SIGTERM)
+		// A process that is stopped handles no signal.
+		_ = syscall.Kill(target, syscall.SIGCONT)
+	}
+}
+
+// signalUntilDead sends a signal again and again, since members may be forking, and reports whether
+// all died in time.
+func (f family) signalUntilDead(signal syscall.Signal, patience time.Duration) bool {
 	deadline := time.Now().Add(patience)
-	for wait := time.Millisecond; f.signal(sig) > 0; wait = min(2*wait, 50*time.Millisecond) {
-		if time.Now().After(deadline) {
-			return false
+	for wait := time.Millisecond; time.Now().Before(deadline); wait = min(2*wait, 50*time.Millisecond) {
+		members := f.members()
+		// One look can miss a child whose parent forked it and exited while /proc was being read.
+		if len(members) == 0 && len(f.members()) == 0 {
+			return true
+		}
+		for _, p := range members {
+			_ = syscall.Kill(p.pid, signal)
 		}
 		time.Sleep(wait)
 	}
-	return true
+	return false
 }
 
-// signal returns how many members were alive.
-func (f family) signal(sig syscall.Signal) (alive int) {
+// members returns those that are alive.
+func (f family) members() (alive []stat) {
 	table := byParent()
 	children.Lock()
 	all := f.strays && children.adopted && len(children.groups) == 0
 	children.Unlock()
-	var walk func(parent int, member bool)
-	walk = func(parent int, member bool) {
+	var walk func(parent int, parentIsMember bool)
+	walk = func(parent int, parentIsMember bool) {
 		below := table[parent]
 		delete(table, parent)
 		for _, p := range below {
-			member := member || slices.Contains(f.sessions, p.session) || p.carries(f.mark)
-			if member && !p.dead {
-				_ = syscall.Kill(p.pid, sig)
-				alive++
+			isMember := parentIsMember || slices.Contains(f.sessions, p.session) || p.hasInEnvironment(f.mark)
+			if isMember && !p.dead {
+				alive = append(alive, p)
 			}
-			walk(p.pid, member)
+			walk(p.pid, isMember)
 		}
 	}
 	walk(os.Getpid(), all)
 	return alive
-}
-
-type stat struct {
-	pid, session int
-	dead         bool
-}
-
-func (s stat) carries(mark string) bool {
-	env, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", s.pid))
-	return bytes.Contains(env, []byte(mark))
-}
-
-// byParent reads the process table. See proc_pid_stat(5).
-func byParent() map[int][]stat {
-	const state, parent, session, threads = 0, 1, 3, 17
-	table := map[int][]stat{}
-	entries, _ := os.ReadDir("/proc")
-	for _, entry := range entries {
-		pid, err := strconv.Atoi(entry.Name())
-		if err != nil {
-			continue
-		}
-		line, _ := os.ReadFile("/proc/" + entry.Name() + "/stat")
-		fields := bytes.Fields(line[bytes.LastIndexByte(line, ')')+1:])
-		if len(fields) <= threads {
-			continue
-		}
-		number := func(field int) int { n, _ := strconv.Atoi(string(fields[field])); return n }
-		// A process whose first thread has exited shows as a zombie while its other threads run.
-		dead := fields[state][0] == 'Z' && number(threads) <= 1
-		table[number(parent)] = append(table[number(parent)], stat{pid, number(session), dead})
-	}
-	return table
 }

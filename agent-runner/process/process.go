@@ -21,8 +21,6 @@ import (
 const (
 	// markVar is inherited by all that a command starts, which finds those that left its session.
 	markVar = "BELAY_PROCESS"
-	// termGrace is the time between SIGTERM and SIGKILL.
-	termGrace = time.Second
 	// pipeGrace is how long output is still taken from what a command has left running.
 	pipeGrace = 100 * time.Millisecond
 )
@@ -46,6 +44,9 @@ func NewGroup(dir string, env []string) *Group {
 	return &Group{dir: dir, env: append(env, "PWD="+dir), mark: markVar + "=" + rand.Text() + "."}
 }
 
+// Dir returns the folder that the group's programs run in.
+func (g *Group) Dir() string { return g.dir }
+
 // Getenv returns a variable of the group's environment.
 func (g *Group) Getenv(name string) string { return Getenv(g.env, name) }
 
@@ -59,7 +60,15 @@ func Getenv(env []string, name string) string {
 	return ""
 }
 
-// Close kills all that the group has started, and returns once it is dead.
+// Used reports whether the group has started anything.
+func (g *Group) Used() bool {
+	children.Lock()
+	defer children.Unlock()
+	return g.started > 0
+}
+
+// Close stops all that the group has started, with SIGTERM and after a grace period with SIGKILL.
+// It returns once all of that is dead.
 func (g *Group) Close() {
 	children.Lock()
 	started := children.groups[g]
@@ -68,7 +77,7 @@ func (g *Group) Close() {
 	own := family{mark: g.mark, sessions: slices.Clone(g.sessions), strays: true}
 	children.Unlock()
 	if started {
-		own.kill()
+		own.stop()
 	}
 }
 
@@ -165,7 +174,7 @@ func (g *Group) forget(pid int) {
 	}
 }
 
-// Run starts a command and waits for it.
+// Run starts a command and waits for it. A deadline stops that command, and a cancel closes the group.
 func (g *Group) Run(ctx context.Context, c Command) (code int, err error) {
 	if ctx.Err() != nil {
 		return 0, context.Cause(ctx)
@@ -174,23 +183,29 @@ func (g *Group) Run(ctx context.Context, c Command) (code int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	return p.Wait(ctx)
+	return p.wait(ctx, func() {
+		if errors.Is(ctx.Err(), context.Canceled) {
+			g.Close()
+		} else {
+			p.family.stop()
+		}
+	})
 }
 
 // Wait returns the exit code, as a shell gives it, once the output has been written. What the
 // command has left running goes on until the group is closed. If ctx ends first, the command is
-// killed with all that it started: at once on a cancel, and after SIGTERM on a deadline.
+// stopped with all that it started.
 func (p *Process) Wait(ctx context.Context) (code int, err error) {
+	return p.wait(ctx, p.family.stop)
+}
+
+func (p *Process) wait(ctx context.Context, stop func()) (code int, err error) {
 	select {
 	case <-p.done:
 		return p.code, nil
 	case <-ctx.Done():
 	}
-	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		p.family.signal(syscall.SIGTERM)
-		p.family.await(0, termGrace)
-	}
-	p.family.kill()
+	stop()
 	<-p.done
 	return p.code, context.Cause(ctx)
 }

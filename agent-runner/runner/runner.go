@@ -4,21 +4,12 @@ package runner
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"io"
-	"log/slog"
-	"runtime/debug"
 	"slices"
 	"sync/atomic"
 
 	"belay.dev/belay/agent-runner/checkpoint"
-	"belay.dev/belay/agent-runner/command"
-	"belay.dev/belay/agent-runner/loop"
-	"belay.dev/belay/agent-runner/mcptools"
-	"belay.dev/belay/agent-runner/process"
 	"belay.dev/belay/agent-runner/redact"
-	"belay.dev/belay/agent-runner/tools"
 	"belay.dev/belay/internal/protocol"
 )
 
@@ -39,22 +30,32 @@ type runner struct {
 	Config
 	checkpoints *checkpoint.Store
 	// running is the work under each lease. It stays after it has ended, until the lease is gone.
-	running map[string]work
+	running map[string]*work
+	// stopping is the work whose lease is gone, and whose programs may still be cleaning up.
+	stopping []*work
 }
 
+// work is the goroutine that runs one lease's task.
 type work struct {
 	stop context.CancelCauseFunc
-	done <-chan struct{}
+	done chan struct{}
 	// dropped is set when the work has stopped without telling the gateway how it ended.
-	dropped *atomic.Bool
+	dropped atomic.Bool
 }
 
 // Serve runs the Pod's tasks until ctx ends or the gateway turns the Pod away. When it returns,
 // their processes are dead. While the gateway cannot be reached, the tasks go on.
 func Serve(ctx context.Context, config Config) error {
 	config.Log = cmp.Or(config.Log, io.Discard)
-	r := runner{config, checkpoint.NewStore(config.Workspace, config.Checkpoints), map[string]work{}}
-	defer r.keepOnly(nil)
+	r := &runner{
+		Config:      config,
+		checkpoints: checkpoint.NewStore(config.Workspace, config.Checkpoints),
+		running:     map[string]*work{},
+	}
+	defer func() {
+		r.stopAllBut(nil)
+		await(r.stopping)
+	}()
 	var held []string
 	for {
 		leases, err := r.Client.Sync(ctx, held)
@@ -67,7 +68,7 @@ func Serve(ctx context.Context, config Config) error {
 			w, known := r.running[lease]
 			return known && w.dropped.Load()
 		})
-		r.keepOnly(held)
+		r.stopAllBut(held)
 		for _, assignment := range leases.New {
 			if _, known := r.running[assignment.Lease]; !known {
 				r.start(ctx, assignment)
@@ -76,72 +77,44 @@ func Serve(ctx context.Context, config Config) error {
 	}
 }
 
-// keepOnly stops the work under all other leases, and waits for it.
-func (r runner) keepOnly(held []string) {
-	var lost []work
+// stopAllBut tells the work under all other leases to stop. It does not wait, since the heartbeat
+// must go on during a grace period.
+func (r *runner) stopAllBut(held []string) {
+	r.stopping = slices.DeleteFunc(r.stopping, (*work).ended)
 	for lease, w := range r.running {
 		if !slices.Contains(held, lease) {
 			w.stop(protocol.ErrLeaseLost)
-			lost = append(lost, w)
+			r.stopping = append(r.stopping, w)
 			delete(r.running, lease)
 		}
 	}
-	for _, w := range lost {
+}
+
+// start runs a task once the work that is stopping has ended.
+func (r *runner) start(ctx context.Context, a protocol.Assignment) {
+	ctx, stop := context.WithCancelCause(ctx)
+	w := &work{stop: stop, done: make(chan struct{})}
+	r.running[a.Lease] = w
+	earlier := slices.Clone(r.stopping)
+	go func() {
+		defer close(w.done)
+		await(earlier)
+		reported := r.runTask(ctx, a)
+		w.dropped.Store(!reported)
+	}()
+}
+
+func (w *work) ended() bool {
+	select {
+	case <-w.done:
+		return true
+	default:
+		return false
+	}
+}
+
+func await(all []*work) {
+	for _, w := range all {
 		<-w.done
 	}
-}
-
-func (r runner) start(ctx context.Context, a protocol.Assignment) {
-	ctx, stop := context.WithCancelCause(ctx)
-	done, dropped := make(chan struct{}), new(atomic.Bool)
-	r.running[a.Lease] = work{stop, done, dropped}
-	go func() {
-		defer close(done)
-		log := slog.With("task", a.Task, "run", a.RunID)
-		log.Info("task started")
-		defer log.Info("task left")
-		session := protocol.Session{Client: r.Client, Lease: a.Lease}
-		err := r.attempt(ctx, session, a)
-		if err == nil || ctx.Err() != nil || errors.Is(err, protocol.ErrLeaseLost) {
-			dropped.Store(err != nil)
-			return
-		}
-		fail := &protocol.Fail{Reason: "RunnerError", Message: protocol.Cut(r.Secrets.Values().String(err.Error()), 2048)}
-		if _, ok := errors.AsType[*mcptools.ServerError](err); ok {
-			fail.Reason, fail.Transient = "MCPServerFailed", true
-		}
-		log.Error("task failed", "cause", fail.Message)
-		if _, err := session.Ask(ctx, protocol.Request{Key: protocol.KeyEnd, Fail: fail}); err != nil {
-			log.Error("the failure was not reported", "cause", err)
-			dropped.Store(true)
-		}
-	}()
-}
-
-// attempt returns nil once the attempt's end has been reported.
-func (r runner) attempt(ctx context.Context, session protocol.Session, a protocol.Assignment) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			slog.Error("panic", "task", a.Task, "stack", string(debug.Stack()))
-			err = fmt.Errorf("the runner crashed on this task: %v", cause)
-		}
-	}()
-	processes := process.NewGroup(r.Workspace, r.Env)
-	defer processes.Close()
-	var save func(context.Context) (string, error)
-	if a.Checkpoints {
-		save = r.checkpoints.Save
-	}
-	if len(a.Agent.Command) > 0 {
-		return command.Run(ctx, command.Config{Assignment: a, Session: session, Processes: processes, Secrets: r.Secrets, Checkpoint: save, Log: r.Log})
-	}
-	servers, err := mcptools.Connect(ctx, a.Agent, mcptools.Host{Processes: processes, Env: r.Env, Secrets: r.Secrets, Log: r.Log})
-	if err != nil {
-		return err
-	}
-	defer servers.Close()
-	a.Agent.RequireApproval = append(a.Agent.RequireApproval, servers.RequireApproval...)
-	workspace := tools.Workspace{Dir: r.Workspace, Processes: processes, Secrets: r.Secrets}
-	return loop.Run(ctx, loop.Config{Assignment: a, Session: session, Checkpoint: save,
-		Tools: append(workspace.Tools(a.Agent.Tools), servers.Tools...)})
 }

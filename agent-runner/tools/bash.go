@@ -2,11 +2,13 @@ package tools
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
 	"belay.dev/belay/agent-runner/clip"
 	"belay.dev/belay/agent-runner/process"
+	"belay.dev/belay/agent-runner/volume"
 	"belay.dev/belay/internal/protocol"
 )
 
@@ -34,16 +36,22 @@ func (w Workspace) bash(ctx context.Context, in bashInput) (string, error) {
 	if in.Timeout > 0 {
 		timeout = time.Duration(min(in.Timeout, protocol.MaxCommandTime.Milliseconds())) * time.Millisecond
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, timeout,
-		fmt.Errorf("the command was killed after %s; give it a longer timeout, or set run_in_background", timeout))
+	overdue := fmt.Errorf("the command was killed after %s; give it a longer timeout, or set run_in_background", timeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, overdue)
 	defer cancel()
 
 	kept := &clip.Buffer{Head: maxText / 2, Tail: maxText / 2}
 	out := w.Secrets.Writer(kept)
+	killsBefore := process.OOMKills()
 	code, err := w.Processes.Run(ctx, process.Command{Args: process.Shell(in.Command), Stdout: out})
 	_ = out.Flush()
-	if err == nil && code != 0 {
+	switch {
+	case err != nil || code == 0:
+	case process.OOMKills() > killsBefore:
+		err = fmt.Errorf("exit code %d; a process was killed because the Pod ran out of memory", code)
+	default:
 		err = fmt.Errorf("exit code %d", code)
 	}
-	return kept.String(), err
+	// The journal is about to say that the command has run, so what it wrote must outlast the node.
+	return kept.String(), errors.Join(err, volume.Sync(w.Dir))
 }

@@ -10,10 +10,10 @@ import (
 	"slices"
 	"strings"
 
-	"belay.dev/belay/agent-runner/checkpoint"
 	"belay.dev/belay/agent-runner/clip"
 	"belay.dev/belay/agent-runner/process"
 	"belay.dev/belay/agent-runner/redact"
+	"belay.dev/belay/agent-runner/volume"
 )
 
 // gitDefaults lets git work in a workspace that root owns, and commit without being told a name.
@@ -85,7 +85,7 @@ func (c Clone) Run(ctx context.Context) error {
 			return err
 		}
 	}
-	return errors.Join(os.Remove(ready), checkpoint.SyncVolume(c.Dir))
+	return errors.Join(os.Remove(ready), volume.Sync(c.Dir))
 }
 
 func (c Clone) checkOrigin(ctx context.Context) error {
@@ -119,7 +119,7 @@ func (c Clone) fetch(ctx context.Context) error {
 	}
 	if err == nil {
 		// Or a crash of the node could leave empty files in a clone that counts as made.
-		err = checkpoint.SyncVolume(staging)
+		err = volume.Sync(staging)
 	}
 	if err != nil {
 		return errors.Join(err, os.RemoveAll(staging))

@@ -28,7 +28,7 @@ const (
 	// jobStartLimit bounds the wait for a job's Pod.
 	jobStartLimit = 10 * time.Minute
 	// jobStopLimit is how long a Pod has to report after it was told to stop. Its node may be gone.
-	jobStopLimit = 10 * time.Second
+	jobStopLimit = protocol.PodGrace
 	// jobLogTime is how long the Pod of an ended job is kept for its log.
 	jobLogTime = time.Hour
 )

@@ -162,7 +162,7 @@ func (c Config) build(o Options, role string, args ...string) (*pod, error) {
 	p.Annotations = map[string]string{"kubectl.kubernetes.io/default-container": Container}
 	p.Spec = corev1.PodSpec{
 		RestartPolicy:                 corev1.RestartPolicyNever,
-		TerminationGracePeriodSeconds: new(int64(5)),
+		TerminationGracePeriodSeconds: new(int64(protocol.PodGrace.Seconds())),
 		AutomountServiceAccountToken:  new(false),
 		EnableServiceLinks:            new(false),
 		SecurityContext: &corev1.PodSecurityContext{

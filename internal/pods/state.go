@@ -23,6 +23,8 @@ const (
 	ReasonOOMKilled = "OOMKilled"
 	ReasonEvicted   = "Evicted"
 	ReasonDeleted   = "Deleted"
+	// ReasonStopped is a runner that got SIGTERM with no cause that Kubernetes tells of.
+	ReasonStopped = "Terminated"
 )
 
 const maxMessage = 1024
@@ -60,9 +62,12 @@ func Waiting(pod *corev1.Pod) (reason, message string) {
 func Ended(pod *corev1.Pod) (reason, message string, ended bool) {
 	exit := mainState(pod).Terminated
 	disruption := condition(pod, corev1.DisruptionTarget)
-	failed, deleted := pod.Status.Phase == corev1.PodFailed, pod.DeletionTimestamp != nil
+	failed := pod.Status.Phase == corev1.PodFailed
+	deleted := pod.DeletionTimestamp != nil
+	// A runner exits with 0 only when it is told to stop.
+	exitedWell := exit != nil && exit.ExitCode == 0
 	switch {
-	case exit != nil && exit.ExitCode == 0 && pod.Labels[v1alpha1.LabelRole] != RoleRunner: // a runner exits only when it is stopped
+	case exitedWell && pod.Labels[v1alpha1.LabelRole] != RoleRunner:
 		return ReasonCompleted, "", true
 	case exit != nil && exit.Reason == ReasonOOMKilled:
 		return exit.Reason, about(pod, "ran out of memory", "raise resources.limits.memory"), true
@@ -73,6 +78,10 @@ func Ended(pod *corev1.Pod) (reason, message string, ended bool) {
 		return ReasonDeleted, about(pod, "was deleted", ""), true
 	case failed && pod.Status.Reason != "":
 		return pod.Status.Reason, about(pod, "failed", pod.Status.Message), true
+	case exit != nil && causeIsToCome(pod, exit):
+		return "", "", false
+	case exitedWell:
+		return ReasonStopped, about(pod, "was told to stop", "by its node, or by a signal from one of its programs"), true
 	case exit != nil:
 		return ReasonError, about(pod, fmt.Sprintf("exited with code %d", exit.ExitCode), exit.Message), true
 	case !failed:
@@ -85,6 +94,17 @@ func Ended(pod *corev1.Pod) (reason, message string, ended bool) {
 		}
 	}
 	return ReasonError, about(pod, "failed", pod.Status.Message), true
+}
+
+// causeIsToCome reports whether the kubelet may yet say that it evicted a Pod whose program has exited.
+// It shows the exit first, and the reason only with the Pod's last phase, about a second later. That is
+// worth the wait for a runner that was told to stop, and for a job, which is not run again anyway.
+func causeIsToCome(pod *corev1.Pod, exit *corev1.ContainerStateTerminated) bool {
+	hasSidecars := len(pod.Spec.Containers) > 1
+	if pod.Status.Phase != corev1.PodRunning || hasSidecars {
+		return false
+	}
+	return exit.ExitCode == 0 || pod.Labels[v1alpha1.LabelRole] == RoleJob
 }
 
 // Exited reports whether a Pod's processes are known to be dead.

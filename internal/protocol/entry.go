@@ -26,6 +26,9 @@ const (
 	EntryLog EntryKind = "log"
 )
 
+// ReasonInterrupted is the Reason of an EntryToolResult that only says that its call was interrupted.
+const ReasonInterrupted = "Interrupted"
+
 // Entry is what a runner writes to the journal. All but Data is for people to read.
 type Entry struct {
 	// Seq counts a run's entries from 1. Writing an entry again changes nothing.
@@ -57,4 +60,6 @@ type History struct {
 	// Inherited is true when the run has written nothing yet and Entries are those of
 	// Assignment.From. Its first entry, with Seq 1, must then be a snapshot.
 	Inherited bool `json:"inherited,omitempty"`
+	// Approvals has the key of the last Approval request of the run, and of each run that it goes on from.
+	Approvals []string `json:"approvals,omitempty"`
 }

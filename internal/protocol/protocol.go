@@ -37,6 +37,10 @@ const (
 	MaxBody = 64 << 20
 	// Heartbeat is the longest that the gateway holds a poll.
 	Heartbeat = 5 * time.Second
+	// StopGrace is the time that a task's or a job's programs have between SIGTERM and SIGKILL.
+	StopGrace = 10 * time.Second
+	// PodGrace is the time that a Pod has to stop. It adds to StopGrace the time to sync and report.
+	PodGrace = StopGrace + 10*time.Second
 )
 
 // HTTP headers.
@@ -70,6 +74,8 @@ type Leases struct {
 type Assignment struct {
 	Lease string `json:"lease"`
 	RunID string `json:"runID"`
+	// Scope is the UID of the workflow or lone task.
+	Scope string `json:"scope,omitempty"`
 	// Task is the name that agents know the task by.
 	Task         string            `json:"task"`
 	Round        int32             `json:"round"`
@@ -92,6 +98,9 @@ type Assignment struct {
 	Checkpoints bool `json:"checkpoints,omitempty"`
 	// From is set when the run goes on with the conversation of an earlier one.
 	From *Origin `json:"from,omitempty"`
+	// LostRunner is set on a resume after the loss of a runner. It is the reason, a colon and the
+	// cause, as in "OOMKilled: Pod x ran out of memory".
+	LostRunner string `json:"lostRunner,omitempty"`
 }
 
 // Origin is a point in an earlier run.

@@ -5,6 +5,9 @@ import "time"
 // KeyEnd is the key of the Request that ends an attempt.
 const KeyEnd = "end"
 
+// ApprovalSuffix ends the key of each Request for an Approval.
+const ApprovalSuffix = "/approval"
+
 // Request is something that a runner asks of the controller. Exactly one field besides Key is set.
 type Request struct {
 	// Key names the request within its run. Asking again under a key gets the first reply.

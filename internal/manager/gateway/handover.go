@@ -22,6 +22,7 @@ const (
 // handOver completes an assignment with its models and the outputs of other tasks.
 func (g *Gateway) handOver(ctx context.Context, lease journal.Lease) (protocol.Assignment, error) {
 	a := lease.Assignment.Assignment
+	a.Scope = lease.Scope
 	chain, err := g.models.Chain(ctx, lease.Assignment.Root.Namespace, lease.Assignment.Model)
 	if _, unusable := errors.AsType[*agentmodel.UnusableError](err); err != nil && !unusable {
 		return a, err

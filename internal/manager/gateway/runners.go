@@ -72,11 +72,16 @@ func (g *Gateway) sync(ctx context.Context, caller pod, in protocol.Sync) (out p
 
 func (g *Gateway) load(ctx context.Context, lease journal.Lease, _ struct{}) (history protocol.History, err error) {
 	history.Entries, err = g.journal.Entries(ctx, lease.Run, 0)
+	runs := []string{lease.Run}
 	for _, origin := range lease.Assignment.Origins {
+		runs = append(runs, origin.RunID)
 		if len(history.Entries) == 0 && err == nil {
 			history.Entries, err = g.journal.Entries(ctx, origin.RunID, origin.Turn)
 			history.Inherited = len(history.Entries) > 0
 		}
+	}
+	if err == nil && len(history.Entries) > 0 {
+		history.Approvals, err = g.journal.LastApprovals(ctx, runs)
 	}
 	if errors.Is(err, journal.ErrRunTooLarge) {
 		err = refuse(http.StatusRequestEntityTooLarge, "%v", err)

@@ -2,6 +2,7 @@ package journal
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"database/sql"
 	"encoding/json"
@@ -128,13 +129,35 @@ func first[T any](t *tx, run, kind string) (v T, err error) {
 }
 
 // Progress returns a number that grows whenever a run gets a model's reply or a tool's result.
+//
+// A call that kills its Pod is no progress, however often it is made. So the result "interrupted" does
+// not count, and neither do the replies that follow the start of a call, until one has a real result.
 func (j *Journal) Progress(ctx context.Context, run string) (int64, error) {
 	t := j.read(ctx)
-	var last int64
-	for _, kind := range []string{protocol.RecordCall, string(protocol.EntryToolResult)} {
-		last = max(last, value[int64](t, `SELECT coalesce(max(id), 0) FROM records WHERE run = $1 AND kind = $2`, run, kind))
-	}
-	return last, t.err
+	lastResult := t.lastRealResult(run)
+	firstUnfinished := value[int64](t, `SELECT coalesce(min(id), 0) FROM records
+		WHERE run = $1 AND kind = 'toolStart' AND id > $2`, run, lastResult)
+	lastReply := value[int64](t, `SELECT coalesce(max(id), 0) FROM records
+		WHERE run = $1 AND kind = 'call' AND id < $2`, run, cmp.Or(firstUnfinished, math.MaxInt64))
+	return max(lastResult, lastReply), t.err
+}
+
+// lastRealResult returns the id of the run's last tool result that is not an interruption, or 0.
+func (t *tx) lastRealResult(run string) (last int64) {
+	t.each(func(rows *sql.Rows) error {
+		var id int64
+		var data sql.RawBytes
+		if err := rows.Scan(&id, &data); err != nil || last > 0 {
+			return err
+		}
+		var result protocol.Entry
+		err := json.Unmarshal(data, &result)
+		if result.Reason != protocol.ReasonInterrupted {
+			last = id
+		}
+		return err
+	}, `SELECT id, data FROM records WHERE run = $1 AND kind = 'toolResult' ORDER BY id DESC LIMIT 16`, run)
+	return last
 }
 
 // Mark is a moment in a run that a rewind can go back to.

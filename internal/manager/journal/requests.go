@@ -50,6 +50,16 @@ func (j *Journal) AwaitReply(ctx context.Context, lease Lease, key string) (prot
 	return replies[0], nil
 }
 
+// LastApprovals returns the key of each run's last request for an approval, answered or not.
+func (j *Journal) LastApprovals(ctx context.Context, runs []string) (keys []string, err error) {
+	t := j.read(ctx)
+	for _, run := range runs {
+		const query = `SELECT name FROM requests WHERE run = $1 AND name LIKE $2 ORDER BY id DESC LIMIT 1`
+		keys = append(keys, column[string](t, query, run, "%"+protocol.ApprovalSuffix)...)
+	}
+	return keys, t.err
+}
+
 // Inbox returns a scope's requests that have no reply, oldest first.
 func (j *Journal) Inbox(ctx context.Context, scope string) ([]Request, error) {
 	var inbox []Request

@@ -1,0 +1,124 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
+	"slices"
+
+	"belay.dev/belay/agent-runner/command"
+	"belay.dev/belay/agent-runner/loop"
+	"belay.dev/belay/agent-runner/mcptools"
+	"belay.dev/belay/agent-runner/process"
+	"belay.dev/belay/agent-runner/tools"
+	"belay.dev/belay/agent-runner/volume"
+	"belay.dev/belay/internal/protocol"
+)
+
+// runTask works on a lease, and reports whether the gateway was told how the attempt ended.
+func (r *runner) runTask(ctx context.Context, a protocol.Assignment) (reported bool) {
+	log := slog.With("task", a.Task, "run", a.RunID)
+	log.Info("task started")
+	defer log.Info("task left")
+	session := protocol.Session{Client: r.Client, Lease: a.Lease}
+	err := r.attempt(ctx, session, a)
+	if err == nil {
+		return true
+	}
+	if ctx.Err() != nil || errors.Is(err, protocol.ErrLeaseLost) {
+		return false
+	}
+
+	message := protocol.Cut(r.Secrets.Values().String(err.Error()), 2048)
+	fail := &protocol.Fail{Reason: "RunnerError", Message: message}
+	if _, ok := errors.AsType[*mcptools.ServerError](err); ok {
+		fail.Reason, fail.Transient = "MCPServerFailed", true
+	}
+	log.Error("task failed", "cause", fail.Message)
+	if _, err := session.Ask(ctx, protocol.Request{Key: protocol.KeyEnd, Fail: fail}); err != nil {
+		log.Error("the failure was not reported", "cause", err)
+		return false
+	}
+	return true
+}
+
+// attempt returns nil once the attempt's end has been reported.
+func (r *runner) attempt(ctx context.Context, session protocol.Session, a protocol.Assignment) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			slog.Error("panic", "task", a.Task, "stack", string(debug.Stack()))
+			err = fmt.Errorf("the runner crashed on this task: %v", cause)
+		}
+	}()
+	presence, err := volume.Enter(ctx, r.Workspace, presenceName(a, a.Task), failedBefore(a)...)
+	if err != nil {
+		return err
+	}
+	defer presence.Leave()
+	context.AfterFunc(ctx, presence.MarkStopping)
+
+	processes := process.NewGroup(r.Workspace, r.Env)
+	defer processes.Close()
+	if len(a.Agent.Command) == 0 {
+		return r.runLoop(ctx, session, a, processes)
+	}
+	return command.Run(ctx, command.Config{
+		Assignment: a, Session: session, Processes: processes,
+		Secrets: r.Secrets, Checkpoint: r.checkpointer(a), Log: r.Log,
+	})
+}
+
+// runLoop runs the built-in agent.
+func (r *runner) runLoop(
+	ctx context.Context, session protocol.Session, a protocol.Assignment, processes *process.Group,
+) error {
+	host := mcptools.Host{Processes: processes, Env: r.Env, Secrets: r.Secrets, Log: r.Log}
+	servers, err := mcptools.Connect(ctx, a.Agent, host)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		// Closing the group first gives all of its programs one grace period, and not one each.
+		processes.Close()
+		servers.Close()
+	}()
+	a.Agent.RequireApproval = append(a.Agent.RequireApproval, servers.RequireApproval...)
+	workspace := tools.Workspace{Dir: r.Workspace, Processes: processes, Secrets: r.Secrets}
+	return loop.Run(ctx, loop.Config{
+		Assignment: a,
+		Session:    session,
+		Tools:      append(workspace.Tools(a.Agent.Tools), servers.Tools...),
+		Checkpoint: r.checkpointer(a),
+		StopPrograms: func() error {
+			processes.Close()
+			if !processes.Used() {
+				return nil
+			}
+			return volume.Sync(r.Workspace)
+		},
+	})
+}
+
+// checkpointer returns nil for a task whose files are not saved.
+func (r *runner) checkpointer(a protocol.Assignment) func(context.Context) (string, error) {
+	if !a.Checkpoints {
+		return nil
+	}
+	return r.checkpoints.Save
+}
+
+// presenceName tells apart the tasks of workflows that share a claim.
+func presenceName(a protocol.Assignment, task string) string { return a.Scope + "/" + task }
+
+// failedBefore names the tasks whose failure led to this one. After a timeout, their runners may not
+// even have heard yet that they are to stop.
+func failedBefore(a protocol.Assignment) (names []string) {
+	for _, result := range slices.Concat(a.Feedback, a.Upstream) {
+		if result.FailedRun != "" {
+			names = append(names, presenceName(a, result.Task))
+		}
+	}
+	return names
+}
