@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The cluster of hack/cluster as plain processes, for a Debian or Ubuntu machine that has no Docker engine and no
+# The cluster of hack/cluster as plain processes, for a Debian or Ubuntu machine. It needs no Docker engine and no
 # image registry. It lives in its own network namespace, which has no route out. Needs root.
 
 STATE=/var/lib/belay-cluster
@@ -7,6 +7,13 @@ NETNS=/run/netns/belay
 QPS=1000
 PARTS=(etcd kube-apiserver containerd kube-controller-manager kube-scheduler kubelet kube-proxy coredns provisioner)
 export KUBECONFIG=$STATE/kubernetes/super-admin.conf KUBECACHEDIR=$STATE/kubectl-cache
+
+# The cluster has a container runtime of its own. Installed, Debian's would displace Docker's packages.
+RUNTIME=$CACHE/container-runtime
+PATH=$RUNTIME/usr/bin:$RUNTIME/usr/sbin:$RUNTIME/bin:$PATH
+
+# The kubelet sets these for the whole machine when it starts.
+KERNEL_SETTINGS=(vm.overcommit_memory vm.panic_on_oom kernel.panic kernel.panic_on_oops kernel.keys.root_max{keys,bytes})
 
 # `ip netns exec` would remount /sys and hide the cgroups from the kubelet.
 inside() { nsenter --net=$NETNS "$@"; }
@@ -18,9 +25,14 @@ await() {
   fail "gave up waiting for $what; logs are in $STATE/log"
 }
 
+install_packages() {
+  debian_packages iptables iproute2 conntrack libseccomp2 procps
+  unpack_debian_packages "$RUNTIME" containerd runc containernetworking-plugins busybox-static
+}
+
 install_tools() {
   "$ROOT/hack/tools" kubernetes etcd coredns
-  debian_packages containerd runc containernetworking-plugins busybox-static iptables iproute2 conntrack
+  install_packages
   go build -C "$ROOT" -o bin/provisioner ./hack/provisioner
 }
 
@@ -65,7 +77,7 @@ grpc.address = "$STATE/containerd.sock"
   restrict_oom_score_adj = true # the machine may lack CAP_SYS_RESOURCE
   disable_hugetlb_controller = true
   netns_mounts_under_state_dir = true
-  cni = {bin_dir = "/usr/lib/cni", conf_dir = "$STATE/cni"}
+  cni = {bin_dir = "$RUNTIME/usr/lib/cni", conf_dir = "$STATE/cni"}
 TOML
   cat >"$STATE/kubelet.yaml" <<YAML
 apiVersion: kubelet.config.k8s.io/v1beta1
@@ -143,12 +155,21 @@ run() {
 
 base_images() {
   local files; files=$(mktemp -d); chmod 755 "$files"
-  mkdir -m 755 "$files/bin"; mkdir -m 1777 "$files/tmp"; cp /bin/busybox "$files/bin"
-  for applet in $(/bin/busybox --list | grep -vx busybox); do ln -s busybox "$files/bin/$applet"; done
+  mkdir -m 755 "$files/bin"; mkdir -m 1777 "$files/tmp"; cp "$(type -P busybox)" "$files/bin"
+  for applet in $(busybox --list | grep -vx busybox); do ln -s busybox "$files/bin/$applet"; done
   printf '#!/bin/sh\nexec sleep inf\n' >"$files/pause"; chmod 755 "$files/pause"
   image localhost/busybox:local "$files"
   image localhost/pause:local "$files" /pause
   rm -r "$files"
+}
+
+# A kubelet ends the Pods that it does not know, so a second one would end those of the first.
+refuse_other_kubelet() {
+  local pods
+  for pods in /var/lib/kubelet/pods /var/lib/k0s/kubelet/pods /var/snap/microk8s/common/var/lib/kubelet/pods; do
+    [ -z "$(ls -A $pods 2>/dev/null)" ] ||
+      fail "this machine is a Kubernetes node already ($pods has Pods); set BELAY_CLUSTER=kind, which needs Docker"
+  done
 }
 
 create() {
@@ -167,9 +188,12 @@ YAML
 }
 
 up() {
+  refuse_other_kubelet
   if [ -e "$STATE/created" ] && [ -e $NETNS ]; then install_tools; else create; fi
+  local settings; settings=$(sysctl -e "${KERNEL_SETTINGS[@]}")
   for part in "${PARTS[@]}"; do start "$part"; done
   await "the node" inside kubectl wait node/node --for condition=Ready --timeout 1s
+  [ "$(sysctl -e "${KERNEL_SETTINGS[@]}")" = "$settings" ] || sysctl -q -p - <<<"$settings"
   await "the default ServiceAccount" inside kubectl get serviceaccount default
 }
 

@@ -20,11 +20,41 @@ fi
 
 fail() { echo "${0##*/}: $*" >&2; exit 1; }
 
-# debian_packages NAME... installs those that are missing.
+# debian_packages NAME... installs those that are missing. It only adds: where apt would have to remove or replace
+# a package that is installed, it stops and names that package.
 debian_packages() {
-  [ "$(dpkg-query -W -f '${db:Status-Status}\n' "$@" 2>/dev/null | grep -cx installed)" = $# ] && return
-  [ "$EUID" = 0 ] || fail "install these Debian packages first: $*"
-  echo "${0##*/}: installing $*" >&2
+  local name missing=() changed
+  for name in "$@"; do
+    dpkg-query -W -f '${db:Status-Status}\n' "$name" 2>/dev/null | grep -qx installed || missing+=("$name")
+  done
+  [ ${#missing[@]} -gt 0 ] || return 0
+  [ "$EUID" = 0 ] || fail "install these Debian packages first: ${missing[*]}"
   apt-get update -qq || true # One unreachable source need not stop the installation.
-  DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >/dev/null
+
+  local install=(apt-get install -y -q --no-install-recommends -o APT::Get::AutomaticRemove=false "${missing[@]}")
+  # A simulation prints "Remv NAME" for a removal, and "Inst NAME [OLD VERSION]" for a replacement.
+  changed=$("${install[@]}" --simulate | awk '/^(Remv|Purg) |^Inst [^ ]+ \[/ {print $2}' | xargs) ||
+    fail "apt cannot install ${missing[*]}"
+  [ -z "$changed" ] ||
+    fail "installing ${missing[*]} would remove or replace $changed, so nothing was changed; install them yourself"
+  echo "${0##*/}: installing ${missing[*]}" >&2
+  # Without NEEDRESTART_SUSPEND, Ubuntu restarts the machine's services after an installation.
+  DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 "${install[@]}" --no-remove >&2
 }
+
+# unpack_debian_packages FOLDER NAME... puts the packages' files in FOLDER without installing them, so that they
+# conflict with nothing and start no service.
+unpack_debian_packages() (
+  local folder=$1 work package; shift
+  [ "$(cat "$folder/packages" 2>/dev/null)" != "$*" ] || return 0
+  echo "${0##*/}: unpacking $* into $folder" >&2
+  work=$(mktemp -d)
+  trap 'rm -rf "$work"' EXIT
+  apt-get update -qq || true
+  cd "$work" || exit
+  # apt's own user cannot write to this folder, and would warn of that.
+  apt-get download -qq -o APT::Sandbox::User=root "$@" || fail "cannot download $*"
+  mkdir -p "$folder"
+  for package in *.deb; do dpkg-deb --extract "$package" "$folder"; done
+  echo "$*" >"$folder/packages"
+)
