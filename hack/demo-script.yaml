@@ -4,11 +4,19 @@ cases:
 - match: [Review the report., Revised after review]
   replies:
   - toolCalls: [{name: Read, input: {file_path: report.md}}]
-  - toolCalls: [{name: Finish, input: {outcome: approved, output: Every pattern now has its cost.}}]
+  - toolCalls:
+    - name: Finish
+      input:
+        outcome: approved
+        output: Every pattern now has its cost.
 - match: [Review the report.]
   replies:
   - toolCalls: [{name: Read, input: {file_path: report.md}}]
-  - toolCalls: [{name: Finish, input: {outcome: needs-fix, output: The trade-offs are missing.}}]
+  - toolCalls:
+    - name: Finish
+      input:
+        outcome: needs-fix
+        output: The trade-offs are missing.
 - match: [Write the report., The trade-offs are missing.]
   replies:
   - toolCalls:

@@ -1,7 +1,8 @@
 # Clones a repository, fixes a bug under review, and pushes a branch once a person approves.
 #
 #   kubectl create secret generic git --from-literal=username=USER --from-literal=password=TOKEN
-#   kubectl belay approve fix-approve
+#   kubectl belay approve fix
+#   kubectl belay reject fix -m "What must change"   # the coder gets the comment, and goes on
 #
 # Only the clone and the last task get the credential. That task is a script, and it pushes a patch
 # from a fresh clone, so nothing that a model wrote runs beside the credential.
@@ -48,10 +49,26 @@ spec:
       git push --quiet --force origin "HEAD:refs/heads/$branch"
       echo "Pushed $branch"
   tasks:
-  - {name: plan, agent: planner, description: Plan a fix for the bug.}
-  - {name: code, agent: coder, description: Carry out the plan., blockedBy: [plan]}
-  - {name: review, agent: reviewer, description: Review the patch., blockedBy: [code], outcomes: [approved, needs-fix]}
-  - {name: approve, human: true, description: "Push the fix as a new branch?", blockedBy: [review]}
-  - {name: push, agent: pusher, description: Push the branch., blockedBy: [approve]}
+  - name: plan
+    agent: planner
+    description: Plan a fix for the bug.
+  - name: code
+    agent: coder
+    description: Carry out the plan.
+    blockedBy: [plan]
+  - name: review
+    agent: reviewer
+    description: Review the patch.
+    blockedBy: [code]
+    outcomes: [approved, needs-fix]
+  - name: approve
+    human: true
+    description: Push the fix as a new branch?
+    blockedBy: [review]
+  - name: push
+    agent: pusher
+    description: Push the branch.
+    blockedBy: [approve]
   transitions:
   - {from: review, event: needs-fix, to: code, limit: 3}
+  - {from: approve, event: rejected, to: code, limit: 3}

@@ -1,5 +1,5 @@
-# Claude Code writes, Codex checks, and a person decides. Neither program gets a provider key: each
-# reaches its AgentModel through Belay, which holds the limits and the budget.
+# Claude Code writes, Codex checks, and a person accepts or sends it back with a comment. Neither program
+# gets a provider key: each reaches its AgentModel through Belay, which holds the limits and the budget.
 #
 # It needs an AgentModel "default" with api: Anthropic, one named "openai" with api: OpenAIResponses,
 # and an image with both programs:
@@ -30,9 +30,24 @@ spec:
       exec codex exec --model "$BELAY_MODEL" --skip-git-repo-check --sandbox danger-full-access
       -c check_for_update_on_startup=false -c analytics.enabled=false -c model_provider=belay
       -c "model_providers.belay={name='Belay', base_url='$OPENAI_BASE_URL', env_key='OPENAI_API_KEY'}" -
-  - {name: editor, instructions: You sum up in one line., tools: [Read]}
+  - name: editor
+    instructions: You sum up in one line.
+    tools: [Read]
   tasks:
-  - {name: write, agent: claude, description: Write a haiku about rope to haiku.txt.}
-  - {name: check, agent: codex, description: Correct the syllables in haiku.txt., blockedBy: [write]}
-  - {name: sum-up, agent: editor, description: Say what haiku.txt is about., blockedBy: [check]}
-  - {name: accept, human: true, description: "Is the haiku good enough?", blockedBy: [sum-up]}
+  - name: write
+    agent: claude
+    description: Write a haiku about rope to haiku.txt.
+  - name: check
+    agent: codex
+    description: Correct the syllables in haiku.txt.
+    blockedBy: [write]
+  - name: sum-up
+    agent: editor
+    description: Say what haiku.txt is about.
+    blockedBy: [check]
+  - name: accept
+    human: true
+    description: Is the haiku good enough?
+    blockedBy: [sum-up]
+  transitions:
+  - {from: accept, event: rejected, to: write, limit: 3}

@@ -7,6 +7,14 @@ spec:
   - {name: random, command: [cat, /proc/sys/kernel/random/uuid]}
   - {name: echo, command: [cat]}
   tasks:
-  - {name: first, agent: random, description: Print something that a second run would not.}
-  - {name: gate, human: true, description: "Go on?", blockedBy: [first]}
-  - {name: last, agent: echo, description: Print the input., blockedBy: [first, gate]}
+  - name: first
+    agent: random
+    description: Print something that a second run would not.
+  - name: gate
+    human: true
+    description: Go on?
+    blockedBy: [first]
+  - name: last
+    agent: echo
+    description: Print the input.
+    blockedBy: [first, gate]
