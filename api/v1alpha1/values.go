@@ -24,7 +24,8 @@ func (d Duration) Or(fallback time.Duration) time.Duration {
 	return fallback
 }
 
-// Text is a string. A number, boolean, list or map in its place is taken as its JSON text.
+// Text is a string. A number, boolean, list or map in its place is taken as its JSON text. In inputs
+// and env, a number with a fraction must be quoted, since YAML reads 3.10 as 3.1.
 // +kubebuilder:validation:Type=""
 // +kubebuilder:pruning:PreserveUnknownFields
 type Text string

@@ -17,6 +17,7 @@ import (
 
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/manager/journal"
+	"belay.dev/belay/internal/misread"
 	"belay.dev/belay/internal/pods"
 	"belay.dev/belay/internal/protocol"
 )
@@ -241,8 +242,12 @@ func (p *jobPass) createBatch(ctx context.Context) (journal.Verdict, error) {
 		return journal.Verdict{}, err
 	}
 	options.Existing, options.OneNode = claim.Labels[v1alpha1.LabelScope] == "", !slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteMany)
+	faults, err := misread.Fetch(ctx, p.Live, p.object)
+	if err != nil {
+		return journal.Verdict{}, err
+	}
 	template, invalid := p.Pods.Job(options)
-	if invalid = cmp.Or(invalid, protocol.CheckCommand(p.job.Command)); invalid != nil {
+	if invalid = cmp.Or(faults.Err(), invalid, protocol.CheckCommand(p.job.Command)); invalid != nil {
 		return failed("InvalidSpec", invalid.Error()), nil
 	}
 	labels := pods.Inherit(p.object.Labels, p.job.Scope)

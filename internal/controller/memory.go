@@ -21,6 +21,8 @@ import (
 // and the API server.
 type memory struct {
 	uid types.UID
+	// misreadCheck outlasts a quiet time, since it tells the faults of an edit from those that were there before.
+	misreadCheck misreadCheck
 	recollection
 }
 

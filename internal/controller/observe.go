@@ -36,6 +36,9 @@ func (p *pass) observeSpec(ctx context.Context) error {
 	w, controls := &p.world, p.root.controls()
 	w.Spec, w.Invalid, w.Lone = p.spec, p.invalid, p.root.task != nil
 	w.Suspend, w.Cancel, w.Request = controls.Suspend, controls.Cancel, p.root.request()
+	if err := p.rejectMisread(ctx); err != nil {
+		return err
+	}
 	p.reject(p.state.CheckEdit(p.spec))
 	p.checkPrices(ctx, controls.Budget)
 	if w.Lone {

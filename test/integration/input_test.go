@@ -89,7 +89,7 @@ var _ = It("YAML as people type it means what clean YAML does", func() {
 metadata: {name: wf}
 spec:
   timeout: 1h30m
-  inputs: {count: 3, ratio: 0.5, draft: true, big: 12345678901234567, list: [a, b], 题目: 多智能体 🎉}
+  inputs: {count: 3, ratio: "0.5", draft: true, big: 12345678901234567, list: [a, b], 题目: 多智能体 🎉}
   agents: [{name: a, env: [{name: PORT, value: 8080}], resources: {limits: {cpu: 0.5, memory: 1Gi}}}]
   tasks:
   - &first

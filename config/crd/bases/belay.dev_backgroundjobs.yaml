@@ -479,16 +479,18 @@ spec:
                 properties:
                   limits:
                     additionalProperties:
-                      description: Text is a string. A number, boolean, list or map
-                        in its place is taken as its JSON text.
+                      description: |-
+                        Text is a string. A number, boolean, list or map in its place is taken as its JSON text. In inputs
+                        and env, a number with a fraction must be quoted, since YAML reads 3.10 as 3.1.
                       x-kubernetes-preserve-unknown-fields: true
                     description: limits are quantities by resource name.
                     maxProperties: 16
                     type: object
                   requests:
                     additionalProperties:
-                      description: Text is a string. A number, boolean, list or map
-                        in its place is taken as its JSON text.
+                      description: |-
+                        Text is a string. A number, boolean, list or map in its place is taken as its JSON text. In inputs
+                        and env, a number with a fraction must be quoted, since YAML reads 3.10 as 3.1.
                       x-kubernetes-preserve-unknown-fields: true
                     description: requests are quantities by resource name.
                     maxProperties: 16

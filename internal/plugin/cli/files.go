@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,7 +31,7 @@ func (a *app) read(ctx context.Context, files *resource.FilenameOptions) ([]*man
 	if len(files.Filenames) == 0 && files.Kustomize == "" {
 		return nil, errors.New("name a file with -f, or a kustomization with -k")
 	}
-	documents, err := manifest.Read(ctx, *files)
+	documents, err := manifest.Read(ctx, *files, a.streams.In)
 	invalid := 0
 	for _, d := range documents {
 		invalid += min(len(d.Faults), 1)
@@ -56,6 +57,9 @@ func (a *app) validate() *cobra.Command {
 			return errors.New("the files hold none of Belay's objects")
 		}
 		for _, d := range documents {
+			for _, warning := range d.Warnings {
+				a.err.printf(plain, "warning: %s: %s: %s\n", d.Source, d.Ref(), warning)
+			}
 			if d.Object != nil {
 				a.out.printf(plain, "%s is valid\n", d.Ref())
 			}
@@ -113,6 +117,11 @@ func (a *app) apply(ctx context.Context, c *kubeclient.Client, documents []*mani
 		if own := d.Raw.GetNamespace(); own != "" && *a.kube.Namespace != "" && own != c.Namespace {
 			return fmt.Errorf("%s is for namespace %s, but --namespace is %s", d.Ref(), own, c.Namespace)
 		}
+		if job, ok := d.Object.(*v1alpha1.BackgroundJob); ok {
+			if err := c.In(cmp.Or(job.Namespace, c.Namespace)).CheckNotStarted(ctx, job); err != nil {
+				return err
+			}
+		}
 		if notWork(d) {
 			support = append(support, d)
 		} else {
@@ -131,22 +140,35 @@ func (a *app) apply(ctx context.Context, c *kubeclient.Client, documents []*mani
 	return a.err.Flush()
 }
 
-// await follows applied work to its end, and returns its results.
+// await follows applied work to its end, and returns its results. It fails if the object is deleted or given other
+// work first, since whatever result its name has then is not that of the file.
 func (a *app) await(ctx context.Context, c *kubeclient.Client, d *manifest.Document) ([]kubeclient.Result, error) {
-	find := func() (client.Object, error) { return c.Find(ctx, d.Raw.GetName(), kubeclient.Kinds{d.Raw.GetKind()}) }
-	object, err := find()
+	applied, err := kubeclient.Typed(d.Raw)
 	if err != nil {
 		return nil, err
 	}
-	board, err := follow(ctx, c, object, a.err)
-	if err != nil {
-		return nil, err
+	stillApplied := func(now client.Object) error { return kubeclient.CheckSameWork(applied, now) }
+	latest := applied
+	for {
+		board, err := follow(ctx, c, latest, a.err, stillApplied)
+		if err != nil {
+			return nil, err
+		}
+		if !board.Succeeded() {
+			return nil, fmt.Errorf("%s is %s", board.Ref(), viewmodel.Describe(board.Standing))
+		}
+		if board.Phase == v1alpha1.Skipped {
+			return nil, nil
+		}
+		results, failure := resultsOf(ctx, c, board.Root)
+
+		// Reading the results takes several requests. They count only if the object stayed as it was meanwhile.
+		latest, err = c.Reread(ctx, applied)
+		if err != nil {
+			return nil, err
+		}
+		if latest.GetResourceVersion() == board.Root.GetResourceVersion() {
+			return results, failure
+		}
 	}
-	if !board.Succeeded() {
-		return nil, fmt.Errorf("%s is %s", board.Ref(), viewmodel.Describe(board.Standing))
-	}
-	if object, err = find(); err != nil || board.Phase == v1alpha1.Skipped {
-		return nil, err
-	}
-	return resultsOf(ctx, c, object)
 }

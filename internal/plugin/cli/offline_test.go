@@ -54,7 +54,7 @@ var _ = Describe("validate", func() {
 		Entry("other kinds and empty documents beside Belay's", "---\n# nothing\n---\napiVersion: v1\nkind: Secret\nmetadata: {name: s}\n"+sound),
 		Entry("another project's AgentTask", "apiVersion: other.example/v1\nkind: AgentTask\nmetadata: {name: s}\n"+sound),
 		Entry("a generateName", strings.Replace(sound, "{name: wf}", "{generateName: wf-}", 1)),
-		Entry("numbers as inputs, and fields left empty", workflow("[{name: t, description: Go., blockedBy: null}], inputs: {n: 3}, budget: {cost: 2.5}")),
+		Entry("numbers as inputs, and fields left empty", workflow("[{name: t, description: Go., blockedBy: null}], inputs: {count: 3}, budget: {cost: 2.5}")),
 		Entry("a blocker that is not in the files", object("AgentTask", "a", "description: Go., agent: {}, blockedBy: [later]")),
 	)
 

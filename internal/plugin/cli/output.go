@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -9,6 +10,7 @@ import (
 
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/plugin/kubeclient"
+	"belay.dev/belay/internal/plugin/viewmodel"
 )
 
 func (a *app) output() *cobra.Command {
@@ -24,6 +26,9 @@ func (a *app) output() *cobra.Command {
 		object, err := c.Find(ctx, args[0], kubeclient.AllKinds)
 		if err != nil {
 			return err
+		}
+		if s := viewmodel.Summarize(object); s.Stale && s.Phase.Ended() {
+			return fmt.Errorf("%s has a spec that the manager has not seen yet, so its result may be out of date", s.Ref())
 		}
 		results, err := resultsOf(ctx, c, object)
 		switch {

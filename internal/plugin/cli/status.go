@@ -38,7 +38,7 @@ func (a *app) status() *cobra.Command {
 				return b.Over(), cmp.Or(printJSON(a.out, "", b), a.out.Flush())
 			})
 		case *watch:
-			_, err := follow(ctx, c, root, a.out)
+			_, err := follow(ctx, c, root, a.out, func(client.Object) error { return nil })
 			return err
 		}
 		board, err := c.Board(ctx, root)
@@ -55,8 +55,9 @@ func (a *app) status() *cobra.Command {
 }
 
 // follow shows a board until the work ends, and returns the last one. A terminal gets one picture
-// that changes, and anything else a line for each change.
-func follow(ctx context.Context, c *kubeclient.Client, root client.Object, s *screen) (last *viewmodel.Board, err error) {
+// that changes, and anything else a line for each change. It stops early at a version of the root that check refuses.
+func follow(ctx context.Context, c *kubeclient.Client, root client.Object, s *screen,
+	check func(client.Object) error) (last *viewmodel.Board, err error) {
 	var mutex sync.Mutex
 	show := newChanges(s)
 	erase := func() {}
@@ -77,6 +78,9 @@ func follow(ctx context.Context, c *kubeclient.Client, root client.Object, s *sc
 		}, time.Second)
 	})
 	err = c.Watch(ctx, root, false, func(b *viewmodel.Board) (bool, error) {
+		if err := check(b.Root); err != nil {
+			return false, err
+		}
 		mutex.Lock()
 		defer mutex.Unlock()
 		if last = b; !b.Over() {

@@ -2,6 +2,7 @@ package kubeclient
 
 import (
 	"context"
+	"encoding/json"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
@@ -15,7 +16,7 @@ import (
 const fieldManager = "kubectl"
 
 // Apply works like "kubectl apply --server-side --force-conflicts", and creates an object that has
-// only a generateName.
+// only a generateName. The object is replaced by what the API server has stored.
 func (c *Client) Apply(ctx context.Context, object *unstructured.Unstructured) error {
 	if object.GetNamespace() == "" {
 		object.SetNamespace(c.Namespace)
@@ -40,4 +41,15 @@ func (c *Client) Apply(ctx context.Context, object *unstructured.Unstructured) e
 		return err
 	}
 	return c.kube.Apply(ctx, client.ApplyConfigurationFromUnstructured(object), client.FieldOwner(fieldManager), client.ForceOwnership)
+}
+
+// Typed returns an applied workflow, task or job as its Go type.
+func Typed(applied *unstructured.Unstructured) (client.Object, error) {
+	// It goes through JSON, since only then is a number taken for a Text.
+	data, err := applied.MarshalJSON()
+	if err != nil {
+		return nil, err
+	}
+	object := newObject(applied.GetKind())
+	return object, json.Unmarshal(data, object)
 }

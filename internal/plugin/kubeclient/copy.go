@@ -19,7 +19,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"belay.dev/belay/api/v1alpha1"
-	"belay.dev/belay/internal/plan"
 	"belay.dev/belay/internal/plugin/viewmodel"
 	"belay.dev/belay/internal/pods"
 )
@@ -93,13 +92,7 @@ func (c *Client) copyPod(ctx context.Context, root client.Object, image string) 
 
 // placement returns the settings of an agent that uses the volume, and so can be scheduled next to it.
 func placement(root client.Object) (settings v1alpha1.PodSettings) {
-	var spec *plan.Spec
-	switch root := root.(type) {
-	case *v1alpha1.AgentWorkflow:
-		spec, _ = plan.ForWorkflow(root.Spec)
-	case *v1alpha1.AgentTask:
-		spec, _ = plan.ForTask(root.Spec)
-	}
+	spec := compile(root)
 	if spec == nil { // an invalid edit must not lock the files in
 		return settings
 	}

@@ -289,7 +289,7 @@ func (c *Client) Transcript(ctx context.Context, task *v1alpha1.AgentTask, follo
 			return false, nil
 		case follow && from.after == 0 && unlessNew(task, err) == nil:
 			// Nothing is journaled yet, and for a task that is deleted or invalid nothing will be.
-			now, err := c.reread(ctx, task)
+			now, err := c.Reread(ctx, task)
 			return err == nil && viewmodel.Summarize(now).Over() && viewmodel.Summarize(now).Started.IsZero(), err
 		case from.after == 0:
 			err = unlessNew(task, err)

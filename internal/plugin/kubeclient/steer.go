@@ -1,6 +1,7 @@
 package kubeclient
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -94,7 +95,7 @@ func (c *Client) Answer(ctx context.Context, task *v1alpha1.AgentTask, answer v1
 			task.ResourceVersion, value)
 		err := c.kube.Patch(ctx, task, client.RawPatch(types.JSONPatchType, patch))
 		if apierrors.IsConflict(err) {
-			fresh, failure := c.reread(ctx, task)
+			fresh, failure := c.Reread(ctx, task)
 			if failure != nil {
 				return failure
 			}
@@ -104,8 +105,8 @@ func (c *Client) Answer(ctx context.Context, task *v1alpha1.AgentTask, answer v1
 	})
 }
 
-// reread fails for an object that was deleted, even if another has its name now.
-func (c *Client) reread(ctx context.Context, object client.Object) (client.Object, error) {
+// Reread returns the present state of an object. It fails for an object that was deleted, even if another has its name now.
+func (c *Client) Reread(ctx context.Context, object client.Object) (client.Object, error) {
 	s := viewmodel.Summarize(object)
 	fresh := newObject(s.Kind)
 	err := c.get(ctx, s.Name, fresh)
@@ -115,14 +116,42 @@ func (c *Client) reread(ctx context.Context, object client.Object) (client.Objec
 	return fresh, err
 }
 
-// merge patches only what it names. A typed update would also rewrite inputs that are not strings.
-func (c *Client) merge(ctx context.Context, object client.Object, format string, args ...any) error {
-	return c.kube.Patch(ctx, object, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, format, args...)))
+// patch is a JSON merge patch of the fields that steer work. A typed update would also rewrite inputs that are not
+// strings.
+type patch struct {
+	Metadata struct {
+		// UID makes the API server refuse the patch if another object has taken the name.
+		UID         types.UID         `json:"uid"`
+		Annotations map[string]string `json:"annotations,omitempty"`
+	} `json:"metadata"`
+	// Spec has the switches to set. A nil one is removed.
+	Spec map[string]*bool `json:"spec"`
+}
+
+// setSwitch sets or removes a boolean field of the spec, and sets annotations with it.
+func (c *Client) setSwitch(ctx context.Context, object client.Object, field string, on bool,
+	annotations map[string]string) error {
+	p := patch{Spec: map[string]*bool{field: nil}}
+	p.Metadata.UID = object.GetUID()
+	p.Metadata.Annotations = annotations
+	if on {
+		p.Spec[field] = &on
+	}
+	data, err := json.Marshal(p)
+	if err != nil {
+		return err
+	}
+	err = c.kube.Patch(ctx, object, client.RawPatch(types.MergePatchType, data))
+	if err != nil {
+		_, gone := c.Reread(ctx, object)
+		return cmp.Or(gone, err)
+	}
+	return nil
 }
 
 // Suspend sets spec.suspend.
 func (c *Client) Suspend(ctx context.Context, object client.Object) error {
-	return c.merge(ctx, object, `{"spec":{"suspend":true}}`)
+	return c.setSwitch(ctx, object, "suspend", true, nil)
 }
 
 // Resume removes spec.suspend.
@@ -131,7 +160,7 @@ func (c *Client) Resume(ctx context.Context, object client.Object) error {
 	if owner := ownerOf(object); owner != nil && !s.Suspend && s.Phase == v1alpha1.Suspended && !s.Stale {
 		return fmt.Errorf("task %s is suspended as part of %s; resume that instead", s.Name, owner.Name)
 	}
-	return c.merge(ctx, object, `{"spec":{"suspend":null}}`)
+	return c.setSwitch(ctx, object, "suspend", false, nil)
 }
 
 // Cancel sets spec.cancel, unless the work has come to another end.
@@ -139,7 +168,7 @@ func (c *Client) Cancel(ctx context.Context, object client.Object) error {
 	if s := viewmodel.Summarize(object); s.Over() && s.Phase != v1alpha1.Cancelled {
 		return fmt.Errorf("%s has already ended as %s", s.Ref(), s.Phase)
 	}
-	return c.merge(ctx, object, `{"spec":{"cancel":true}}`)
+	return c.setSwitch(ctx, object, "cancel", true, nil)
 }
 
 // Request asks for a retry or a rewind, and waits until the manager has done or refused it.
@@ -147,13 +176,13 @@ func (c *Client) Cancel(ctx context.Context, object client.Object) error {
 func (c *Client) Request(ctx context.Context, root client.Object, request v1alpha1.Request, timeout time.Duration) error {
 	request.ID = strings.ToLower(string(request.Action) + "-" + rand.Text()[:10])
 	value, _ := json.Marshal(request) // strings and numbers cannot fail
-	quoted, _ := json.Marshal(string(value))
-	if err := c.merge(ctx, root, `{"metadata":{"annotations":{%q:%s}},"spec":{"cancel":null}}`, v1alpha1.AnnotationRequest, quoted); err != nil {
+	annotations := map[string]string{v1alpha1.AnnotationRequest: string(value)}
+	if err := c.setSwitch(ctx, root, "cancel", false, annotations); err != nil {
 		return err
 	}
 	ref := viewmodel.Summarize(root).Ref()
 	err := wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, timeout, true, func(context.Context) (bool, error) {
-		now, err := c.reread(ctx, root)
+		now, err := c.Reread(ctx, root)
 		if err != nil {
 			return false, err
 		}

@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -74,11 +75,13 @@ func (c *Client) Watch(ctx context.Context, root client.Object, detail bool, eac
 // missing or has the result of an earlier spec, so then only the API server is believed.
 func (c *Client) latest(ctx context.Context, store cache.Store, known client.Object) (client.Object, error) {
 	for _, item := range store.List() {
-		if object := item.(client.Object); object.GetUID() == known.GetUID() && object.GetGeneration() >= known.GetGeneration() {
+		object := item.(client.Object)
+		order, err := resourceversion.CompareResourceVersion(object.GetResourceVersion(), known.GetResourceVersion())
+		if object.GetUID() == known.GetUID() && err == nil && order >= 0 {
 			return object, nil
 		}
 	}
-	return c.reread(ctx, known)
+	return c.Reread(ctx, known)
 }
 
 func (c *Client) inform(ctx context.Context, kind string, selector client.ListOption, changed chan<- struct{}, fail func(error)) cache.SharedIndexInformer {

@@ -6,9 +6,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 
+	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
@@ -17,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"belay.dev/belay/api/v1alpha1"
+	"belay.dev/belay/internal/misread"
 	"belay.dev/belay/internal/plan"
 	"belay.dev/belay/internal/pods"
 )
@@ -24,11 +27,17 @@ import (
 // Document is one object of a file.
 type Document struct {
 	Source string
-	// Raw is the object as it was written.
+	// Raw is the object to apply.
 	Raw *unstructured.Unstructured
 	// Object is set for Belay's kinds, unless Faults kept it from being decoded.
 	Object client.Object
 	Faults []string
+	// Warnings name what "run" accepts and "kubectl apply" does not.
+	Warnings []string
+
+	// written is the object's YAML, and built is true if Kustomize has printed that.
+	written *yaml.Node
+	built   bool
 }
 
 // Ref names the object as kubectl does.
@@ -41,38 +50,73 @@ func (d *Document) Ref() string {
 }
 
 // Read reads files as "kubectl apply" does, and checks Belay's objects in them. Other kinds pass as they are.
-func Read(ctx context.Context, files resource.FilenameOptions) ([]*Document, error) {
-	infos, err := resource.NewLocalBuilder().Unstructured().ContinueOnError().FilenameParam(false, &files).Flatten().Do().Infos()
+func Read(ctx context.Context, files resource.FilenameOptions, stdin io.Reader) ([]*Document, error) {
+	sources, err := readSources(ctx, files, stdin)
 	if err != nil {
 		return nil, err
+	}
+	var documents []*Document
+	for _, source := range sources {
+		parsed, failure := source.parse()
+		documents = append(documents, parsed...)
+		err = errors.Join(err, failure)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if len(documents) == 0 {
+		return nil, errors.New("the files hold no objects")
 	}
 	schemas, err := loadSchemas()
 	if err != nil {
 		return nil, err
 	}
-	var documents []*Document
-	for _, info := range infos {
-		d := &Document{Source: info.Source, Raw: info.Object.(*unstructured.Unstructured)}
-		documents = append(documents, d)
-		// Other projects have an AgentTask too. One without a group, or with one like ours, is a slip.
-		switch kind := d.Raw.GroupVersionKind(); {
-		case !strings.HasPrefix(d.Raw.GetAPIVersion(), "belay") && (schemas[kind.Kind] == nil || kind.Group != ""):
-		case kind.GroupVersion() != v1alpha1.GroupVersion:
-			d.Faults = []string{fmt.Sprintf("apiVersion is %q, and must be %s", d.Raw.GetAPIVersion(), v1alpha1.GroupVersion)}
-		case schemas[kind.Kind] == nil:
-			d.Faults = []string{fmt.Sprintf("%q is not one of Belay's kinds: AgentWorkflow, AgentTask, BackgroundJob, AgentModel", kind.Kind)}
-		default:
-			admitted := d.Raw.DeepCopy()
-			if d.Faults = schemas[kind.Kind].check(ctx, admitted); d.Faults == nil {
-				d.note(d.compile(admitted))
-			}
-		}
-	}
-	if len(documents) == 0 {
-		return nil, errors.New("the files hold no objects")
+	for _, d := range documents {
+		d.check(ctx, schemas[d.Raw.GetKind()])
 	}
 	checkTogether(documents)
 	return documents, nil
+}
+
+// check sets Object and Faults. The schema is nil unless the document's kind has the name of one of Belay's.
+func (d *Document) check(ctx context.Context, schema *schema) {
+	kind := d.Raw.GroupVersionKind()
+	// Other projects have an AgentTask too. One without a group, or with one like ours, is a slip.
+	meantForBelay := strings.HasPrefix(d.Raw.GetAPIVersion(), "belay") || schema != nil && kind.Group == ""
+	switch {
+	case !meantForBelay:
+		return
+	case kind.GroupVersion() != v1alpha1.GroupVersion:
+		d.note(fmt.Errorf("apiVersion is %q, and must be %s", d.Raw.GetAPIVersion(), v1alpha1.GroupVersion))
+		return
+	case schema == nil:
+		d.note(fmt.Errorf("%q is not one of Belay's kinds: AgentWorkflow, AgentTask, BackgroundJob, AgentModel",
+			kind.Kind))
+		return
+	}
+	d.Faults = d.checkWritten(schema.structure)
+	if d.Faults != nil {
+		return
+	}
+	d.keepFractions()
+	admitted := d.Raw.DeepCopy()
+	d.Faults = append(d.Faults, schema.check(ctx, admitted)...)
+	if d.Faults == nil {
+		d.note(d.compile(admitted))
+	}
+}
+
+// keepFractions quotes numbers such as 0.5, which are known by now to read as they were written. The manager cannot
+// know that, and would refuse them bare.
+func (d *Document) keepFractions() {
+	for _, fault := range misread.Fractions(d.Raw) {
+		if d.built {
+			d.Faults = append(d.Faults, string(fault))
+		} else {
+			d.Warnings = append(d.Warnings, `"kubectl apply" would be refused: `+string(fault))
+		}
+	}
+	misread.QuoteFractions(d.Raw)
 }
 
 func (d *Document) note(err error) {

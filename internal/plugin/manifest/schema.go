@@ -27,6 +27,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"belay.dev/belay/config/crd"
+	"belay.dev/belay/internal/misread"
 	"belay.dev/belay/internal/protocol"
 )
 
@@ -108,8 +109,8 @@ func (s *schema) check(ctx context.Context, object *unstructured.Unstructured) (
 // hint says what to write instead of an unknown field.
 func (s *schema) hint(path string) string {
 	steps := strings.Split(path, ".")
-	if strings.Contains(steps[len(steps)-1], " ") {
-		return "; inside {braces}, put quotes around text that has a comma"
+	if strings.Contains(path, " ") || strings.HasSuffix(path, ".") {
+		return "; " + misread.CommaAdvice
 	}
 	at := *s.structure
 	for _, step := range steps[:len(steps)-1] {

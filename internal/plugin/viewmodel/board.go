@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strconv"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/plan"
@@ -19,6 +19,8 @@ type Board struct {
 	Transitions []v1alpha1.Transition `json:"transitions,omitempty"`
 	// Warning says why the board lacks what the journal adds.
 	Warning string `json:"warning,omitempty"`
+	// Root is the object that is shown.
+	Root client.Object `json:"-"`
 }
 
 // Task is a node of a Board.
@@ -66,8 +68,8 @@ func (t *Task) Current() Round {
 }
 
 // NewBoard lays out a workflow or a lone task with the AgentTasks that it owns.
-func NewBoard(root metav1.Object, owned []*v1alpha1.AgentTask) *Board {
-	b := &Board{Summary: Summarize(root)}
+func NewBoard(root client.Object, owned []*v1alpha1.AgentTask) *Board {
+	b := &Board{Summary: Summarize(root), Root: root}
 	tasks := map[string]*Task{}
 	add := func(t *Task) {
 		t.Rounds = []Round{}

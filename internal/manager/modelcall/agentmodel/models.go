@@ -66,6 +66,9 @@ func (r *Resolver) Get(ctx context.Context, namespace, name string) (Model, erro
 	if apierrors.IsNotFound(err) {
 		return m, &UnusableError{ReasonMissing, fmt.Sprintf("AgentModel %q does not exist in this namespace", name)}
 	}
+	if err == nil {
+		err = checkMisread(m.AgentModel)
+	}
 	if ref := m.Spec.APIKeySecretRef; ref != nil && err == nil {
 		m.Key, err = r.secret(ctx, namespace, *ref)
 	}
