@@ -113,4 +113,5 @@ rules:
   - create
   - get
   - list
+  - patch
   - watch

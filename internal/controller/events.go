@@ -120,7 +120,7 @@ func (e *publisher) create(ctx context.Context, event journal.Event) error {
 	message := plan.OneLine(event.Message, 1024)
 	err := e.client.Create(ctx, &corev1.Event{
 		ObjectMeta: metav1.ObjectMeta{Namespace: object.Namespace, Name: name},
-		InvolvedObject: corev1.ObjectReference{APIVersion: v1alpha1.GroupVersion.String(), Kind: object.Kind,
+		InvolvedObject: corev1.ObjectReference{APIVersion: apiVersionOf(object.Kind), Kind: object.Kind,
 			Namespace: object.Namespace, Name: object.Name, UID: object.UID},
 		Type: kind, Reason: event.Reason, Action: event.Reason, Message: message,
 		EventTime: metav1.NewMicroTime(event.Time), FirstTimestamp: at, LastTimestamp: at, Count: 1,

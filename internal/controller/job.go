@@ -28,6 +28,7 @@ import (
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/manager/journal"
 	"belay.dev/belay/internal/plan"
+	"belay.dev/belay/internal/pods"
 	"belay.dev/belay/internal/protocol"
 )
 
@@ -60,6 +61,7 @@ func setupJobs(ctx context.Context, mgr manager.Manager, d Deps) error {
 		}),
 		builder.ControllerManagedBy(mgr).WithOptions(options[reconcile.Request](8)).
 			For(&v1alpha1.BackgroundJob{}, edited).
+			Watches(&v1alpha1.BackgroundJob{}, &handler.EnqueueRequestForObject{}, builder.WithPredicates(orphans)).
 			Owns(&batchv1.Job{}).
 			Watches(&corev1.Pod{}, handler.EnqueueRequestsFromMapFunc(jobOfPod)).
 			Watches(&v1alpha1.AgentTask{}, handler.EnqueueRequestsFromMapFunc(r.jobsOfTask)).
@@ -190,6 +192,10 @@ func (p *jobPass) newJob() journal.Job {
 	case status.Phase.Ended():
 		job.Verdict = journal.Verdict{Phase: status.Phase, Reason: status.Reason, Message: status.Message}
 		job.ExitCode, job.Output, job.Ended = status.ExitCode, status.Output, cmp.Or(status.CompletionTime, &metav1.Time{Time: p.now}).Time
+	case pods.Orphaned(p.object):
+		job.Verdict, job.Ended = cancelled(v1alpha1.ReasonOrphaned, orphanMessage(p.object)), p.now
+	case signOfCopy(p.object) != "":
+		job.Verdict, job.Ended = failed(v1alpha1.ReasonRestored, "not run, since it may have run before: "+signOfCopy(p.object)+"; to run it, delete it and apply it again"), p.now
 	case status.ObservedGeneration > 0 || ofAgent:
 		job.Verdict, job.Ended = failed("JournalLost", "the journal does not know this job, which may have run; to run it again, create another"), p.now
 	}

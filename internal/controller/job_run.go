@@ -127,6 +127,9 @@ func (p *jobPass) halted(ctx context.Context) (journal.Verdict, error) {
 	if p.object.Spec.Cancel {
 		return cancelled("Cancelled", "spec.cancel is set"), nil
 	}
+	if pods.Orphaned(p.object) && job.Owner.UID != "" {
+		return cancelled(v1alpha1.ReasonOrphaned, orphanMessage(p.object)), nil
+	}
 	if why, err := p.abandoned(ctx); why != "" || err != nil {
 		return cancelled("TaskEnded", why), err
 	}
@@ -165,6 +168,8 @@ func (p *jobPass) abandoned(ctx context.Context) (why string, err error) {
 	switch status := task.Status; {
 	case task.UID != owner.UID:
 		why = "was deleted"
+	case pods.Orphaned(&task):
+		return fmt.Sprintf("AgentTask %s has lost its owner", owner.Name), nil
 	case status.Phase.Ended(), status.Phase == v1alpha1.Suspended:
 		why = "is " + string(status.Phase)
 	case status.RunID != p.job.Run, status.Phase == v1alpha1.Pending: // as it is before a retry

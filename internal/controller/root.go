@@ -13,6 +13,7 @@ import (
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/manager/journal"
 	"belay.dev/belay/internal/plan"
+	"belay.dev/belay/internal/pods"
 	"belay.dev/belay/internal/protocol"
 )
 
@@ -53,10 +54,10 @@ func ownerKey(object client.Object) (rootKey, bool) {
 	return rootKey{owner.Kind, object.GetNamespace(), owner.Name}, true
 }
 
-// isRoot is false for a task that Belay made.
+// isRoot is false for a task that Belay made, whether or not it still has its owner.
 func (r root) isRoot() bool {
 	_, owned := ownerKey(r)
-	return r.workflow != nil || !owned
+	return r.workflow != nil || !owned && !pods.Orphaned(r)
 }
 
 func (r root) controls() v1alpha1.Controls {
@@ -111,7 +112,11 @@ func (r root) child(name string) metav1.ObjectMeta {
 
 // childName returns a name that no other scope has, not even an earlier one of the same name.
 func (r root) childName(suffix string) string {
-	return hashed(r.GetName(), string(r.GetUID()), 62-len(suffix)) + "-" + suffix
+	return childName(r.GetName(), string(r.GetUID()), suffix)
+}
+
+func childName(rootName, rootUID, suffix string) string {
+	return hashed(rootName, rootUID, 62-len(suffix)) + "-" + suffix
 }
 
 // shorten returns the name, or its start and a hash where it is too long.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -250,14 +249,7 @@ func (p *pass) deletePod(ctx context.Context, uid types.UID) []func() (*corev1.P
 	return []func() (*corev1.Pod, error){func() (*corev1.Pod, error) { return nil, p.delete(ctx, pod) }}
 }
 
-func (p *pass) deleteAllPods(ctx context.Context) error {
-	var list corev1.PodList
-	err := p.Client.List(ctx, &list, p.owned()...)
-	for _, pod := range pointers(list.Items) {
-		err = errors.Join(err, p.delete(ctx, pod))
-	}
-	return err
-}
+func (p *pass) deleteAllPods(ctx context.Context) error { return p.deletePodsOf(ctx, p.root) }
 
 func (p *pass) createRunners(ctx context.Context, t template, count int) {
 	if t.options.Claim != "" && p.claim == nil || !p.mayCreate(t.pool) {

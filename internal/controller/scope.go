@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/manager/archive"
 	"belay.dev/belay/internal/manager/journal"
 	"belay.dev/belay/internal/manager/modelcall/agentmodel"
@@ -55,6 +56,8 @@ type pass struct {
 	decision plan.Decision
 	// reloaded is set if the pass has read the scope's past from the journal.
 	reloaded bool
+	// release is the request by which this pass ends the hold on a restored root.
+	release *v1alpha1.Request
 	// wake is when the next pass is due.
 	wake time.Time
 }
@@ -81,6 +84,9 @@ func (r *scopeReconciler) Reconcile(ctx context.Context, key rootKey) (reconcile
 	p.world.Now = r.Clock.Now().UTC().Round(0)
 	first := p.state == nil
 	if err := p.decide(ctx); err != nil {
+		if held, ok := errors.AsType[*heldError](err); ok {
+			return p.hold(ctx, held)
+		}
 		p.drop() // it may be ahead of the journal
 		return p.reportJournal(ctx, err)
 	}
@@ -99,13 +105,15 @@ func (r *scopeReconciler) Reconcile(ctx context.Context, key rootKey) (reconcile
 // decide takes the scope as far as it can go, and commits that to the journal.
 func (p *pass) decide(ctx context.Context) error {
 	for _, step := range []func(context.Context) error{
-		p.observeTasks, p.load, p.observeSpec, p.observeInbox, p.observeWorkspace, p.observePods, p.observePools,
+		p.observeTasks, p.load, p.observeSpec, p.observeRestore,
+		p.observeInbox, p.observeWorkspace, p.observePods, p.observePools,
 	} {
 		if err := step(ctx); err != nil {
 			return err
 		}
 	}
 	p.decision = p.state.Decide(p.world)
+	p.acknowledgeRelease()
 	p.wakeAt(p.decision.Wake)
 	for _, pool := range p.world.Pools {
 		if pool.Model != "" && !p.state.Root.Phase.Ended() {

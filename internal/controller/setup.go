@@ -35,7 +35,7 @@ const (
 func CacheOptions(namespaces []string) cache.Options {
 	hasScope, _ := labels.NewRequirement(v1alpha1.LabelScope, selection.Exists, nil)
 	options := cache.Options{
-		DefaultTransform: cache.TransformStripManagedFields(), DefaultLabelSelector: labels.NewSelector().Add(*hasScope),
+		DefaultTransform: stripManagedFields, DefaultLabelSelector: labels.NewSelector().Add(*hasScope),
 		ByObject: map[client.Object]cache.ByObject{},
 	}
 	for _, kind := range []client.Object{&v1alpha1.AgentWorkflow{}, &v1alpha1.AgentTask{}, &v1alpha1.BackgroundJob{}, &v1alpha1.AgentModel{}} {
@@ -50,11 +50,21 @@ func CacheOptions(namespaces []string) cache.Options {
 	return options
 }
 
+// stripManagedFields saves the cache's memory.
+func stripManagedFields(in any) (any, error) {
+	if object, ok := in.(client.Object); ok && object.GetManagedFields() != nil && !keepsManagedFields(object) {
+		object.SetManagedFields(nil)
+	}
+	return in, nil
+}
+
 // Setup adds all the controllers to a manager. They run while it leads.
 func Setup(ctx context.Context, mgr manager.Manager, d Deps) error {
 	d.events = &publisher{client: d.Client, journal: d.Journal, shown: map[string]time.Time{}}
 	return errors.Join(
 		setupIndexes(ctx, mgr.GetFieldIndexer()),
+		indexOrphans(ctx, mgr.GetFieldIndexer()),
+		setupOrphans(mgr, d),
 		setupScopes(mgr, d),
 		setupJobs(ctx, mgr, d),
 		builder.ControllerManagedBy(mgr).For(&v1alpha1.AgentModel{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
@@ -94,7 +104,7 @@ func setupIndexes(ctx context.Context, indexer client.FieldIndexer) error {
 
 // edited leaves out changes of status, which are a reconciler's own writes and no news to it.
 var edited = builder.WithPredicates(predicate.Or(predicate.GenerationChangedPredicate{}, predicate.AnnotationChangedPredicate{},
-	predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool { return e.ObjectOld.GetUID() != e.ObjectNew.GetUID() }}))
+	predicate.LabelChangedPredicate{}, predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool { return e.ObjectOld.GetUID() != e.ObjectNew.GetUID() }}))
 
 func setupScopes(mgr manager.Manager, d Deps) error {
 	r := &scopeReconciler{Deps: d, memories: newMemories()}

@@ -52,6 +52,9 @@ func (p *pass) observeTasks(ctx context.Context) error {
 		if object == nil {
 			return plan.Object{}, false
 		}
+		if object.UID != p.uid && !p.root.labels(object) {
+			return plan.Object{Name: object.Name, UID: object.UID}, true // until syncTasks has reclaimed it
+		}
 		o := plan.Object{Name: object.Name, UID: object.UID, Answer: object.Spec.Answer}
 		if object.UID != p.uid {
 			o.Suspend, o.Cancel = object.Spec.Suspend, object.Spec.Cancel
@@ -88,6 +91,11 @@ func (p *pass) syncTasks(ctx context.Context) error {
 		case p.isRootTask(t.Key) || !t.Retired.IsZero():
 		case object == nil:
 			missing = append(missing, t)
+		case !p.root.labels(object):
+			work = append(work, func() (*v1alpha1.AgentTask, error) {
+				changed := p.root.reclaimed(object)
+				return changed, p.Client.Patch(ctx, changed, client.MergeFrom(object))
+			})
 		default:
 			if changed := p.respecify(t, object); changed != nil {
 				work = append(work, func() (*v1alpha1.AgentTask, error) {
@@ -196,8 +204,10 @@ func (p *pass) createTask(ctx context.Context, t *plan.Task) (*v1alpha1.AgentTas
 		switch ours := metav1.IsControlledBy(&taken, p.root); {
 		case ours && taken.DeletionTimestamp == nil && roundOf(&taken) == t.Key:
 			return &taken, nil
-		case !ours && owner.Kind == p.root.kind && owner.Name == p.root.GetName():
-			// It is left of a deleted object of the same name, and only waits for the garbage collector.
+		case p.root.isOrphanOf(&taken) && !p.root.replaceable(&taken):
+			return nil, fmt.Errorf("AgentTask %s is left of an earlier %s of this name; delete it", name, p.root.kind)
+		case p.root.isOrphanOf(&taken), !ours && owner.Kind == p.root.kind && owner.Name == p.root.GetName():
+			// It is left of a deleted object of the same name.
 			if err := p.delete(ctx, &taken); err != nil {
 				return nil, err
 			}

@@ -64,7 +64,7 @@ var _ = Describe("A background job", func() {
 		ended := start(ctx, first)
 		s.AwaitJob("j", v1alpha1.Running)
 		Expect(s.Client.Create(ctx, &corev1.Pod{Spec: first.Spec,
-			ObjectMeta: metav1.ObjectMeta{Namespace: s.Name, Name: "second", Labels: first.Labels}})).To(Succeed())
+			ObjectMeta: metav1.ObjectMeta{Namespace: s.Name, Name: "second", Labels: first.Labels, OwnerReferences: first.OwnerReferences}})).To(Succeed())
 		for _, pod := range []jobPod{first, next(jobs)} {
 			Expect(run(ctx, pod)).To(MatchError(ContainSubstring("runs nothing")))
 			Expect(pod.gateway.ReportJob(ctx, protocol.JobReport{Key: "guess", Over: true, ExitCode: new(int32(0))})).NotTo(Succeed())

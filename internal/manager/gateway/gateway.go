@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	logf "sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -19,6 +20,7 @@ import (
 	"belay.dev/belay/internal/manager/journal"
 	"belay.dev/belay/internal/manager/modelcall/agentmodel"
 	"belay.dev/belay/internal/manager/modelcall/modelproxy"
+	"belay.dev/belay/internal/pods"
 	"belay.dev/belay/internal/protocol"
 )
 
@@ -162,6 +164,12 @@ func (g *Gateway) lease(r *http.Request) (journal.Lease, error) {
 	caller, err := g.auth.pod(r)
 	if err != nil {
 		return journal.Lease{}, err
+	}
+	// The controller deletes such a Pod, but a manager that has just started may hear from it first.
+	var object corev1.Pod
+	err = g.client.Get(r.Context(), caller.NamespacedName, &object, client.UnsafeDisableDeepCopy)
+	if err == nil && pods.Orphaned(&object) {
+		return journal.Lease{}, journal.ErrLeaseLost
 	}
 	return g.journal.Lease(r.Context(), r.PathValue("lease"), string(caller.UID))
 }
