@@ -173,12 +173,12 @@ func (p *jobPass) load(ctx context.Context, name types.NamespacedName) error {
 		return err
 	}
 	p.readers.ensure(ctx, p.Client, name.Namespace, p.now)
-	p.job, err = p.Journal.AddLoneJob(ctx, p.newJob())
+	p.job, err = p.Journal.AddLoneJob(ctx, p.newJob(ctx))
 	return err
 }
 
 // newJob runs nothing that may have run before: a job that has a status, or that an agent started.
-func (p *jobPass) newJob() journal.Job {
+func (p *jobPass) newJob(ctx context.Context) journal.Job {
 	spec, status := p.object.Spec, p.object.Status
 	job := journal.Job{
 		Object:  journal.Object{Kind: v1alpha1.KindJob, Namespace: p.object.Namespace, Name: p.object.Name, UID: p.object.UID},
@@ -192,7 +192,7 @@ func (p *jobPass) newJob() journal.Job {
 	case status.Phase.Ended():
 		job.Verdict = journal.Verdict{Phase: status.Phase, Reason: status.Reason, Message: status.Message}
 		job.ExitCode, job.Output, job.Ended = status.ExitCode, status.Output, cmp.Or(status.CompletionTime, &metav1.Time{Time: p.now}).Time
-	case pods.Orphaned(p.object):
+	case pods.Orphaned(p.object) || ofAgent && p.taskOrphaned(ctx):
 		job.Verdict, job.Ended = cancelled(v1alpha1.ReasonOrphaned, orphanMessage(p.object)), p.now
 	case signOfCopy(p.object) != "":
 		job.Verdict, job.Ended = failed(v1alpha1.ReasonRestored, "not run, since it may have run before: "+signOfCopy(p.object)+"; to run it, delete it and apply it again"), p.now
@@ -275,4 +275,10 @@ func failed(reason, message string) journal.Verdict {
 
 func cancelled(reason, message string) journal.Verdict {
 	return journal.Verdict{Phase: v1alpha1.Cancelled, Reason: reason, Message: message}
+}
+
+func (p *jobPass) taskOrphaned(ctx context.Context) bool {
+	key, _ := ownerKey(p.object)
+	task, err := getRoot(ctx, p.Client, key, client.UnsafeDisableDeepCopy)
+	return err == nil && pods.Orphaned(task)
 }

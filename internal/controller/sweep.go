@@ -15,7 +15,8 @@ import (
 )
 
 const (
-	sweepEvery = time.Minute
+	sweepEvery     = time.Minute
+	sweepFullEvery = 3 * time.Second
 	// absenceLimit is how long a journal is kept after its object was found missing.
 	absenceLimit = 7 * 24 * time.Hour
 )
@@ -24,19 +25,24 @@ const (
 // place of finalizers, which would hang a deletion or an uninstall whenever the manager is down.
 //
 // A missing object may also mean that etcd or the journal is being restored, so the sweep waits a week.
+// Only a full journal cuts that short, since people delete workflows to make room.
 func (d Deps) sweep(ctx context.Context) error {
+	var last time.Time
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		if err := d.sweepOnce(ctx); err != nil && ctx.Err() == nil {
+		full := d.Journal.Full()
+		since := d.Clock.Since(last)
+		if due := since >= sweepEvery || full && since >= sweepFullEvery; !due || !d.Leading() {
+			return
+		}
+		last = d.Clock.Now()
+		if err := d.sweepOnce(ctx, full); err != nil && ctx.Err() == nil {
 			logf.FromContext(ctx).Error(err, "Sweeping the journal")
 		}
-	}, sweepEvery)
+	}, time.Second)
 	return nil
 }
 
-func (d Deps) sweepOnce(ctx context.Context) error {
-	if !d.Leading() {
-		return nil
-	}
+func (d Deps) sweepOnce(ctx context.Context, full bool) error {
 	scopes, err := d.Journal.Scopes(ctx)
 	if err != nil {
 		return err
@@ -47,7 +53,7 @@ func (d Deps) sweepOnce(ctx context.Context) error {
 	}
 	for _, scope := range scopes {
 		if d.serves(scope.Namespace) {
-			err = errors.Join(err, d.sweepScope(ctx, scope, absences[scope.ID]))
+			err = errors.Join(err, d.sweepScope(ctx, scope, absences[scope.ID], full))
 		}
 	}
 	return errors.Join(err, d.Journal.DeleteLeftovers(ctx))
@@ -58,7 +64,7 @@ func (d Deps) serves(namespace string) bool {
 	return len(d.Namespaces) == 0 || slices.Contains(d.Namespaces, namespace)
 }
 
-func (d Deps) sweepScope(ctx context.Context, scope journal.Scope, absence journal.Absence) error {
+func (d Deps) sweepScope(ctx context.Context, scope journal.Scope, absence journal.Absence, full bool) error {
 	present, err := HasObject(ctx, d.Client, scope)
 	if err != nil {
 		return err
@@ -66,7 +72,8 @@ func (d Deps) sweepScope(ctx context.Context, scope journal.Scope, absence journ
 	now := d.Clock.Now()
 	noted := !absence.Since.IsZero()
 	expired := noted && now.Sub(absence.Since) >= absenceLimit
-	if !present && (!noted || expired) {
+	needsRoom := full && !absence.Inherited
+	if !present && (!noted || expired || needsRoom) {
 		// The cache may be behind, so nothing is written on its word alone.
 		present, err = HasObject(ctx, d.Live, scope)
 		if err != nil {
@@ -86,6 +93,9 @@ func (d Deps) sweepScope(ctx context.Context, scope journal.Scope, absence journ
 		return d.Journal.DeleteKeepingCopies(ctx, scope.ID)
 	case expired:
 		log.Info("Deleting the journal of an object that has been missing for a week")
+		return d.Journal.Delete(ctx, scope.ID)
+	case needsRoom:
+		log.Info("The journal is full; deleting that of a missing object before its week is over")
 		return d.Journal.Delete(ctx, scope.ID)
 	case !noted:
 		log.Info("An object is missing; its journal is kept for a week", "until", now.Add(absenceLimit))

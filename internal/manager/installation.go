@@ -57,6 +57,15 @@ func (i *Installation) Has(ctx context.Context, scope journal.Scope) (bool, erro
 	return has, err
 }
 
+// Lacks is false for such an object too.
+func (i *Installation) Lacks(ctx context.Context, scope journal.Scope) (bool, error) {
+	has, err := controller.HasObject(ctx, i.cluster, scope)
+	if apierrors.IsForbidden(err) {
+		return false, nil
+	}
+	return err == nil && !has, err
+}
+
 // HasLed goes by the Lease of leader election, which only managers on a shared journal create.
 func (i *Installation) HasLed(ctx context.Context) (bool, error) {
 	err := i.cluster.Get(ctx, client.ObjectKey{Namespace: i.namespace, Name: leaseName}, &coordinationv1.Lease{})

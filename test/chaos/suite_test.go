@@ -57,15 +57,21 @@ var _ = Describe("On SQLite", Ordered, ContinueOnFailure, func() {
 	It("a manager that is replaced under load drops no task, and repeats no call", restartsWhenBusy)
 	It("a second manager is refused, and says why", refusesSecondManager)
 	It("a full disk is shown, reruns nothing, and is over when space returns", outlastsFullDisk)
+	It("deleting a workflow clears a full disk, also while no manager runs", clearsFullDisk)
+	It("what was orphaned while no manager ran does not go on", stopsOrphans)
 })
 
 var _ = Describe("On PostgreSQL with two managers", Ordered, ContinueOnFailure, func() {
 	var database *postgres.Server
-	BeforeAll(func() { database = installOnPostgres() })
+	var address string
+	BeforeAll(func() { database, address = installOnPostgres() })
 
 	It("losing the leader stalls work for at most 20 s", outlastsLeader)
 	It("a rolling upgrade drains the calls in flight, and repeats none", drainsCalls)
 	It("every promise holds through a storm of faults", func(ctx context.Context) { weather(ctx, database) })
+	It("another installation's journal is refused until it is adopted", func(ctx context.Context) {
+		refusesForeignJournal(ctx, address)
+	})
 })
 
 func setting(name string, otherwise int) int {
@@ -129,7 +135,8 @@ func containerOf(pod corev1.Pod) string {
 }
 
 // installOnPostgres follows docs/install.md, and afterwards puts the default installation back.
-func installOnPostgres() *postgres.Server {
+// It returns the server, and the URL of the journal for this process.
+func installOnPostgres() (*postgres.Server, string) {
 	ctx := context.Background()
 	programs, err := filepath.EvalSymlinks(harness.Root("bin/postgres"))
 	Expect(err).NotTo(HaveOccurred(), "run this suite through make")
@@ -151,7 +158,7 @@ func installOnPostgres() *postgres.Server {
 	run("bash", "-o", "pipefail", "-c", "helm template belay charts/belay --namespace "+system+
 		" --set journal.driver=PostgreSQL,replicas=2,crds.install=false | kubectl apply --server-side --force-conflicts -f -")
 	awaitManagers(ctx)
-	return server
+	return server, local
 }
 
 // expose relays a port that Pods can reach to the socket of a database, and returns its URL there.

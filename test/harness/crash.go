@@ -236,6 +236,9 @@ func (c *Crashing) live(ctx context.Context, all *sync.WaitGroup, number int) {
 		}
 		_ = listener.Close()
 		Expect(l.journal.Close()).To(Succeed())
+		if ctx.Err() == nil {
+			Expect(os.RemoveAll(folder(number))).To(Succeed()) // each journal holds a reserve on the disk
+		}
 		c.mu.Lock()
 		c.crashes = append(c.crashes, Span{from, time.Now()})
 		c.mu.Unlock()

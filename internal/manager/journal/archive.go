@@ -103,7 +103,7 @@ func (j *Journal) BeginCopy(ctx context.Context, scope, folder string) error {
 
 // ForgetCopy comes after a stray copy's folder is emptied.
 func (j *Journal) ForgetCopy(ctx context.Context, scope string) error {
-	return j.write(ctx, func(t *tx) {
+	return j.writeDeletion(ctx, func(t *tx) {
 		// The first two are for a recall that ran beside the scope's deletion.
 		for _, table := range []string{"records", "calls", "archives"} {
 			t.exec(`DELETE FROM `+table+` WHERE scope = $1`, scope)
@@ -114,7 +114,7 @@ func (j *Journal) ForgetCopy(ctx context.Context, scope string) error {
 // Evict deletes the bulk that a verified export holds. It returns ErrStale if the scope is no longer
 // as it was exported, or is in use. It moves the version, so a pass that began before cannot commit.
 func (j *Journal) Evict(ctx context.Context, scope, digest string, exported Extent) error {
-	return j.write(ctx, func(t *tx) {
+	return j.writeDeletion(ctx, func(t *tx) {
 		t.advance(Scope{ID: scope, Version: exported.Version})
 		deleted := t.exec(`DELETE FROM `+bulkRecords, scope) + t.exec(`DELETE FROM calls WHERE scope = $1`, scope)
 		noted := t.exec(`UPDATE archives SET digest = $2, version = $3, bulk = $4, away = 1 WHERE scope = $1 AND away = 0`,

@@ -100,11 +100,14 @@ func connectToRead(where Location) (database, error) {
 		}
 		return database{postgresDialect, stdlib.OpenDB(*config)}, nil
 	}
-	path := filepath.Join(where.Dir, "journal.db")
+	if _, err := os.Stat(filepath.Join(where.Dir, movingLogFile)); err == nil {
+		return database{}, errors.New("a manager was making room on the journal's disk; let it start and finish that first")
+	}
+	path := filepath.Join(where.Dir, databaseFile)
 	if _, err := os.Stat(path); err != nil {
 		return database{}, fmt.Errorf("there is no SQLite journal: %w", err)
 	}
-	db, err := sql.Open("sqlite", path+"?_pragma=busy_timeout(10000)&_pragma=query_only(1)")
+	db, err := sql.Open("sqlite", path+"?_pragma="+busyTimeout+"&_pragma=query_only(1)")
 	return database{sqliteDialect, db}, err
 }
 

@@ -1,28 +1,74 @@
 package journal
 
-import "context"
+import (
+	"context"
+	"slices"
+)
 
-// Delete removes a scope with everything in it. The archive then deletes its copies.
+// Delete removes a scope with everything in it, even on a full disk. The archive then deletes its copies.
 func (j *Journal) Delete(ctx context.Context, scope string) error {
-	return j.write(ctx, func(t *tx) { t.deleteScope(scope) })
+	deleteWhole := func(t *tx) {
+		t.revokeAll(scope)
+		for _, table := range scoped {
+			t.exec(`DELETE FROM `+table+` WHERE scope = $1`, scope)
+		}
+		t.exec(`DELETE FROM absences WHERE scope = $1`, scope)
+	}
+	err := j.writeDeletion(ctx, deleteWhole)
+	if !isFull(err) || j.Shared() {
+		return err
+	}
+	if err := j.deleteInPieces(ctx, scope); err != nil {
+		return err
+	}
+	return j.writeDeletion(ctx, deleteWhole)
 }
 
 // DeleteKeepingCopies is Delete for a scope whose copies in the archive may be another installation's too.
 func (j *Journal) DeleteKeepingCopies(ctx context.Context, scope string) error {
-	return j.write(ctx, func(t *tx) {
-		t.exec(`DELETE FROM archives WHERE scope = $1`, scope)
-		t.deleteScope(scope)
-	})
+	err := j.writeDeletion(ctx, func(t *tx) { t.exec(`DELETE FROM archives WHERE scope = $1`, scope) })
+	if err != nil {
+		return err
+	}
+	return j.Delete(ctx, scope)
 }
 
-func (t *tx) deleteScope(scope string) {
+func (t *tx) revokeAll(scope string) {
 	for _, pod := range column[string](t, `DELETE FROM leases WHERE scope = $1 RETURNING pod`, scope) {
 		t.notify(topicPod + pod)
 	}
-	for _, table := range scoped {
-		t.exec(`DELETE FROM `+table+` WHERE scope = $1`, scope)
+}
+
+// deleteInPieces deletes a scope whose whole deletion does not fit into SQLite's log. The scope's own row
+// goes last, so that the sweep finds the rest after a crash.
+func (j *Journal) deleteInPieces(ctx context.Context, scope string) error {
+	if err := j.writeDeletion(ctx, func(t *tx) { t.revokeAll(scope) }); err != nil {
+		return err
 	}
-	t.exec(`DELETE FROM absences WHERE scope = $1`, scope)
+	for _, table := range slices.Backward(scoped) {
+		if err := j.deleteRows(ctx, table, scope); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// deleteRows takes fewer rows at a time whenever a piece does not fit.
+func (j *Journal) deleteRows(ctx context.Context, table, scope string) error {
+	piece := 1024
+	for {
+		var deleted int64
+		err := j.writeDeletion(ctx, func(t *tx) {
+			deleted = t.exec(`DELETE FROM `+table+` WHERE rowid IN (SELECT rowid FROM `+table+` WHERE scope = $1 LIMIT $2)`,
+				scope, piece)
+		})
+		switch {
+		case isFull(err) && piece > 1:
+			piece /= 4
+		case err != nil || deleted == 0:
+			return err
+		}
+	}
 }
 
 // DeleteLeftovers removes what was written for a scope after its deletion, such as a model call that
@@ -31,7 +77,7 @@ func (j *Journal) DeleteLeftovers(ctx context.Context) error {
 	t := j.read(ctx)
 	const deleted = `SELECT scope FROM usage UNION SELECT scope FROM runners EXCEPT SELECT scope FROM scopes`
 	for _, scope := range column[string](t, deleted) {
-		t.fail(j.write(ctx, func(t *tx) {
+		t.fail(j.writeDeletion(ctx, func(t *tx) {
 			for _, table := range scoped {
 				t.exec(`DELETE FROM `+table+` WHERE scope = $1
 					AND NOT EXISTS (SELECT 1 FROM scopes WHERE scope = $1)`, scope)

@@ -16,6 +16,8 @@ type Installation interface {
 	ID() string
 	// Has reports whether the scope's own object, by UID, is in the cluster.
 	Has(ctx context.Context, scope Scope) (bool, error)
+	// Lacks is true only where the cluster says that the object is gone. Has is also false where it refuses to say.
+	Lacks(ctx context.Context, scope Scope) (bool, error)
 	// HasLed reports whether a manager of the installation has ever run on a shared journal.
 	HasLed(ctx context.Context) (bool, error)
 }

@@ -29,6 +29,10 @@ func (i installation) Has(_ context.Context, scope journal.Scope) (bool, error) 
 	return slices.Contains(i.scopes, scope.ID), nil
 }
 
+func (i installation) Lacks(_ context.Context, scope journal.Scope) (bool, error) {
+	return !slices.Contains(i.scopes, scope.ID), nil
+}
+
 var (
 	blue  = installation{id: "blue", scopes: []string{"scope"}, led: true}
 	green = installation{id: "green"}

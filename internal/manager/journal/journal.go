@@ -8,9 +8,11 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"sync/atomic"
-	"time"
+
+	logf "sigs.k8s.io/controller-runtime/pkg/log"
 )
+
+var log = logf.Log.WithName("journal")
 
 // The errors that callers act on.
 var (
@@ -32,9 +34,8 @@ type Ref struct {
 // Journal is safe for concurrent use.
 type Journal struct {
 	hub
+	storage
 	driver driver
-	// refusal is the last write that the storage could not take.
-	refusal atomic.Pointer[refusal]
 }
 
 // driver is what differs between the databases.
@@ -42,6 +43,8 @@ type driver interface {
 	reader() querier
 	// transact runs work in a transaction, possibly more than once.
 	transact(ctx context.Context, work func(querier) error) error
+	// transactDeletion is transact for work that makes room, and so must succeed on a full disk.
+	transactDeletion(ctx context.Context, work func(querier) error) error
 	// announce tells other managers of topics when the transaction commits.
 	announce(ctx context.Context, q querier, topics []string) error
 	direct() database
@@ -73,8 +76,19 @@ func (j *Journal) read(ctx context.Context) *tx { return &tx{ctx: ctx, q: j.driv
 // write runs work in a transaction and then wakes the watchers of the topics that it touched.
 // Work may be run again, so it must keep nothing from an earlier run.
 func (j *Journal) write(ctx context.Context, work func(*tx)) error {
+	return j.watch(func() error { return j.run(ctx, j.driver.transact, work) })
+}
+
+// writeDeletion is write for work that makes room. A large deletion takes long, so it does not count as hanging.
+func (j *Journal) writeDeletion(ctx context.Context, work func(*tx)) error {
+	return j.run(ctx, j.driver.transactDeletion, work)
+}
+
+type transactFunc func(ctx context.Context, work func(querier) error) error
+
+func (j *Journal) run(ctx context.Context, transact transactFunc, work func(*tx)) error {
 	var t *tx
-	err := j.driver.transact(ctx, func(q querier) error {
+	err := transact(ctx, func(q querier) error {
 		// In SQLite the transaction is shared, and an interrupted statement would undo all of it.
 		t = &tx{ctx: ctx, q: q}
 		if !j.Shared() {
@@ -88,8 +102,6 @@ func (j *Journal) write(ctx context.Context, work func(*tx)) error {
 	})
 	if err == nil {
 		j.publish(t.topics...)
-	} else if storageFault(err) {
-		j.refusal.Store(&refusal{err, time.Now()})
 	}
 	return err
 }

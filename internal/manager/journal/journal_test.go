@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"encoding/json"
+	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -28,6 +29,9 @@ var server *postgres.Server
 
 var _ = BeforeSuite(func(ctx context.Context) {
 	SetDefaultEventuallyTimeout(time.Minute)
+	if os.Getenv(ownMounts) != "" {
+		return
+	}
 	var err error
 	server, err = postgres.New(ctx)
 	Expect(err).NotTo(HaveOccurred())

@@ -4,19 +4,20 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/pressly/goose/v3/lock"
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 // postgres lets several managers share a journal. They wake each other with NOTIFY.
 type postgres struct {
 	db      *sql.DB
 	stop    context.CancelFunc
-	stopped chan struct{}
+	running sync.WaitGroup
 }
 
 const listenStatement = "LISTEN belay"
@@ -71,20 +72,23 @@ func openPostgres(ctx context.Context, url string, as Installation) (*Journal, e
 	if err := admitInTurn(ctx, db, as); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
-	listening, stop := context.WithCancel(context.WithoutCancel(ctx))
-	p := &postgres{db: db, stop: stop, stopped: make(chan struct{})}
+	open, stop := context.WithCancel(context.WithoutCancel(ctx))
+	p := &postgres{db: db, stop: stop}
 	j := &Journal{driver: p}
-	go func() {
-		defer close(p.stopped)
-		for listening.Err() == nil {
-			listen(listening, config, &j.hub)
-			select {
-			case <-listening.Done():
-			case <-time.After(time.Second / 2):
-			}
-		}
-	}()
+	p.running.Go(func() {
+		wait.UntilWithContext(open, func(ctx context.Context) { listen(ctx, config, &j.hub) }, time.Second/2)
+	})
+	p.running.Go(func() { wait.UntilWithContext(open, j.probe, 2*time.Second) })
 	return j, nil
+}
+
+// probe makes a write like a heartbeat's, for Unwritable to judge. The leader may have no other, while the
+// heartbeats that it waits for fail on another manager.
+func (j *Journal) probe(ctx context.Context) {
+	_ = j.write(ctx, func(t *tx) {
+		t.exec(`LOCK TABLE runners IN ROW EXCLUSIVE MODE`)
+		t.exec(`UPDATE installation SET id = id`)
+	})
 }
 
 // listen passes on announcements until the connection breaks.
@@ -121,11 +125,14 @@ func (p *postgres) transact(ctx context.Context, work func(querier) error) error
 			return t.Commit()
 		}
 		_ = t.Rollback()
-		const deadlock = "40P01"
-		if cause, ok := errors.AsType[*pgconn.PgError](err); !ok || cause.Code != deadlock {
+		if postgresCode(err) != pgDeadlock {
 			return err
 		}
 	}
+}
+
+func (p *postgres) transactDeletion(ctx context.Context, work func(querier) error) error {
+	return p.transact(ctx, work)
 }
 
 func (*postgres) announce(ctx context.Context, q querier, topics []string) error {
@@ -138,6 +145,6 @@ func (*postgres) announce(ctx context.Context, q querier, topics []string) error
 
 func (p *postgres) close() error {
 	p.stop()
-	<-p.stopped
+	p.running.Wait()
 	return p.db.Close()
 }

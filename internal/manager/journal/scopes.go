@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"encoding/json"
+	"time"
 
 	"belay.dev/belay/internal/protocol"
 )
@@ -36,7 +37,25 @@ type Commit struct {
 }
 
 // Commit returns ErrStale if another commit came first, which fences a deposed leader.
+//
+// It does not wait for a database that hangs, so that the controller can show that in status. The commit
+// may then still land, as it may after any error but ErrStale.
 func (j *Journal) Commit(ctx context.Context, c Commit) error {
+	result := make(chan error, 1)
+	go func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
+		defer cancel()
+		result <- j.commit(ctx, c)
+	}()
+	select {
+	case err := <-result:
+		return err
+	case <-time.After(hangLimit):
+		return errHanging
+	}
+}
+
+func (j *Journal) commit(ctx context.Context, c Commit) error {
 	return j.write(ctx, func(t *tx) {
 		t.advance(c.Scope)
 		for _, id := range c.Revoke {
