@@ -36,7 +36,7 @@ func expectNothingToRun(s *harness.Space) {
 	Eventually(func(g Gomega) {
 		g.Expect(s.Pods()).To(BeEmpty())
 		g.Expect(harness.List(s, &batchv1.JobList{}).Items).To(BeEmpty())
-		g.Expect(s.Jobs()).To(HaveExactElements(HaveField("Status.Phase.Ended()", true)))
+		g.Expect(s.Jobs()).To(HaveExactElements(HaveField("Status.Phase", BeElementOf(v1alpha1.Cancelled, v1alpha1.Failed))))
 	}).Should(Succeed())
 	Eventually(table(s, "agenttasks")).Should(And(MatchRegexp(`wf-deploy +Cancelled .*never runs by itself`),
 		MatchRegexp(`wf-report +Cancelled .*never runs by itself`)))
