@@ -73,7 +73,7 @@ func (d database) backup(ctx context.Context, out io.Writer) error {
 		for _, table := range numbered {
 			sequences[table] = value[int64](t, d.lastID, table)
 		}
-		t.export(out, sequences, backedUp, `TRUE`)
+		t.export(out, sequences, d.existing(t, backedUp), `TRUE`)
 	})
 }
 

@@ -67,3 +67,10 @@ func (d database) once(ctx context.Context, first []string, work func(*tx)) erro
 	}
 	return own.Commit()
 }
+
+// existing leaves out the tables that a journal of an earlier format does not have yet.
+func (d database) existing(t *tx, tables []string) []string {
+	return slices.DeleteFunc(slices.Clone(tables), func(table string) bool {
+		return value[int](t, d.countTables, table) == 0
+	})
+}

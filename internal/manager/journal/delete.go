@@ -45,12 +45,13 @@ func (j *Journal) deleteInPieces(ctx context.Context, scope string) error {
 	if err := j.writeDeletion(ctx, func(t *tx) { t.revokeAll(scope) }); err != nil {
 		return err
 	}
-	for _, table := range slices.Backward(scoped) {
+	t := j.read(ctx)
+	for _, table := range slices.Backward(j.driver.direct().existing(t, scoped)) {
 		if err := j.deleteRows(ctx, table, scope); err != nil {
 			return err
 		}
 	}
-	return nil
+	return t.err
 }
 
 // deleteRows takes fewer rows at a time whenever a piece does not fit.

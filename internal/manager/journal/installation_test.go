@@ -63,14 +63,14 @@ func backupOf(ctx context.Context, where journal.Location) string {
 	return unzip(out.Bytes())
 }
 
-// toFormat2 takes from a journal what format 3 added.
+// toFormat2 takes from a journal the tables that later formats added.
 func toFormat2(ctx context.Context, where journal.Location) {
 	driver, source := "pgx", where.URL
 	if where.URL == "" {
 		driver, source = "sqlite", filepath.Join(where.Dir, "journal.db")
 	}
 	db := must(sql.Open(driver, source))
-	must(db.ExecContext(ctx, `DROP TABLE installation; DROP TABLE absences;
+	must(db.ExecContext(ctx, `DROP TABLE installation; DROP TABLE absences; DROP TABLE IF EXISTS sent_calls;
 		DELETE FROM goose_db_version WHERE version_id > 2`))
 	Expect(db.Close()).To(Succeed())
 }
