@@ -83,12 +83,13 @@ func onSmallDisk(ctx context.Context) (dir string) {
 	dir = GinkgoT().TempDir()
 	Expect(syscall.Mount("journal", dir, "tmpfs", 0, "size=16m")).To(Succeed())
 	DeferCleanup(syscall.Unmount, dir, syscall.MNT_DETACH)
-	const volume = `{apiVersion: v1, kind: PersistentVolume, metadata: {name: small-journal}, spec: {capacity: {storage: 16Mi},
-	  accessModes: [ReadWriteOnce], local: {path: %q}, claimRef: {namespace: %s, name: small-journal},
+	const volume = `{apiVersion: v1, kind: PersistentVolume, metadata: {name: %[1]s}, spec: {capacity: {storage: 16Mi},
+	  accessModes: [ReadWriteOnce], local: {path: %[2]q}, claimRef: {namespace: %[3]s, name: %[1]s},
 	  nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/os, operator: Exists}]}]}}}}`
-	const claim = `{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: small-journal}, spec: {storageClassName: "",
-	  volumeName: small-journal, accessModes: [ReadWriteOnce], resources: {requests: {storage: 16Mi}}}}`
-	(&harness.Space{Cluster: cluster, Name: system}).Apply(fmt.Sprintf(volume, dir, system) + "\n---\n" + claim)
+	const claim = `{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: %[1]s}, spec: {storageClassName: "",
+	  volumeName: %[1]s, accessModes: [ReadWriteOnce], resources: {requests: {storage: 16Mi}}}}`
+	name := "small-" + filepath.Base(dir) // The volume of an earlier spec may not have gone yet.
+	(&harness.Space{Cluster: cluster, Name: system}).Apply(fmt.Sprintf(volume+"\n---\n"+claim, name, dir, system))
 	use := func(ctx context.Context, claim string) {
 		administer("patch deployment belay-manager --field-manager kubectl --patch",
 			`{"spec": {"template": {"spec": {"volumes": [{"name": "journal", "persistentVolumeClaim": {"claimName": "`+claim+`"}}]}}}}`)
@@ -96,9 +97,9 @@ func onSmallDisk(ctx context.Context) (dir string) {
 	}
 	DeferCleanup(func(ctx context.Context) {
 		use(ctx, "belay-journal")
-		administer("delete persistentvolumeclaim/small-journal persistentvolume/small-journal --wait=false")
+		administer("delete persistentvolumeclaim,persistentvolume --wait=false", name)
 	})
-	use(ctx, "small-journal")
+	use(ctx, name)
 	return dir
 }
 
