@@ -1,6 +1,7 @@
 package loop
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -103,11 +104,13 @@ func (a *agent) runLocal(ctx context.Context, call protocol.ToolCall, tool tools
 			return err
 		}
 	}
+	memory := cmp.Or(a.Memory, &tools.Memory{})
+	memory.Knowledge, memory.Finding = a.state.Files, tools.Finding{}
 	result := tool.Run(ctx, call.Input)
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	a.answer(call, result, note{})
+	a.answer(call, result, note{Finding: memory.Finding})
 	a.precious = !tool.ReadOnly
 	return nil
 }
@@ -125,6 +128,9 @@ func (a *agent) answer(call protocol.ToolCall, result tools.Result, n note) {
 func (a *agent) recordResult(call protocol.ToolCall, result tools.Result, reason string, n note) {
 	if blank(result.Text) {
 		result.Text = "(no output)"
+	}
+	if a.Memory != nil && !a.state.Files.Redacted {
+		n.Finding.Redacted = a.Memory.HidesSecret(result.Text)
 	}
 	a.record(protocol.Entry{Kind: protocol.EntryToolResult, CallID: call.ID, Text: result.Text,
 		IsError: result.IsError, Reason: reason}, n)

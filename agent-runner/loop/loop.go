@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"belay.dev/belay/agent-runner/recovery"
 	"belay.dev/belay/agent-runner/tools"
@@ -21,6 +22,8 @@ type Config struct {
 	Session    protocol.Session
 	// Tools are those that act in the Pod, already narrowed to the agent's.
 	Tools []tools.Tool
+	// Memory is shared with the file tools. It may be nil.
+	Memory *tools.Memory
 	// Checkpoint saves the workspace's files. It is nil where none are saved.
 	Checkpoint func(context.Context) (id string, err error)
 	// StopPrograms stops what the tools have left running, and returns once all that it wrote is on
@@ -90,15 +93,19 @@ func (a *agent) open(ctx context.Context) error {
 	}
 	a.noteAsked(history.Approvals)
 	if history.Inherited {
-		a.state.inherit(a.Assignment.From == nil || a.Assignment.From.Turn == 0)
+		a.state.inherit(a.Assignment.From == nil || a.Assignment.From.Turn == 0, time.Now())
 		a.snapshot()
 		if a.state.Started != "" {
 			a.interrupted(a.state.nextCall())
 		}
 	}
 	if a.state.Task == "" {
-		a.record(protocol.Entry{Kind: protocol.EntryStart, Text: a.systemPrompt()}, note{Tools: a.offer()})
+		a.record(protocol.Entry{Kind: protocol.EntryStart, Text: a.systemPrompt()}, note{Tools: a.offer(), Since: time.Now()})
 		a.say(handover(a.Assignment), note{})
+	}
+	// A journal need not say when its conversation began.
+	if a.state.Files.Since.IsZero() {
+		a.state.Files.Since = time.Now()
 	}
 	return a.collectJobs(ctx)
 }

@@ -8,6 +8,7 @@ import (
 
 	"belay.dev/belay/agent-runner/provider"
 	"belay.dev/belay/agent-runner/recovery"
+	"belay.dev/belay/agent-runner/tools"
 	"belay.dev/belay/internal/protocol"
 )
 
@@ -44,6 +45,8 @@ type state struct {
 	Started   string              `json:"started,omitempty"`
 	// Kills are the recent turns whose calls lost their Pod for memory or by eviction.
 	Kills []int32 `json:"kills,omitempty"`
+	// Files is what the model knows of the workspace.
+	Files tools.Knowledge `json:"files,omitzero"`
 	// Dirty means that files may have changed since the last checkpoint.
 	Dirty bool `json:"dirty,omitempty"`
 
@@ -68,6 +71,10 @@ type pause struct {
 type note struct {
 	// Of the start.
 	Tools []provider.Tool `json:"tools,omitempty"`
+	Since time.Time       `json:"since,omitzero"`
+
+	// Of a tool's result.
+	Finding tools.Finding `json:"finding,omitzero"`
 
 	// Of a reply. Cut marks one that is continued, and Aside one whose text is no part of the output.
 	Author    string            `json:"author,omitempty"`
@@ -128,6 +135,7 @@ func (s *state) apply(entry protocol.Entry, n note) {
 	switch entry.Kind {
 	case protocol.EntryStart:
 		s.System, s.Tools, s.Dirty = entry.Text, n.Tools, true
+		s.Files.Since = n.Since
 	case protocol.EntryUser:
 		if s.Task == "" {
 			s.Task = entry.Text
@@ -136,12 +144,15 @@ func (s *state) apply(entry protocol.Entry, n note) {
 		}
 	case protocol.EntryAssistant:
 		s.applyReply(entry, n)
+		s.Files.Replied()
 	case protocol.EntryToolStart:
 		s.Started, s.Dirty = entry.CallID, true
+		s.Files.Started(s.toolOf(entry.CallID))
 	case protocol.EntryToolResult:
 		s.Messages = append(s.Messages, provider.Message{Role: provider.Result, CallID: entry.CallID, Text: entry.Text, IsError: entry.IsError})
 		s.Open = slices.DeleteFunc(s.Open, func(call protocol.ToolCall) bool { return call.ID == entry.CallID })
 		s.Started = ""
+		s.Files.Add(n.Finding)
 	case protocol.EntryRecovery:
 		s.applyRecovery(entry, n)
 	case protocol.EntryCheckpoint:
@@ -207,10 +218,13 @@ func (s *state) applyRecovery(entry protocol.Entry, n note) {
 }
 
 // inherit makes another run's state that of a new run. A retry starts its counters again.
-func (s *state) inherit(retry bool) {
+func (s *state) inherit(retry bool, now time.Time) {
 	if retry {
 		s.FirstTurn = s.Turn
 		s.Recovery, s.Rejections, s.Kills = recovery.State{}, 0, nil
+	} else {
+		// A rewind has just put the files back, which makes them look changed.
+		s.Files.Since = now
 	}
 	s.Mark, s.Pause, s.Fail, s.Dirty = s.Turn, pause{}, nil, true
 	s.Calls, s.Discarded = 0, 0
@@ -244,6 +258,16 @@ func (s *state) askedUser() bool {
 		}
 	}
 	return false
+}
+
+// toolOf returns the name of the tool that an open call is for.
+func (s *state) toolOf(callID string) string {
+	for _, call := range s.Open {
+		if call.ID == callID {
+			return call.Name
+		}
+	}
+	return ""
 }
 
 // nextCall returns the open call to run now. Finish comes last, so that it knows of every job.

@@ -7,23 +7,51 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync/atomic"
 )
 
 // Mark stands in for a secret.
 const Mark = "[REDACTED]"
 
 // Values are secrets. The zero value redacts nothing.
-type Values [][]byte
+type Values struct {
+	list [][]byte
+	// used is set when one of them is found. It may be nil.
+	used *atomic.Bool
+}
+
+// AndMark returns values whose Find also finds each Mark that a text has of its own.
+func (v Values) AndMark() Values { return Values{list: append(slices.Clip(v.list), []byte(Mark))} }
 
 // String redacts a whole text. Text must be redacted before it is cut, or half a secret gets out.
 func (v Values) String(text string) string {
-	if len(v) == 0 {
+	secrets := v.Find(text)
+	if len(secrets) == 0 {
 		return text
 	}
 	var out strings.Builder
-	w := Writer{to: &out, values: func() Values { return v }, held: []byte(text)}
-	_ = w.Flush()
-	return out.String()
+	at := 0
+	for _, secret := range secrets {
+		out.WriteString(text[at:secret.Start])
+		out.WriteString(Mark)
+		at = secret.End
+	}
+	return out.String() + text[at:]
+}
+
+// Span is the bytes of a text from Start up to End.
+type Span struct{ Start, End int }
+
+// Find returns, in order, the parts of a text that String replaces. Secrets that overlap are one part.
+func (v Values) Find(text string) (merged []Span) {
+	for _, s := range v.occurrences([]byte(text)) {
+		if last := len(merged) - 1; last >= 0 && s.Start < merged[last].End {
+			merged[last].End = max(merged[last].End, s.End)
+		} else {
+			merged = append(merged, s)
+		}
+	}
+	return merged
 }
 
 // Writer redacts a stream. It holds back only what may be the start of a secret.
@@ -49,16 +77,17 @@ func (w *Writer) Flush() error { return w.release(w.values(), len(w.held)) }
 func (w *Writer) release(values Values, n int) error {
 	var out []byte
 	at := w.marked
-	for _, s := range values.find(w.held) {
-		if s.start >= n {
+	for _, s := range values.occurrences(w.held) {
+		if s.Start >= n {
 			break
 		}
-		if s.start >= at {
-			out = append(append(out, w.held[at:s.start]...), Mark...)
+		if s.Start >= at {
+			out = append(append(out, w.held[at:s.Start]...), Mark...)
 		}
-		at = max(at, s.end)
+		at = max(at, s.End)
 	}
-	if rest := w.held[min(at, n):n]; out == nil {
+	rest := w.held[min(at, n):n]
+	if out == nil {
 		out = rest
 	} else {
 		out = append(out, rest...)
@@ -71,28 +100,29 @@ func (w *Writer) release(values Values, n int) error {
 	return err
 }
 
-type span struct{ start, end int }
-
-func (v Values) find(text []byte) []span {
-	var spans []span
-	for _, value := range v {
+func (v Values) occurrences(text []byte) []Span {
+	var spans []Span
+	for _, value := range v.list {
 		for from := 0; ; from++ {
 			i := bytes.Index(text[from:], value)
 			if i < 0 {
 				break
 			}
 			from += i
-			spans = append(spans, span{from, from + len(value)})
+			spans = append(spans, Span{from, from + len(value)})
 		}
 	}
-	slices.SortFunc(spans, func(a, b span) int { return cmp.Compare(a.start, b.start) })
+	if len(spans) > 0 && v.used != nil {
+		v.used.Store(true)
+	}
+	slices.SortFunc(spans, func(a, b Span) int { return cmp.Compare(a.Start, b.Start) })
 	return spans
 }
 
 // undecided returns where the end of text begins that more text could make a secret of.
 func (v Values) undecided(text []byte) int {
 	first := len(text)
-	for _, value := range v {
+	for _, value := range v.list {
 		for i := max(0, len(text)-len(value)+1); i < first; i++ {
 			if text[i] == value[0] && bytes.HasPrefix(value, text[i:]) {
 				first = i

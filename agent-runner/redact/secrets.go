@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 )
 
 const (
@@ -21,7 +22,8 @@ const (
 // Secrets are the secrets of a Pod. A nil *Secrets has none.
 type Secrets struct {
 	mu     sync.Mutex
-	values Values
+	values [][]byte
+	used   atomic.Bool
 	// dirs has, for each folder, the version that was last read.
 	dirs map[string]string
 }
@@ -41,7 +43,7 @@ func New(values, dirs []string) *Secrets {
 // Values returns the secrets as they are now, and as they were before any update.
 func (s *Secrets) Values() Values {
 	if s == nil {
-		return nil
+		return Values{}
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -50,8 +52,11 @@ func (s *Secrets) Values() Values {
 			s.read(dir)
 		}
 	}
-	return slices.Clip(s.values)
+	return Values{list: slices.Clip(s.values), used: &s.used}
 }
+
+// Used reports whether any of the secrets has been found in a text so far.
+func (s *Secrets) Used() bool { return s != nil && s.used.Load() }
 
 // Writer returns a Writer that passes redacted text on.
 func (s *Secrets) Writer(to io.Writer) *Writer { return &Writer{to: to, values: s.Values} }
@@ -85,7 +90,8 @@ func (s *Secrets) add(value string) {
 	_ = encoder.Encode(value)
 	forms := []string{value, quoted.String()[1 : quoted.Len()-len("\"\n")]}
 	for _, part := range slices.Concat(strings.Split(value, "\n"), strings.Fields(value)) {
-		if part = strings.TrimSpace(part); len(part) >= minPart {
+		part = strings.TrimSpace(part)
+		if len(part) >= minPart {
 			forms = append(forms, part)
 		}
 	}

@@ -85,11 +85,16 @@ func (r *runner) runLoop(
 		servers.Close()
 	}()
 	a.Agent.RequireApproval = append(a.Agent.RequireApproval, servers.RequireApproval...)
-	workspace := tools.Workspace{Dir: r.Workspace, Processes: processes, Secrets: r.Secrets}
+	memory := &tools.Memory{Secrets: r.Secrets, Alone: func(ctx context.Context) bool {
+		alone, err := session.Alone(ctx)
+		return err == nil && alone
+	}}
+	workspace := tools.Workspace{Dir: r.Workspace, Processes: processes, Secrets: r.Secrets, Memory: memory}
 	return loop.Run(ctx, loop.Config{
 		Assignment: a,
 		Session:    session,
 		Tools:      append(workspace.Tools(a.Agent.Tools), servers.Tools...),
+		Memory:     memory,
 		Checkpoint: r.checkpointer(a),
 		StopPrograms: func() error {
 			processes.Close()

@@ -29,6 +29,8 @@ type Workspace struct {
 	Dir       string
 	Processes *process.Group
 	Secrets   *redact.Secrets
+	// Memory is shared with the loop. It may be nil.
+	Memory *Memory
 }
 
 var builtins = []builtin{bash, read, write, edit, glob, grep}

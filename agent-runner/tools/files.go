@@ -3,8 +3,8 @@ package tools
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -22,6 +22,7 @@ const (
 	// maxLine is how much of a line is read, and maxShown how much of it is shown.
 	maxLine  = 1 << 20
 	maxShown = 2000
+	cutNote  = " [line cut]"
 	// scanTimeout bounds a tool that reads through files of any size or number.
 	scanTimeout = time.Minute
 )
@@ -33,6 +34,7 @@ var errBinary = errors.New("it is not a text file")
 type files struct {
 	*os.Root
 	secrets redact.Values
+	memory  *Memory
 	// dir is the workspace as the model knows it, and real the same with links resolved.
 	dir, real string
 }
@@ -51,7 +53,10 @@ func withFiles[In any](run func(files, context.Context, In) (string, error)) fun
 		defer func() { _ = root.Close() }()
 		ctx, cancel := context.WithTimeoutCause(ctx, scanTimeout, fmt.Errorf("stopped after %s; ask for less at once", scanTimeout))
 		defer cancel()
-		return run(files{root, w.Secrets.Values(), w.Dir, real}, ctx, in)
+		// Without a Memory, every file counts as older than the conversation.
+		memory := cmp.Or(w.Memory, &Memory{Knowledge: Knowledge{Since: time.Now().Add(time.Hour)}})
+		f := files{Root: root, secrets: w.Secrets.Values(), memory: memory, dir: w.Dir, real: real}
+		return run(f, ctx, in)
 	}
 }
 
@@ -85,8 +90,8 @@ func (f files) failed(verb, name string, err error) error {
 }
 
 // open opens a regular file. It does not wait for the other end of a FIFO.
-func (f files) open(name string) (*os.File, error) {
-	file, err := f.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+func (f files) open(name string, mode int) (*os.File, error) {
+	file, err := f.OpenFile(name, mode|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -113,7 +118,7 @@ func regular(info fs.FileInfo) error {
 
 // lines calls visit with each line of a text file, without its ending, until it returns false.
 func (f files) lines(ctx context.Context, name string, visit func(number int, line []byte) bool) error {
-	file, err := f.open(name)
+	file, err := f.open(name, os.O_RDONLY)
 	if err != nil {
 		return err
 	}
@@ -131,7 +136,8 @@ func (f files) lines(ctx context.Context, name string, visit func(number int, li
 		if err != nil && len(line) == 0 {
 			return nil
 		}
-		if line = append(line, part[:min(len(part), maxLine-len(line))]...); more {
+		line = append(line, part[:min(len(part), maxLine-len(line))]...)
+		if more {
 			continue
 		}
 		if !visit(number, line) {
@@ -143,47 +149,10 @@ func (f files) lines(ctx context.Context, name string, visit func(number int, li
 }
 
 // shown returns as much of a line as the model is shown.
-func (f files) shown(line []byte) string {
-	text := f.secrets.String(string(line))
+func (f files) shown(line string) string {
+	text := f.secrets.String(line)
 	if len(text) > maxShown {
-		return protocol.Cut(text, maxShown) + " [line cut]"
+		return protocol.Cut(text, maxShown) + cutNote
 	}
 	return text
-}
-
-// replace writes a file in one step, keeps its mode, and returns once it is on disk.
-func (f files) replace(name string, content []byte) error {
-	old, err := f.Stat(name)
-	switch {
-	case err == nil:
-		err = regular(old)
-	case errors.Is(err, fs.ErrNotExist):
-		err = f.MkdirAll(filepath.Dir(name), 0o777)
-	}
-	if err != nil {
-		return err
-	}
-	temp := filepath.Join(filepath.Dir(name), ".belay-"+rand.Text())
-	file, err := f.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
-	if err != nil {
-		return err
-	}
-	if old != nil {
-		err = file.Chmod(old.Mode())
-	}
-	if err == nil {
-		_, err = file.Write(content)
-	}
-	if err = errors.Join(err, file.Sync(), file.Close()); err == nil {
-		err = f.Rename(temp, name)
-	}
-	if err != nil {
-		_ = f.Remove(temp)
-		return err
-	}
-	dir, err := f.Open(filepath.Dir(name))
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
 }

@@ -90,7 +90,9 @@ func (s *search) file(ctx context.Context, name string) error {
 	var before []string
 	matches, showUntil := 0, 0
 	err := s.lines(ctx, name, func(number int, line []byte) bool {
-		row := func(mark rune) string { return fmt.Sprintf("%s%c%d%c%s", path, mark, number, mark, s.shown(line)) }
+		row := func(mark rune) string {
+			return fmt.Sprintf("%s%c%d%c%s", path, mark, number, mark, s.shown(string(line)))
+		}
 		switch match := s.re.Match(line); {
 		case match && s.in.OutputMode == modeFiles:
 			s.add(path)

@@ -2,6 +2,7 @@ package tools
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 )
@@ -28,19 +29,35 @@ func (f files) read(ctx context.Context, in readInput) (string, error) {
 	if in.Limit <= 0 {
 		in.Limit = defaultLines
 	}
+	// The version is taken first. If the file changes during the Read, the model is asked to read again.
+	file, err := f.load(name)
+	if err != nil {
+		return "", f.failed("read", name, err)
+	}
+	file.close()
+
 	var out strings.Builder
-	first, total := max(in.Offset, 1), 0
+	first := max(in.Offset, 1)
+	total, next := 0, 0
 	err = f.lines(ctx, name, func(number int, line []byte) bool {
-		switch total = number; {
+		total = number
+		switch {
 		case number < first:
 		case number-first >= in.Limit || out.Len() >= maxText:
-			fmt.Fprintf(&out, "[The file goes on. Read the rest with offset %d.]\n", number)
-			return false
+			next = number
+			fmt.Fprintf(&out, "[The file goes on. Read the rest with offset %d.]\n", next)
 		default:
-			fmt.Fprintf(&out, "%6d\t%s\n", number, f.shown(line))
+			fmt.Fprintf(&out, "%6d\t%s\n", number, f.shown(string(line)))
 		}
-		return true
+		return next == 0
 	})
+	if !file.exists() || err == nil && total == 0 {
+		first = 1
+	}
+	// Of a file that is missing or is not text, there is nothing more to learn.
+	if err == nil || !file.exists() || errors.Is(err, errBinary) {
+		f.memory.noteRead(name, file, first, next)
+	}
 	switch {
 	case err != nil:
 		return "", f.failed("read", name, err)

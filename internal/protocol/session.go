@@ -32,6 +32,11 @@ func (s Session) Ask(ctx context.Context, request Request) (Reply, error) {
 	return Post[Reply](ctx, s.Client, s.path("requests"), request)
 }
 
+// Alone reports whether no other task of the scope has run since this run wrote its first entry.
+func (s Session) Alone(ctx context.Context) (bool, error) {
+	return Post[bool](ctx, s.Client, s.path("alone"), struct{}{})
+}
+
 // StartJob returns once the BackgroundJob exists. Past the cap it returns a RefusedError.
 func (s Session) StartJob(ctx context.Context, job StartJob) error {
 	_, err := Post[struct{}](ctx, s.Client, s.path("jobs/start"), job)

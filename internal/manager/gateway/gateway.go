@@ -56,6 +56,7 @@ func (g *Gateway) routes() http.Handler {
 	mux.Handle("POST /v1/leases/{lease}/load", forLease(g, g.load))
 	mux.Handle("POST /v1/leases/{lease}/entries", forLease(g, g.appendEntries))
 	mux.Handle("POST /v1/leases/{lease}/requests", forLease(g, g.ask))
+	mux.Handle("POST /v1/leases/{lease}/alone", forLease(g, g.alone))
 	mux.Handle("POST /v1/leases/{lease}/jobs/start", forLease(g, g.startJob))
 	mux.Handle("POST /v1/leases/{lease}/jobs/query", forLease(g, g.queryJobs))
 	mux.Handle("POST /v1/job/claim", forPod(g, g.claimJob))

@@ -89,6 +89,11 @@ func (g *Gateway) load(ctx context.Context, lease journal.Lease, _ struct{}) (hi
 	return history, err
 }
 
+// alone tells a runner whether a change that it finds in the workspace can only be its own task's.
+func (g *Gateway) alone(ctx context.Context, lease journal.Lease, _ struct{}) (bool, error) {
+	return g.journal.Alone(ctx, lease)
+}
+
 // A shell in the Pod can send anything, so an entry may not pass for a record of the controller's,
 // nor its Event for a transition.
 var (

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"encoding/json"
 	"slices"
+	"strings"
 
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/protocol"
@@ -73,6 +74,24 @@ func (j *Journal) Holds(ctx context.Context, l Lease) error {
 		t.fail(ErrLeaseLost)
 	}
 	return t.err
+}
+
+// Alone reports whether no other run of a lease's scope has a lease, or has left a record since the
+// lease's conversation began. A conversation that goes on from other runs began with the first of those.
+func (j *Journal) Alone(ctx context.Context, l Lease) (bool, error) {
+	own := []string{l.Run}
+	for _, origin := range l.Assignment.Origins {
+		own = append(own, origin.RunID)
+	}
+	t := j.read(ctx)
+	active := column[string](t, `SELECT run FROM leases WHERE scope = $1`, l.Scope)
+	active = append(active, column[string](t, `SELECT DISTINCT run FROM records WHERE scope = $1 AND run <> ''
+		AND id > (SELECT coalesce(min(id), 0) FROM records WHERE run = $2 AND seq = 1)`, l.Scope, own[len(own)-1])...)
+	others := slices.DeleteFunc(active, func(run string) bool {
+		starter, _, _ := strings.Cut(run, "/") // a job's records are under RUN/ID
+		return slices.Contains(own, starter)
+	})
+	return len(others) == 0, t.err
 }
 
 // AwaitLeases returns the ids of a Pod's leases once they differ from held, or after a heartbeat.
