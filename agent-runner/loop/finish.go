@@ -46,19 +46,20 @@ func (a *agent) finish(call protocol.ToolCall) {
 	a.answer(call, tools.Result{Text: "The task has ended."}, note{Finish: &finish})
 }
 
-// acceptAnswer reports whether the model's last text is the task's output, and tells it if not.
-func (a *agent) acceptAnswer() bool {
+// acceptAnswer returns the task's output if the model's last text is that, and tells the model if not.
+func (a *agent) acceptAnswer() (output string, ok bool) {
+	output, ok = a.goal.outputIn(a.state.Output, a.state.Tools)
 	switch {
-	case a.goal.needsFinish():
+	case !ok:
 		n := a.reject("FinishNotCalled", errors.New("the agent ended its turn without calling Finish"))
 		a.say("The task has not ended. Call Finish with its result, or go on with the work.", n)
-	case len(a.state.Output) > protocol.MaxOutput:
+	case len(output) > protocol.MaxOutput:
 		n := a.reject("", errTooLarge)
 		a.say(fmt.Sprintf("The task has not ended: %v.", errTooLarge), n)
 	default:
-		return true
+		return output, true
 	}
-	return false
+	return "", false
 }
 
 // reject returns the note for the entry that sends a result back. That entry is written even when

@@ -59,6 +59,24 @@ func (g goal) check(input json.RawMessage) (finish protocol.Finish, err error) {
 	return finish, err
 }
 
+// outputIn returns the result in a reply that calls no tool, if that meets the goal. Some models cannot call
+// tools, and answer a schema with the JSON alone. An outcome is never taken from text.
+func (g goal) outputIn(text string, offered []provider.Tool) (output string, ok bool) {
+	switch {
+	case len(g.outcomes) > 0:
+		return "", false
+	case g.schema == nil:
+		return text, true
+	}
+	// A server may fail to see a tool call and pass it on as text, which a loose schema would let through.
+	name := gjson.Get(text, "name").Str
+	if slices.ContainsFunc(offered, func(tool provider.Tool) bool { return tool.Name == name }) {
+		return "", false
+	}
+	output, err := g.validate(text)
+	return output, err == nil
+}
+
 // validate holds JSON text to the schema, and returns it compact.
 func (g goal) validate(output string) (string, error) {
 	if err := g.schema.Check(output); err != nil {

@@ -72,8 +72,8 @@ func (a *agent) run(ctx context.Context) (err error) {
 		case len(s.Jobs) > 0 && (s.Waiting || s.answered()):
 			err = a.awaitJobs(ctx)
 		case s.answered():
-			if a.acceptAnswer() {
-				return a.end(ctx, &protocol.Finish{Output: s.Output}, nil)
+			if output, ok := a.acceptAnswer(); ok {
+				return a.end(ctx, &protocol.Finish{Output: output}, nil)
 			}
 		case s.Turn-s.FirstTurn >= limit:
 			return a.end(ctx, nil, &protocol.Fail{Reason: "MaxTurnsExceeded",
