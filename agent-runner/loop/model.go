@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"net/http"
 	"strconv"
@@ -78,6 +79,9 @@ func (a *agent) send(ctx context.Context, request provider.Request) (provider.Re
 
 func faultIn(reply provider.Reply) *providererror.Fault {
 	switch {
+	case reply.Stop == provider.Length && reply.FilledWindow > 0:
+		return &providererror.Fault{Class: providererror.Truncated, Window: reply.FilledWindow,
+			Words: fmt.Sprintf("the reply reached the end of the context window of %d tokens", reply.FilledWindow)}
 	case reply.Stop == provider.Length:
 		return &providererror.Fault{Class: providererror.Truncated}
 	case reply.Stop == provider.Paused:

@@ -14,6 +14,7 @@ import (
 	"io"
 	"iter"
 	"net/http"
+	"slices"
 
 	"github.com/anthropics/anthropic-sdk-go/v2"
 	anthropicoption "github.com/anthropics/anthropic-sdk-go/v2/option"
@@ -22,6 +23,7 @@ import (
 	"github.com/openai/openai-go/v3/packages/ssestream"
 	"github.com/tidwall/gjson"
 
+	"belay.dev/belay/internal/outputschema"
 	"belay.dev/belay/internal/protocol"
 	"belay.dev/belay/internal/providererror"
 )
@@ -80,6 +82,9 @@ func Call(ctx context.Context, transport http.RoundTripper, request Request) (Re
 	if !ok {
 		return Reply{}, fmt.Errorf("model %q has the unknown API %q", request.Model.Name, request.Model.API)
 	}
+	if request.Quirks&providererror.PlainSchemas != 0 {
+		request.Tools = withPlainSchemas(request.Tools)
+	}
 	body, err := api.encode(request)
 	if err != nil {
 		return Reply{}, err
@@ -104,6 +109,7 @@ func Call(ctx context.Context, transport http.RoundTripper, request Request) (Re
 	case reply.failure != "":
 		failure.Body = reply.failure
 	case reply.Stop != "":
+		reply.reportedWindow = protocol.ContextWindow(resp.Header)
 		return reply.finish(request), nil
 	case json.Valid(start) && (has(gjson.ParseBytes(start), "error") || has(gjson.ParseBytes(start), "0.error")):
 		// OpenRouter sends some errors as a plain body with status 200.
@@ -111,6 +117,14 @@ func Call(ctx context.Context, transport http.RoundTripper, request Request) (Re
 		failure.Body = fmt.Sprintf("the stream ended before the reply did (%d bytes of %q)", len(content), resp.Header.Get("Content-Type"))
 	}
 	return Reply{}, failure
+}
+
+func withPlainSchemas(tools []Tool) []Tool {
+	tools = slices.Clone(tools)
+	for i := range tools {
+		tools[i].Schema = outputschema.Plain(tools[i].Schema)
+	}
+	return tools
 }
 
 // The transport picks the host. The clients are literals because NewClient reads keys, URLs and

@@ -42,6 +42,8 @@ type Reply struct {
 	Refusal string
 	// InputTokens include cached ones. Both counts are zero if the provider gave none.
 	InputTokens, OutputTokens int
+	// FilledWindow is the size of the context window if the reply ran into its end, and zero otherwise.
+	FilledWindow int
 }
 
 // A draft is a reply as its stream left it: without a Stop if that ended early, and with the
@@ -52,6 +54,8 @@ type draft struct {
 	failure string
 	// promisedCalls is true if the stop reason says that the model called a tool.
 	promisedCalls bool
+	// reportedWindow is the server's own figure for its context window, or zero.
+	reportedWindow int
 }
 
 var notInName = regexp.MustCompile(`[^a-zA-Z0-9_-]`)
@@ -83,8 +87,12 @@ func (d draft) finish(request Request) Reply {
 	// vLLM labels a call that the cap cut off as a whole one. A count above the cap shows that
 	// another cap applied.
 	unknown := reply.OutputTokens == 0 || reply.OutputTokens > request.MaxTokens
-	// llama.cpp's Responses API calls a reply that ran into the window complete.
-	full := reply.OutputTokens > 0 && reply.InputTokens+reply.OutputTokens == int(request.Model.ContextWindow)
+	// llama.cpp calls a reply that ran into the window complete on its Responses API, and blames the cap on the others.
+	total := reply.InputTokens + reply.OutputTokens
+	full := reply.OutputTokens > 0 && (total == int(request.Model.ContextWindow) || total == d.reportedWindow)
+	if full {
+		reply.FilledWindow = total
+	}
 	if reply.Stop == Done && (reply.OutputTokens == request.MaxTokens || full || unknown && len(reply.Malformed) > 0) {
 		reply.Stop = Length
 	}

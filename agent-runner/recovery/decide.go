@@ -257,6 +257,11 @@ func (d decision) fallBack() Step {
 }
 
 func (d decision) escalate() Step {
+	// A higher cap cannot help a reply that ran into the window. Knowing the window has the next call compact first.
+	if d.Window > 0 {
+		d.state.Window = least(d.state.Window, d.Window)
+		return d.goOn()
+	}
 	raised := d.state
 	raised.Escalated, raised.Accepted = true, d.Cap
 	if tokens := d.policy.Cap(raised, d.Estimate); !d.state.Escalated && tokens > d.Cap {

@@ -58,6 +58,8 @@ const (
 	NoUser
 	// NoReasoning is for models that have none, and refuse to be asked for it on the Responses API.
 	NoReasoning
+	// PlainSchemas is for llama.cpp, which makes a grammar of each tool's schema and cannot for every valid one.
+	PlainSchemas
 )
 
 // LeastCap is the smallest output cap that every API takes.
@@ -108,6 +110,7 @@ var wordings = []wording{
 	wants(ThoughtSignature, `missing a .?thought_signature`),
 	wants(NoUser, `(?:unknown|unsupported|unrecognized) (?:name|field|parameter|request argument supplied):? \W{0,2}user\b`),
 	wants(NoReasoning, `encrypted content is not supported`),
+	wants(PlainSchemas, `json schema conversion failed`),
 	says(StaleReasoning, `invalid .?signature.? in .?thinking`, `thinking\.signature`, `thinking.? blocks .*cannot be modified`,
 		`binding_mismatch`, `type 'reasoning' was provided without`, `without its required 'reasoning' item`,
 		`invalid_encrypted_content`, `item with id 'rs_\w*' not found`),

@@ -1,6 +1,10 @@
 package compat_test
 
 import (
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -9,15 +13,22 @@ import (
 	. "github.com/onsi/gomega"
 
 	"belay.dev/belay/agent-runner/loop/looptest"
-	"belay.dev/belay/agent-runner/provider"
+	"belay.dev/belay/internal/manager/modelcall/llamacpp"
 	"belay.dev/belay/internal/protocol"
 )
 
 func llama(endless bool) string {
 	path := filepath.Join(GinkgoT().TempDir(), "tiny.gguf")
 	Expect(os.WriteFile(path, tinyModel(endless), 0o600)).To(Succeed())
-	return serve("../../bin/llama-server", "--model", path, "--ctx-size", "2048", "--parallel", "1", "--threads", "1",
-		"--chat-template", "chatml", "--offline")
+	server, err := url.Parse(serve("../../bin/llama-server", "--model", path, "--ctx-size", "2048", "--parallel", "1",
+		"--threads", "1", "--chat-template", "chatml", "--offline"))
+	Expect(err).NotTo(HaveOccurred())
+	// Calls pass through the transport with which the gateway learns the server's window.
+	relay := httputil.NewSingleHostReverseProxy(server)
+	relay.Transport = llamacpp.Transport{Transport: &http.Transport{DisableKeepAlives: true}}
+	front := httptest.NewServer(relay)
+	DeferCleanup(front.Close)
+	return front.URL
 }
 
 var _ = Describe("llama-server", Ordered, ContinueOnFailure, func() {
@@ -44,12 +55,10 @@ var _ = Describe("llama-server", Ordered, ContinueOnFailure, func() {
 			})
 
 			It("never completes a task with output that ran into the window", func() {
-				task := capped(8000, 64000, 1)
-				// On this API the server calls such a reply complete, and only the window's size gives it away.
-				if api == provider.OpenAIResponses {
-					task.Models[0].ContextWindow = 2048
-				}
-				Expect(run(endless, task).End).To(HaveField("Fail.Reason", "OutputTruncated"))
+				gateway := run(endless, capped(8000, 64000, 1))
+				Expect(gateway.End).To(HaveField("Fail.Reason", "OutputTruncated"))
+				Expect(gateway.End).To(HaveField("Fail.Message", ContainSubstring("context window of 2048 tokens")))
+				Expect(gateway.Reasons()).NotTo(ContainElement("OutputEscalated"))
 			})
 
 			It("has a conversation that outgrows the window compacted", func() {

@@ -14,6 +14,7 @@ import (
 
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/manager/journal"
+	"belay.dev/belay/internal/manager/modelcall/llamacpp"
 	"belay.dev/belay/internal/manager/modelcall/ratelimit"
 	"belay.dev/belay/internal/protocol"
 )
@@ -43,7 +44,7 @@ type Call struct {
 type Proxy struct {
 	journal   *journal.Journal
 	limiter   *ratelimit.Limiter
-	transport *http.Transport
+	transport llamacpp.Transport
 	queued    queueClock
 
 	// open ends when the proxy takes no more calls, and alive when it gives up those in flight.
@@ -61,7 +62,7 @@ var errDraining = errors.New("this manager is shutting down")
 
 // New returns a Proxy that records in the journal.
 func New(j *journal.Journal) *Proxy {
-	p := &Proxy{journal: j, limiter: ratelimit.New(j.Limits()), transport: newTransport(), flights: map[flightKey]*flight{}}
+	p := &Proxy{journal: j, limiter: ratelimit.New(j.Limits()), transport: llamacpp.Transport{Transport: newTransport()}, flights: map[flightKey]*flight{}}
 	p.open, p.refuse = context.WithCancel(context.Background())
 	p.alive, p.giveUp = context.WithCancel(context.Background())
 	go p.every(journal.ClaimBeat, p.beat)
