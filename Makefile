@@ -76,6 +76,12 @@ down: ## Remove the local cluster and all that is in it.
 demo: up bin/scripted-model bin/kubectl-belay ## Run the report workflow and kill its writer midway.
 	@hack/cluster exec hack/demo
 
+# The downloads come first, so that a missing program stops this before the cluster is started.
+.PHONY: demo-local
+demo-local: ## Run a workflow on a small real model, and kill a runner midway. Needs micromamba or llama-server.
+	@hack/tools llama-server
+	@model=$$(hack/local-model) && $(MAKE) up bin/kubectl-belay && hack/demo-local "$$model"
+
 # The cluster's network has no route out, so whatever runs there is built first.
 .PHONY: bin/ginkgo
 bin/ginkgo:
