@@ -49,10 +49,14 @@ var _ = Describe("Claude Code and Codex", func() {
 		codexHeader := s.Requests("Correct the syllables")[0].Header
 		Expect(codexHeader).To(HaveKey("X-Openai-Internal-Codex-Responses-Lite"))
 		Expect(s.Requests("Say what haiku.txt")[1].Result()).To(ContainSubstring("taut rope"))
-		for task, want := range map[string][2]string{"own-write": {"Write a haiku", "Written."}, "own-check": {"Correct the syllables", "Corrected."}} {
-			calls, tokens := billed(s, want[0])
-			Expect(calls).To(BeEquivalentTo(2), task)
-			Expect(s.Task(task).Status).To(And(HaveField("Output", want[1]), HaveField("Usage.Calls", calls), HaveField("Usage.TotalTokens", tokens)))
+		for _, task := range []struct{ name, description, output string }{
+			{"own-write", "Write a haiku", "Written."},
+			{"own-check", "Correct the syllables", "Corrected."},
+		} {
+			calls, tokens := billed(s, task.description)
+			Expect(calls).To(BeEquivalentTo(2), task.name)
+			Expect(s.Task(task.name).Status).To(And(HaveField("Output", task.output),
+				HaveField("Usage.Calls", calls), HaveField("Usage.TotalTokens", tokens)))
 		}
 	})
 })

@@ -42,7 +42,8 @@ var _ = DescribeTable("An agent that is killed during the fourth of its five mod
 		gate := scripted.NewGate()
 		s := cluster.Space(doubleFourTimes(gate, thinking))
 		setModel(s, "default", api)
-		s.Apply(fmt.Sprintf(`{apiVersion: v1, kind: ConfigMap, metadata: {name: source}, data: {%s: %q}}`, file, read(file)))
+		s.Apply(fmt.Sprintf(`{apiVersion: v1, kind: ConfigMap, metadata: {name: source}, data: {%s: %q}}`,
+			file, read(file)))
 		s.Apply(fmt.Sprintf(frameworkTask, image, command))
 		killAt(s, "double", gate)
 
