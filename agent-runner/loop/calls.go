@@ -58,8 +58,12 @@ func forModel(err error) error {
 func (a *agent) dispatch(ctx context.Context, call protocol.ToolCall) error {
 	s := &a.state
 	local := slices.IndexFunc(a.Tools, func(tool tools.Tool) bool { return tool.Name == call.Name })
-	asked := slices.IndexFunc(requestTools, func(tool requestTool) bool { return tool.name == call.Name && a.mayAsk(tool.name) })
-	started, background := s.Started == call.ID, local >= 0 && inBackground(call)
+	asked := slices.IndexFunc(requestTools, func(tool requestTool) bool {
+		return tool.name == call.Name && a.mayAsk(tool.name)
+	})
+	command, background := tools.InBackground(call)
+	background = background && local >= 0
+	started := s.Started == call.ID
 	switch {
 	case started && !background:
 		a.interrupted(call)
@@ -84,7 +88,7 @@ func (a *agent) dispatch(ctx context.Context, call protocol.ToolCall) error {
 	}
 	switch {
 	case background:
-		return a.startJob(ctx, call)
+		return a.startJob(ctx, call, command)
 	case local >= 0:
 		return a.runLocal(ctx, call, a.Tools[local])
 	default:

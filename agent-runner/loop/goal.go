@@ -10,6 +10,7 @@ import (
 
 	"belay.dev/belay/agent-runner/clip"
 	"belay.dev/belay/agent-runner/provider"
+	"belay.dev/belay/agent-runner/toolargs"
 	"belay.dev/belay/internal/outputschema"
 	"belay.dev/belay/internal/protocol"
 )
@@ -24,11 +25,13 @@ type goal struct {
 func (g goal) needsFinish() bool { return len(g.outcomes) > 0 || g.schema != nil }
 
 func (g goal) tool() provider.Tool {
-	parameters := []parameter{required("output", "The task's whole result, as later tasks are to read it.")}
+	var parameters toolargs.Parameters
 	if len(g.outcomes) > 0 {
-		parameters = append(parameters, required("outcome", "How the task ended.", g.outcomes...))
+		parameters = append(parameters, toolargs.Required("outcome", "How the task ended.", g.outcomes...))
 	}
-	input := schemaOf(parameters)
+	parameters = append(parameters,
+		toolargs.Required("output", "The task's whole result, as later tasks are to read it."))
+	input := parameters.Schema()
 	if g.schema != nil {
 		input = g.schema.Within(input, "output")
 	}

@@ -29,23 +29,8 @@ func jobID(n int) string { return fmt.Sprintf("bg_%04d", n) }
 
 func isJobID(id string) bool { return strings.HasPrefix(id, "bg_") }
 
-func inBackground(call protocol.ToolCall) bool {
-	var in struct {
-		Background bool `json:"run_in_background"`
-	}
-	return call.Name == "Bash" && decode([]parameter{optional("run_in_background", typeBoolean, "")}, call.Input, &in) == nil && in.Background
-}
-
 // startJob is safe to repeat within a run, since the id is the same until the result is journaled.
-func (a *agent) startJob(ctx context.Context, call protocol.ToolCall) error {
-	var in struct {
-		Command string `json:"command"`
-		Timeout int64  `json:"timeout"`
-	}
-	if err := decode([]parameter{required("command", ""), optional("timeout", typeInteger, "")}, call.Input, &in); err != nil {
-		a.refuse(call, "%v.", err)
-		return nil
-	}
+func (a *agent) startJob(ctx context.Context, call protocol.ToolCall, in tools.BashInput) error {
 	if a.state.Started == "" {
 		a.start(call)
 	}
@@ -53,7 +38,8 @@ func (a *agent) startJob(ctx context.Context, call protocol.ToolCall) error {
 		return err
 	}
 	id := jobID(a.state.JobCount + 1)
-	if err := a.Session.StartJob(ctx, protocol.StartJob{ID: id, Command: in.Command, Timeout: time.Duration(in.Timeout) * time.Millisecond}); err != nil {
+	request := protocol.StartJob{ID: id, Command: in.Command, Timeout: time.Duration(in.Timeout) * time.Millisecond}
+	if err := a.Session.StartJob(ctx, request); err != nil {
 		return forModel(err)
 	}
 	a.answer(call, tools.Result{Text: "[Background task " + id + " started]"},

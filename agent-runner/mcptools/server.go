@@ -1,7 +1,6 @@
 package mcptools
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -15,6 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -126,24 +126,31 @@ func (s *server) dial(ctx context.Context, client *mcp.Client) error {
 	for name, variable := range s.HeaderVars {
 		headers.header.Set(name, strings.TrimSpace(process.Getenv(s.host.Env, variable)))
 	}
+	transport := &mcp.StreamableClientTransport{
+		Endpoint: s.URL, HTTPClient: &http.Client{Transport: headers}, MaxRetries: 2, DisableStandaloneSSE: true,
+	}
+
 	ctx, cancel := context.WithTimeout(ctx, outage)
 	defer cancel()
+	// The last try is usually cut short by the deadline, so the one before it says what is wrong.
 	var cause error
-	for wait := 50 * time.Millisecond; ctx.Err() == nil; wait = min(2*wait, time.Second) {
-		s.session, err = client.Connect(ctx, &mcp.StreamableClientTransport{Endpoint: s.URL, HTTPClient: &http.Client{Transport: headers},
-			MaxRetries: 2, DisableStandaloneSSE: true}, nil)
-		if err == nil || headers.refused.Load() {
-			return err
+	try := func() (*mcp.ClientSession, error) {
+		session, err := client.Connect(ctx, transport, nil)
+		if err != nil && headers.refused.Load() {
+			return nil, backoff.Permanent(err)
 		}
 		if cause == nil || ctx.Err() == nil {
 			cause = err
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(wait):
-		}
+		return session, err
 	}
-	return fmt.Errorf("it could not be reached for %s: %w", outage, cmp.Or(cause, ctx.Err()))
+	pauses := backoff.NewExponentialBackOff()
+	pauses.InitialInterval, pauses.MaxInterval = 50*time.Millisecond, time.Second
+	s.session, err = backoff.Retry(ctx, try, backoff.WithBackOff(pauses))
+	if err == nil || headers.refused.Load() {
+		return err
+	}
+	return fmt.Errorf("it could not be reached for %s: %w", outage, cause)
 }
 
 // withHeaders adds the headers to requests for the server, and to none that it redirects elsewhere.

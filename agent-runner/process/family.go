@@ -1,6 +1,8 @@
 package process
 
 import (
+	"context"
+	"errors"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -9,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"golang.org/x/sys/unix"
 
 	"belay.dev/belay/internal/protocol"
@@ -94,19 +97,22 @@ func terminate(processes []stat) {
 // signalUntilDead sends a signal again and again, since members may be forking, and reports whether
 // all died in time.
 func (f family) signalUntilDead(signal syscall.Signal, patience time.Duration) bool {
-	deadline := time.Now().Add(patience)
-	for wait := time.Millisecond; time.Now().Before(deadline); wait = min(2*wait, 50*time.Millisecond) {
+	signalAll := func() (dead bool, err error) {
 		members := f.members()
 		// One look can miss a child whose parent forked it and exited while /proc was being read.
 		if len(members) == 0 && len(f.members()) == 0 {
-			return true
+			return true, nil
 		}
 		for _, p := range members {
 			_ = syscall.Kill(p.pid, signal)
 		}
-		time.Sleep(wait)
+		return false, errors.New("some are alive")
 	}
-	return false
+	pauses := backoff.NewExponentialBackOff()
+	pauses.InitialInterval, pauses.MaxInterval = time.Millisecond, 50*time.Millisecond
+	dead, _ := backoff.Retry(context.Background(), signalAll,
+		backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(patience))
+	return dead
 }
 
 // members returns those that are alive.

@@ -7,11 +7,14 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/anthropics/anthropic-sdk-go/v2"
 	"github.com/tidwall/gjson"
 
 	"belay.dev/belay/internal/protocol"
 )
+
+// anthropicVersion is the version of the Messages API that is spoken. It is that of the SDK which the
+// tests compare with.
+const anthropicVersion = "2026-10-21"
 
 type messagesRequest struct {
 	Model     string `json:"model"`
@@ -120,11 +123,12 @@ type streamedBlock struct {
 	text, thinking, signature, input strings.Builder
 }
 
-var messagesStops = map[anthropic.StopReason]Stop{
-	anthropic.StopReasonMaxTokens:                  Length,
-	anthropic.StopReasonPauseTurn:                  Paused,
-	anthropic.StopReasonRefusal:                    Refused,
-	anthropic.StopReasonModelContextWindowExceeded: WindowFull,
+// messagesStops has the stop reasons of a reply that is not whole.
+var messagesStops = map[string]Stop{
+	"max_tokens":                    Length,
+	"pause_turn":                    Paused,
+	"refusal":                       Refused,
+	"model_context_window_exceeded": WindowFull,
 }
 
 func decodeMessages(events iter.Seq[gjson.Result]) (d draft) {
@@ -158,8 +162,8 @@ func decodeMessages(events iter.Seq[gjson.Result]) (d draft) {
 		case "message_delta":
 			count(event.Get("usage"))
 			if reason := event.Get("delta.stop_reason").Str; reason != "" {
-				d.Stop = cmp.Or(messagesStops[anthropic.StopReason(reason)], Done)
-				d.promisedCalls = anthropic.StopReason(reason) == anthropic.StopReasonToolUse
+				d.Stop = cmp.Or(messagesStops[reason], Done)
+				d.promisedCalls = reason == "tool_use"
 				d.Refusal = event.Get("delta.stop_details.explanation").Str
 			}
 		default:

@@ -8,27 +8,51 @@ import (
 
 	"belay.dev/belay/agent-runner/clip"
 	"belay.dev/belay/agent-runner/process"
+	"belay.dev/belay/agent-runner/toolargs"
 	"belay.dev/belay/agent-runner/volume"
 	"belay.dev/belay/internal/protocol"
 )
 
-const defaultTimeout = 2 * time.Minute
+const (
+	bashName       = "Bash"
+	defaultTimeout = 2 * time.Minute
+)
 
-type bashInput struct {
-	Command string `json:"command" jsonschema:"The command to run."`
-	Timeout int64  `json:"timeout,omitempty" jsonschema:"Milliseconds after which the command is killed. Defaults to 2 minutes, or to 1 hour in the background."`
+// BashInput is the arguments of Bash.
+type BashInput struct {
+	Command string `json:"command"`
+	Timeout int64  `json:"timeout"`
 	// The loop takes the calls that set this, so they never come here.
-	RunInBackground bool `json:"run_in_background,omitempty" jsonschema:"Run the command in a Pod of its own that shares only the workspace, and answer at once. You are notified when it ends."`
+	RunInBackground bool `json:"run_in_background"`
+}
+
+var bashParameters = toolargs.Parameters{
+	toolargs.RequiredMayBeBlank("command", "The command to run."),
+	toolargs.Optional("timeout", toolargs.Integer,
+		"Milliseconds after which the command is killed. Defaults to 2 minutes, or to 1 hour in the "+
+			"background."),
+	toolargs.Optional("run_in_background", toolargs.Boolean,
+		"Run the command in a Pod of its own that shares only the workspace, and answer at once. You are "+
+			"notified when it ends."),
 }
 
 var bash = define(Tool{
-	Name: "Bash",
+	Name: bashName,
 	Description: "Runs a shell command and returns its standard output and error. Each call starts a new shell in the " +
 		"workspace, with no input and no terminal. Only files in the workspace last: other files, and processes left " +
 		"running, can be gone at any later call. Of long output, the start and the end are returned.",
-}, Workspace.bash)
+}, bashParameters, Workspace.bash)
 
-func (w Workspace) bash(ctx context.Context, in bashInput) (string, error) {
+// InBackground returns the arguments of a call, if it is a valid call of Bash that asks for a job.
+func InBackground(call protocol.ToolCall) (BashInput, bool) {
+	if call.Name != bashName {
+		return BashInput{}, false
+	}
+	in, err := toolargs.Decode[BashInput](bashParameters, call.Input)
+	return in, err == nil && in.RunInBackground
+}
+
+func (w Workspace) bash(ctx context.Context, in BashInput) (string, error) {
 	if err := protocol.CheckCommand(in.Command); err != nil {
 		return "", err
 	}

@@ -3,17 +3,14 @@ package tools
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
-
-	"github.com/google/jsonschema-go/jsonschema"
 
 	"belay.dev/belay/agent-runner/clip"
 	"belay.dev/belay/agent-runner/process"
 	"belay.dev/belay/agent-runner/redact"
+	"belay.dev/belay/agent-runner/toolargs"
 )
 
 const (
@@ -51,7 +48,7 @@ func (w Workspace) Tools(names []string) []Tool {
 
 // Guard makes a Tool's Run of any function: the text is redacted, valid and bounded, and an error
 // or a panic is told to the model, after any text.
-func Guard(secrets *redact.Secrets, run func(context.Context, json.RawMessage) (string, error)) func(context.Context, json.RawMessage) Result {
+func Guard(secrets *redact.Secrets, run func(context.Context, json.RawMessage) (string, error)) RunFunc {
 	return func(ctx context.Context, input json.RawMessage) (result Result) {
 		var text string
 		var err error
@@ -79,34 +76,16 @@ type builtin struct {
 	run func(Workspace, context.Context, json.RawMessage) (string, error)
 }
 
-// define derives a tool's schema from its input type, and holds each call to it. Models add
-// arguments of their own and send null for those they leave out, so both are let through.
-func define[In any](tool Tool, run func(Workspace, context.Context, In) (string, error)) builtin {
-	schema := must(jsonschema.For[In](nil))
-	schema.AdditionalProperties = nil
-	tool.Schema = must(json.Marshal(schema))
-	resolved := must(schema.Resolve(nil))
+// define returns a tool whose function gets its arguments decoded.
+func define[In any](
+	tool Tool, parameters toolargs.Parameters, run func(Workspace, context.Context, In) (string, error),
+) builtin {
+	tool.Schema = parameters.Schema()
 	return builtin{tool, func(w Workspace, ctx context.Context, input json.RawMessage) (string, error) {
-		var fields map[string]any
-		if json.Unmarshal(input, &fields) != nil {
-			return "", errors.New("the input is not a JSON object")
-		}
-		maps.DeleteFunc(fields, func(_ string, value any) bool { return value == nil })
-		var in In
-		err := resolved.Validate(fields)
-		if err == nil {
-			err = json.Unmarshal(input, &in)
-		}
+		in, err := toolargs.Decode[In](parameters, input)
 		if err != nil {
-			return "", fmt.Errorf("the input does not fit the schema of %s: %w", tool.Name, err)
+			return "", err
 		}
 		return run(w, ctx, in)
 	}}
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
 }

@@ -9,21 +9,30 @@ import (
 	"syscall"
 
 	"belay.dev/belay/agent-runner/redact"
+	"belay.dev/belay/agent-runner/toolargs"
 )
 
 const editName = "Edit"
 
 type editInput struct {
-	FilePath   string `json:"file_path" jsonschema:"The file, absolute or relative to the workspace."`
-	OldString  string `json:"old_string" jsonschema:"The exact text to replace, without the line numbers that Read shows."`
-	NewString  string `json:"new_string" jsonschema:"The text to put in its place."`
-	ReplaceAll bool   `json:"replace_all,omitempty" jsonschema:"Replace every occurrence."`
+	FilePath   string `json:"file_path"`
+	OldString  string `json:"old_string"`
+	NewString  string `json:"new_string"`
+	ReplaceAll bool   `json:"replace_all"`
+}
+
+var editParameters = toolargs.Parameters{
+	toolargs.Required("file_path", "The file, absolute or relative to the workspace."),
+	toolargs.RequiredMayBeBlank("old_string", "The exact text to replace, without the line numbers that Read shows."),
+	toolargs.RequiredMayBeBlank("new_string", "The text to put in its place."),
+	toolargs.Optional("replace_all", toolargs.Boolean, "Replace every occurrence."),
 }
 
 var edit = define(Tool{
-	Name:        editName,
-	Description: "Replaces text in a file of the workspace. old_string must occur exactly once, unless replace_all is set.",
-}, withFiles(files.edit))
+	Name: editName,
+	Description: "Replaces text in a file of the workspace. old_string must occur exactly once, unless " +
+		"replace_all is set.",
+}, editParameters, withFiles(files.edit))
 
 var errTooLarge = fmt.Errorf("it is or would be larger than %d MiB", maxLoaded>>20)
 

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
+
+	"belay.dev/belay/agent-runner/toolargs"
 )
 
 const (
@@ -18,15 +20,21 @@ const (
 )
 
 type globInput struct {
-	Pattern string `json:"pattern" jsonschema:"A pattern such as **/*.go or src/*.{js,ts}."`
-	Path    string `json:"path,omitempty" jsonschema:"The folder that the pattern starts from. Defaults to the workspace."`
+	Pattern string `json:"pattern"`
+	Path    string `json:"path"`
+}
+
+var globParameters = toolargs.Parameters{
+	toolargs.Required("pattern", "A pattern such as **/*.go or src/*.{js,ts}."),
+	toolargs.Optional("path", toolargs.Text, "The folder that the pattern starts from. Defaults to the workspace."),
 }
 
 var glob = define(Tool{
-	Name:        "Glob",
-	Description: "Lists the files of the workspace whose paths match a pattern, by name. It enters .git and node_modules only if they are named.",
-	ReadOnly:    true,
-}, withFiles(files.glob))
+	Name: "Glob",
+	Description: "Lists the files of the workspace whose paths match a pattern, by name. It enters .git and " +
+		"node_modules only if they are named.",
+	ReadOnly: true,
+}, globParameters, withFiles(files.glob))
 
 func (f files) glob(ctx context.Context, in globInput) (string, error) {
 	if err := checkPattern(in.Pattern); err != nil {

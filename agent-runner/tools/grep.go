@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+
+	"belay.dev/belay/agent-runner/toolargs"
 )
 
 // maxContext bounds the lines shown before and after a match.
@@ -19,22 +21,35 @@ const (
 )
 
 type grepInput struct {
-	Pattern    string `json:"pattern" jsonschema:"A regular expression in RE2 syntax, matched against each line."`
-	Path       string `json:"path,omitempty" jsonschema:"The file or folder to search. Defaults to the workspace."`
-	Glob       string `json:"glob,omitempty" jsonschema:"Search only files that match, such as *.go."`
-	OutputMode string `json:"output_mode,omitempty" jsonschema:"content (the default), files_with_matches or count."`
-	IgnoreCase bool   `json:"-i,omitempty" jsonschema:"Ignore case."`
-	Before     int    `json:"-B,omitempty" jsonschema:"Lines to show before each match."`
-	After      int    `json:"-A,omitempty" jsonschema:"Lines to show after each match."`
-	Around     int    `json:"-C,omitempty" jsonschema:"Lines to show before and after each match."`
-	HeadLimit  int    `json:"head_limit,omitempty" jsonschema:"The most lines to return."`
+	Pattern    string `json:"pattern"`
+	Path       string `json:"path"`
+	Glob       string `json:"glob"`
+	OutputMode string `json:"output_mode"`
+	IgnoreCase bool   `json:"-i"`
+	Before     int    `json:"-B"`
+	After      int    `json:"-A"`
+	Around     int    `json:"-C"`
+	HeadLimit  int    `json:"head_limit"`
+}
+
+var grepParameters = toolargs.Parameters{
+	toolargs.RequiredMayBeBlank("pattern", "A regular expression in RE2 syntax, matched against each line."),
+	toolargs.Optional("path", toolargs.Text, "The file or folder to search. Defaults to the workspace."),
+	toolargs.Optional("glob", toolargs.Text, "Search only files that match, such as *.go."),
+	toolargs.Optional("output_mode", toolargs.Text, "content (the default), files_with_matches or count."),
+	toolargs.Optional("-i", toolargs.Boolean, "Ignore case."),
+	toolargs.Optional("-B", toolargs.Integer, "Lines to show before each match."),
+	toolargs.Optional("-A", toolargs.Integer, "Lines to show after each match."),
+	toolargs.Optional("-C", toolargs.Integer, "Lines to show before and after each match."),
+	toolargs.Optional("head_limit", toolargs.Integer, "The most lines to return."),
 }
 
 var grep = define(Tool{
-	Name:        "Grep",
-	Description: "Searches the text files of the workspace, and returns path:number:line for each match. It enters .git and node_modules only if they are named.",
-	ReadOnly:    true,
-}, withFiles(files.grep))
+	Name: "Grep",
+	Description: "Searches the text files of the workspace, and returns path:number:line for each match. It " +
+		"enters .git and node_modules only if they are named.",
+	ReadOnly: true,
+}, grepParameters, withFiles(files.grep))
 
 // search is one call of Grep.
 type search struct {

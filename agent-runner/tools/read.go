@@ -5,21 +5,30 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"belay.dev/belay/agent-runner/toolargs"
 )
 
 const defaultLines = 2000
 
 type readInput struct {
-	FilePath string `json:"file_path" jsonschema:"The file, absolute or relative to the workspace."`
-	Offset   int    `json:"offset,omitempty" jsonschema:"The first line to read, counted from 1."`
-	Limit    int    `json:"limit,omitempty" jsonschema:"The most lines to read. Defaults to 2000."`
+	FilePath string `json:"file_path"`
+	Offset   int    `json:"offset"`
+	Limit    int    `json:"limit"`
+}
+
+var readParameters = toolargs.Parameters{
+	toolargs.Required("file_path", "The file, absolute or relative to the workspace."),
+	toolargs.Optional("offset", toolargs.Integer, "The first line to read, counted from 1."),
+	toolargs.Optional("limit", toolargs.Integer, "The most lines to read. Defaults to 2000."),
 }
 
 var read = define(Tool{
-	Name:        "Read",
-	Description: "Reads a text file of the workspace. Each line is shown after its number and a tab, which are not part of the file.",
-	ReadOnly:    true,
-}, withFiles(files.read))
+	Name: "Read",
+	Description: "Reads a text file of the workspace. Each line is shown after its number and a tab, which are " +
+		"not part of the file.",
+	ReadOnly: true,
+}, readParameters, withFiles(files.read))
 
 func (f files) read(ctx context.Context, in readInput) (string, error) {
 	name, err := f.locate(in.FilePath)

@@ -14,9 +14,11 @@ type Tool struct {
 	Schema json.RawMessage
 	// ReadOnly marks a tool that changes nothing, so that a call may be made again after a crash.
 	ReadOnly bool
-	// Run returns in bounded time, and at once when ctx ends.
-	Run func(ctx context.Context, input json.RawMessage) Result
+	Run      RunFunc
 }
+
+// RunFunc makes one call. It returns in bounded time, and within a grace period when ctx ends.
+type RunFunc func(ctx context.Context, input json.RawMessage) Result
 
 // Result is what the model is told. Text is valid UTF-8, not empty, and of bounded size.
 type Result struct {

@@ -5,20 +5,27 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"belay.dev/belay/agent-runner/toolargs"
 )
 
 const writeName = "Write"
 
 type writeInput struct {
-	FilePath string `json:"file_path" jsonschema:"The file, absolute or relative to the workspace."`
-	Content  string `json:"content" jsonschema:"The whole new content."`
+	FilePath string `json:"file_path"`
+	Content  string `json:"content"`
+}
+
+var writeParameters = toolargs.Parameters{
+	toolargs.Required("file_path", "The file, absolute or relative to the workspace."),
+	toolargs.RequiredMayBeBlank("content", "The whole new content."),
 }
 
 var write = define(Tool{
 	Name: writeName,
 	Description: "Writes a file in the workspace, replacing it if it exists and making any folders that it needs. " +
 		"Other tasks may work on the same files, so Read a file before you replace it.",
-}, withFiles(files.write))
+}, writeParameters, withFiles(files.write))
 
 func (f files) write(ctx context.Context, in writeInput) (string, error) {
 	name, err := f.locate(in.FilePath)

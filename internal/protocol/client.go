@@ -15,6 +15,8 @@ import (
 	"os"
 	"strings"
 	"time"
+
+	"github.com/cenkalti/backoff/v5"
 )
 
 // ErrLeaseLost means that the task has been taken from this runner, whose work on it must stop.
@@ -79,7 +81,7 @@ func Post[Out, In any](ctx context.Context, c *Client, path string, in In) (Out,
 	if err := encoder.Encode(in); err != nil {
 		return out, err
 	}
-	resp, err := c.do(ctx, http.MethodPost, path, http.Header{}, body.Bytes(), true)
+	resp, err := c.do(ctx, call{method: http.MethodPost, path: path, header: http.Header{}, body: body.Bytes()})
 	if err != nil {
 		return out, err
 	}
@@ -87,50 +89,60 @@ func Post[Out, In any](ctx context.Context, c *Client, path string, in In) (Out,
 	return out, json.NewDecoder(resp.Body).Decode(&out)
 }
 
-// do returns the first response that is not the gateway's own error. With whole set it has read
-// the body, so that losing the gateway in the middle of one is tried again too.
-func (c *Client) do(ctx context.Context, method, path string, header http.Header, body []byte, whole bool) (*http.Response, error) {
-	if len(body) > MaxBody {
-		return nil, &RefusedError{http.StatusRequestEntityTooLarge, fmt.Sprintf("request too large: the gateway takes %d bytes", MaxBody)}
-	}
-	for wait := 10 * time.Millisecond; ; wait = min(2*wait, time.Second/2) {
-		resp, err := c.once(ctx, method, path, header, body, whole)
-		var refused *RefusedError
-		switch {
-		case err == nil:
-			return resp, nil
-		case ctx.Err() != nil:
-			return nil, context.Cause(ctx)
-		case errors.Is(err, ErrLeaseLost), errors.As(err, &refused):
-			return nil, err
-		case wait == 40*time.Millisecond:
-			slog.Warn("waiting for the gateway", "cause", err)
-		}
-		select {
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
-		case <-time.After(wait):
-		}
-	}
+// call is a request to the gateway, in a form that can be sent more than once.
+type call struct {
+	method, path string
+	header       http.Header
+	body         []byte
+	// stream hands the response's body on as it arrives. Otherwise it is read whole first, so that
+	// losing the gateway in the middle of it is tried again too.
+	stream bool
 }
 
-func (c *Client) once(ctx context.Context, method, path string, header http.Header, body []byte, whole bool) (*http.Response, error) {
+// quietTries is how many failures in a row are not worth a line in the log.
+const quietTries = 2
+
+// do returns the first response that is not the gateway's own error. It tries until ctx ends.
+func (c *Client) do(ctx context.Context, request call) (*http.Response, error) {
+	if len(request.body) > MaxBody {
+		message := fmt.Sprintf("request too large: the gateway takes %d bytes", MaxBody)
+		return nil, &RefusedError{Status: http.StatusRequestEntityTooLarge, Message: message}
+	}
+	pauses := backoff.NewExponentialBackOff()
+	pauses.InitialInterval, pauses.MaxInterval = 10*time.Millisecond, 400*time.Millisecond
+	failures := 0
+	warn := func(cause error, _ time.Duration) {
+		failures++
+		if failures == quietTries+1 {
+			slog.Warn("waiting for the gateway", "cause", cause)
+		}
+	}
+	resp, err := backoff.Retry(ctx, func() (*http.Response, error) { return c.try(ctx, request) },
+		backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(0), backoff.WithNotify(warn))
+	if err != nil && ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	return resp, err
+}
+
+// try sends a call once. It marks as permanent the errors that another try would not change.
+func (c *Client) try(ctx context.Context, request call) (*http.Response, error) {
 	token, err := c.Token()
 	if err != nil {
 		return nil, err
 	}
-	req, err := http.NewRequestWithContext(ctx, method, c.URL+path, bytes.NewReader(body))
+	req, err := http.NewRequestWithContext(ctx, request.method, c.URL+request.path, bytes.NewReader(request.body))
 	if err != nil {
-		return nil, &RefusedError{http.StatusBadRequest, err.Error()}
+		return nil, backoff.Permanent(&RefusedError{Status: http.StatusBadRequest, Message: err.Error()})
 	}
-	req.Header = header.Clone()
+	req.Header = request.header.Clone()
 	req.Header.Set("Authorization", "Bearer "+token)
 	resp, err := c.Transport.RoundTrip(req)
 	if err != nil {
 		return nil, err
 	}
-	own := resp.Header.Get(HeaderError) != ""
-	if !own && !whole {
+	isOwnError := resp.Header.Get(HeaderError) != ""
+	if request.stream && !isOwnError {
 		return resp, nil
 	}
 	content, err := io.ReadAll(resp.Body)
@@ -138,17 +150,20 @@ func (c *Client) once(ctx context.Context, method, path string, header http.Head
 	if err != nil {
 		return nil, err
 	}
-	if !own {
-		resp.Body = io.NopCloser(bytes.NewReader(content))
-		return resp, nil
+	if isOwnError {
+		return nil, ownError(resp.StatusCode, strings.TrimSpace(string(content)))
 	}
-	message := strings.TrimSpace(string(content))
-	switch status := resp.StatusCode; {
+	resp.Body = io.NopCloser(bytes.NewReader(content))
+	return resp, nil
+}
+
+func ownError(status int, message string) error {
+	switch {
 	case status == http.StatusGone:
-		return nil, ErrLeaseLost
+		return backoff.Permanent(ErrLeaseLost)
 	case status >= 500, status == http.StatusTooManyRequests, status == http.StatusUnauthorized:
-		return nil, errors.New(message)
+		return errors.New(message)
 	default:
-		return nil, &RefusedError{status, message}
+		return backoff.Permanent(&RefusedError{Status: status, Message: message})
 	}
 }

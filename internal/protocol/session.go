@@ -72,7 +72,8 @@ func (t ModelTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 		}
 	}
 	path := t.Session.path("models/" + t.Model + req.URL.RequestURI())
-	resp, err := t.Session.Client.do(req.Context(), req.Method, path, req.Header, body, !t.Stream)
+	request := call{method: req.Method, path: path, header: req.Header, body: body, stream: t.Stream}
+	resp, err := t.Session.Client.do(req.Context(), request)
 	if err != nil {
 		return nil, err
 	}
