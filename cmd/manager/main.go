@@ -22,6 +22,7 @@ import (
 
 	"belay.dev/belay/internal/manager"
 	"belay.dev/belay/internal/manager/archive"
+	"belay.dev/belay/internal/manager/memory"
 	"belay.dev/belay/internal/manager/tracing"
 )
 
@@ -56,6 +57,11 @@ func run(ctx context.Context) (err error) {
 		Clock:       clock.RealClock{}, MetricsAddress: ":8080", ProbeAddress: probeAddress,
 	}
 	o.GatewayURL = fmt.Sprintf("https://belay-gateway.%s.svc", o.Namespace)
+	o.MemoryLimit, err = memory.LimitFromEnv(os.Getenv)
+	if err != nil {
+		return err
+	}
+	memory.LimitRuntime(o.MemoryLimit)
 	if o.Archive, err = archive.FromEnv(os.Getenv); err != nil {
 		return err
 	}

@@ -87,6 +87,9 @@ spec:
         - name: POD_NAME
           valueFrom:
             fieldRef: {fieldPath: metadata.name}
+        - name: BELAY_MEMORY_LIMIT
+          valueFrom:
+            resourceFieldRef: {resource: limits.memory, divisor: "1"}
         - name: BELAY_RUNNER_IMAGE
           value: "localhost/belay-runner:dev"
         - name: BELAY_JOURNAL_URL

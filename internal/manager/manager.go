@@ -2,6 +2,7 @@
 package manager
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,6 +30,7 @@ import (
 	"belay.dev/belay/internal/manager/archive"
 	"belay.dev/belay/internal/manager/gateway"
 	"belay.dev/belay/internal/manager/journal"
+	"belay.dev/belay/internal/manager/memory"
 	"belay.dev/belay/internal/manager/modelcall/agentmodel"
 	"belay.dev/belay/internal/manager/tracing"
 	"belay.dev/belay/internal/pods"
@@ -53,6 +55,8 @@ type Options struct {
 	// MetricsAddress and ProbeAddress are "0" for none.
 	MetricsAddress, ProbeAddress string
 	Clock                        clock.PassiveClock
+	// MemoryLimit is the container's, in bytes. Zero stands for memory.DefaultLimit.
+	MemoryLimit int64
 }
 
 // Run serves until ctx ends or leadership is lost, and then drains the model calls in flight.
@@ -120,8 +124,9 @@ func run(ctx context.Context, o Options) error {
 	}
 	archived := archive.New(o.Journal, o.Archive, o.Clock)
 	resolver := agentmodel.NewResolver(mgr.GetClient(), direct)
-	server := &server{gateway: gateway.New(mgr.GetClient(), o.Journal, archived, resolver), listener: o.Gateway, authority: authority,
-		cache: mgr.GetCache(), drained: make(chan struct{})}
+	quota := memory.NewQuota(cmp.Or(o.MemoryLimit, memory.DefaultLimit))
+	server := &server{gateway: gateway.New(mgr.GetClient(), o.Journal, archived, resolver, quota), listener: o.Gateway,
+		authority: authority, cache: mgr.GetCache(), drained: make(chan struct{})}
 	if err := errors.Join(
 		controller.Setup(ctx, mgr, controller.Deps{
 			Client: mgr.GetClient(), Live: direct, Journal: o.Journal, Archive: archived, Models: resolver, Clock: o.Clock, Namespaces: o.Namespaces,

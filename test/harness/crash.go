@@ -143,7 +143,10 @@ func init() {
 			tables := map[string]bool{}
 			hooks := conn.(sqlite.HookRegisterer)
 			hooks.RegisterPreUpdateHook(func(row sqlite.SQLitePreUpdateData) {
-				if heartbeat := row.TableName == "runners" && row.Op == sqlite3.SQLITE_UPDATE; !heartbeat {
+				heartbeat := row.TableName == "runners" && row.Op == sqlite3.SQLITE_UPDATE
+				// Recording a call drops the note that it was sent, and is named by its other tables.
+				recordedCall := row.TableName == "sent_calls" && row.Op == sqlite3.SQLITE_DELETE
+				if !heartbeat && !recordedCall {
 					tables[row.TableName] = true
 				}
 			})

@@ -57,6 +57,9 @@ spec:
         - name: POD_NAME
           valueFrom:
             fieldRef: {fieldPath: metadata.name}
+        - name: BELAY_MEMORY_LIMIT
+          valueFrom:
+            resourceFieldRef: {resource: limits.memory, divisor: "1"}
         - name: BELAY_RUNNER_IMAGE
           value: {{ quote .Values.runnerImage }}
         {{- with .Values.namespaces }}

@@ -29,6 +29,8 @@ const (
 	// bytesInFlight bounds the bodies of one token's open requests, which count as at least leastBytes.
 	bytesInFlight = 256 << 20
 	leastBytes    = 256 << 10
+	// openPolls is how many polls one token may have open. A runner has one.
+	openPolls = 8
 )
 
 // pod is a Pod that has proved who it is.
@@ -44,6 +46,7 @@ type identity struct {
 	expires time.Time
 	limiter *rate.Limiter
 	bytes   *semaphore.Weighted
+	polls   *semaphore.Weighted
 }
 
 type authenticator struct {
@@ -57,24 +60,48 @@ func newAuthenticator(c client.Client) *authenticator {
 	return &authenticator{client: c, known: lru.New(20000), reviews: rate.NewLimiter(200, 1000)}
 }
 
+// pod identifies the calling Pod, and counts the request against that Pod's limits until it ends.
 func (a *authenticator) pod(r *http.Request) (pod, error) {
-	id, err := a.identify(r.Context(), strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "), protocol.Audience)
+	id, err := a.podIdentity(r)
+	if err != nil {
+		return pod{}, err
+	}
 	size := max(r.ContentLength, leastBytes)
 	if r.ContentLength < 0 {
 		size = protocol.MaxBody
 	}
-	switch {
-	case err != nil:
-		return pod{}, err
-	case id.UID == "":
-		return pod{}, refuse(http.StatusForbidden, "the token is not bound to a Pod")
-	case size > protocol.MaxBody:
-		return pod{}, refuse(http.StatusRequestEntityTooLarge, "request too large: the gateway takes %d bytes", protocol.MaxBody)
-	case !id.bytes.TryAcquire(size):
-		return pod{}, refuse(http.StatusTooManyRequests, "this Pod has too many requests open")
+	if size > protocol.MaxBody {
+		return pod{}, refuse(http.StatusRequestEntityTooLarge,
+			"request too large: the gateway takes %d bytes", protocol.MaxBody)
 	}
-	context.AfterFunc(r.Context(), func() { id.bytes.Release(size) })
-	return id.pod, nil
+	return id.pod, holdWhileOpen(r, id.bytes, size)
+}
+
+// pollingPod is pod for a poll. Polls have a limit of their own, so that a Pod whose tasks have used up its other
+// limit still has a heartbeat.
+func (a *authenticator) pollingPod(r *http.Request) (pod, error) {
+	id, err := a.podIdentity(r)
+	if err != nil {
+		return pod{}, err
+	}
+	return id.pod, holdWhileOpen(r, id.polls, 1)
+}
+
+func holdWhileOpen(r *http.Request, limit *semaphore.Weighted, amount int64) error {
+	if !limit.TryAcquire(amount) {
+		return refuse(http.StatusTooManyRequests, "this Pod has too many requests open")
+	}
+	context.AfterFunc(r.Context(), func() { limit.Release(amount) })
+	return nil
+}
+
+func (a *authenticator) podIdentity(r *http.Request) (identity, error) {
+	token := strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
+	id, err := a.identify(r.Context(), token, protocol.Audience)
+	if err == nil && id.UID == "" {
+		err = refuse(http.StatusForbidden, "the token is not bound to a Pod")
+	}
+	return id, err
 }
 
 // reader returns the namespace whose journals the request may read.
@@ -93,11 +120,13 @@ func (a *authenticator) identify(ctx context.Context, token, audience string) (i
 	key := sha256.Sum256([]byte(audience + " " + token))
 	entry, known := a.known.Get(key)
 	id, _ := entry.(identity)
-	if now := time.Now(); now.After(id.expires) {
+	now := time.Now()
+	if now.After(id.expires) {
 		fresh, valid, err := a.review(ctx, token, audience)
 		switch {
 		case err != nil && known && audience == protocol.Audience:
-			id.expires = now.Add(protocol.Heartbeat) // an outage of the API server expires no lease
+			// The last review stands, so that an outage of the API server expires no lease.
+			id.expires = now.Add(protocol.Heartbeat)
 		case err != nil:
 			return identity{}, err
 		case !valid:
@@ -106,8 +135,11 @@ func (a *authenticator) identify(ctx context.Context, token, audience string) (i
 		case known:
 			id.expires = now.Add(reviewEvery)
 		default:
-			id, id.expires = fresh, now.Add(reviewEvery)
-			id.limiter, id.bytes = rate.NewLimiter(requestsPerSecond, requestsPerSecond), semaphore.NewWeighted(bytesInFlight)
+			id = fresh
+			id.expires = now.Add(reviewEvery)
+			id.limiter = rate.NewLimiter(requestsPerSecond, requestsPerSecond)
+			id.bytes = semaphore.NewWeighted(bytesInFlight)
+			id.polls = semaphore.NewWeighted(openPolls)
 		}
 		a.known.Add(key, id)
 	}
@@ -123,7 +155,9 @@ func (a *authenticator) review(ctx context.Context, token, audience string) (id 
 	}
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
-	review := &authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: token, Audiences: []string{audience}}}
+	review := &authenticationv1.TokenReview{
+		Spec: authenticationv1.TokenReviewSpec{Token: token, Audiences: []string{audience}},
+	}
 	if err := a.client.Create(ctx, review); err != nil {
 		return id, false, err
 	}

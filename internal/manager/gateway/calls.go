@@ -27,30 +27,47 @@ func (g *Gateway) callModel(w http.ResponseWriter, r *http.Request) error {
 	i := slices.IndexFunc(chain, func(m agentmodel.Model) bool { return m.Name == r.PathValue("model") })
 	switch {
 	case i < 0 && err != nil:
-		return err // the runner waits, and the task's status says for what
+		// The runner waits, and the task's status says for what.
+		return err
 	case i < 0:
-		return refuse(http.StatusForbidden, "AgentModel %.80q is not this agent's, nor a fallback of it", r.PathValue("model"))
+		return refuse(http.StatusForbidden,
+			"AgentModel %.80q is not this agent's, nor a fallback of it", r.PathValue("model"))
 	}
+	leave, err := g.memory.Admit(lease.Scope)
+	if err != nil {
+		return err
+	}
+	defer leave()
 	model := chain[i]
+	// A call is reported when it ends, and its caller may have left by then.
 	lasting := context.WithoutCancel(r.Context())
 	g.proxy.Serve(w, r, modelproxy.Call{
-		Ref: lease.Ref, Key: r.Header.Get(protocol.HeaderCall), Path: r.PathValue("path"), Model: model.AgentModel, APIKey: model.Key, Headers: model.Headers,
-		Admit: func(ctx context.Context) error { return g.admit(ctx, lease, model) },
-		Report: func(problem string) {
-			if err := g.journal.SetRefusal(lasting, client.ObjectKeyFromObject(model).String(), model.Version(), problem); err != nil {
-				log.Error(err, "Noting a provider's refusal")
-			}
-		},
+		Ref:     lease.Ref,
+		Key:     r.Header.Get(protocol.HeaderCall),
+		Path:    r.PathValue("path"),
+		Model:   model.AgentModel,
+		APIKey:  model.Key,
+		Headers: model.Headers,
+		Admit:   func(ctx context.Context) error { return g.awaitBudget(ctx, lease, model) },
+		Report:  func(problem string) { g.reportRefusal(lasting, model, problem) },
 	})
 	return nil
 }
 
-// admit returns once the budget allows another call. Until then the controller holds the request,
+func (g *Gateway) reportRefusal(ctx context.Context, model agentmodel.Model, problem string) {
+	name := client.ObjectKeyFromObject(model).String()
+	if err := g.journal.SetRefusal(ctx, name, model.Version(), problem); err != nil {
+		log.Error(err, "Noting a provider's refusal")
+	}
+}
+
+// awaitBudget returns once the budget allows another call. Until then the controller holds the request,
 // and takes the lease away.
-func (g *Gateway) admit(ctx context.Context, lease journal.Lease, model agentmodel.Model) error {
+func (g *Gateway) awaitBudget(ctx context.Context, lease journal.Lease, model agentmodel.Model) error {
 	for {
 		budget, err := g.budget(ctx, lease.Assignment.Root)
-		if err = errors.Join(err, model.Unpriced(budget), g.journal.Holds(ctx, lease)); err != nil || budget == (v1alpha1.Budget{}) {
+		err = errors.Join(err, model.Unpriced(budget), g.journal.Holds(ctx, lease))
+		if err != nil || budget == (v1alpha1.Budget{}) {
 			return err
 		}
 		tokens, cost, err := g.journal.Spent(ctx, lease.Scope)

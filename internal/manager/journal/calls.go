@@ -20,13 +20,13 @@ type Claim struct {
 	Name, ID string
 }
 
-// ClaimCall returns the call's recorded reply, or nil once the caller has the right to make the call. While
+// ClaimCall returns the size of the call's recorded reply, or 0 once the caller has the right to make the call. While
 // another manager has that right, it waits. A claim ends with FinishCall or DropClaim, or when its beats stop.
 // Claims do not exclude each other on a journal that is not Shared: its one manager knows its own calls.
-func (j *Journal) ClaimCall(ctx context.Context, c Claim) (reply []byte, err error) {
+func (j *Journal) ClaimCall(ctx context.Context, c Claim) (replySize int64, err error) {
 	if !j.Shared() {
 		t := j.read(ctx)
-		return t.recordedReply(c), t.err
+		return t.replySize(c), t.err
 	}
 	var seen, dead flight
 	var since time.Time
@@ -34,17 +34,17 @@ func (j *Journal) ClaimCall(ctx context.Context, c Claim) (reply []byte, err err
 	for !settled && err == nil {
 		err = j.await(ctx, topicCall+c.Run, ClaimBeat/2, func() (bool, error) {
 			var holder flight
-			err := j.write(ctx, func(t *tx) { holder, reply = t.claim(c, dead) })
+			err := j.write(ctx, func(t *tx) { holder, replySize = t.claim(c, dead) })
 			if holder != seen {
 				seen, since = holder, time.Now()
 			} else if time.Since(since) > 5*ClaimBeat {
 				dead = holder
 			}
-			settled = reply != nil || holder.claim == c.ID
+			settled = replySize > 0 || holder.claim == c.ID
 			return settled, err
 		})
 	}
-	return reply, err
+	return replySize, err
 }
 
 // flight is a claim as other managers see it. A count of beats needs no clock that they agree on.
@@ -54,7 +54,7 @@ type flight struct {
 }
 
 // claim takes the call if nobody holds it, or only the dead holder.
-func (t *tx) claim(c Claim, dead flight) (holder flight, reply []byte) {
+func (t *tx) claim(c Claim, dead flight) (holder flight, replySize int64) {
 	t.fleeting()
 	holder.claim = c.ID
 	if t.exec(`INSERT INTO flights (run, name, scope, claim, beats) VALUES ($1, $2, $3, $4, 0) ON CONFLICT (run, name)
@@ -62,22 +62,29 @@ func (t *tx) claim(c Claim, dead flight) (holder flight, reply []byte) {
 		c.Run, c.Name, c.Scope, c.ID, dead.claim, dead.beats) == 0 {
 		t.each(func(rows *sql.Rows) error { return rows.Scan(&holder.claim, &holder.beats) },
 			`SELECT claim, beats FROM flights WHERE run = $1 AND name = $2`, c.Run, c.Name)
+	} else if dead.claim != "" {
+		t.countLost(dead.claim)
 	}
 	// Read second: the insert has waited for a holder that was just recording its reply.
-	if reply = t.recordedReply(c); reply != nil {
+	replySize = t.replySize(c)
+	if replySize > 0 {
 		t.dropClaim(c)
 	}
-	return holder, reply
+	return holder, replySize
 }
 
 // fleeting spares a PostgreSQL transaction its fsync, for what is worthless after a crash.
 func (t *tx) fleeting() { t.exec(`SET LOCAL synchronous_commit = off`) }
 
-func (t *tx) recordedReply(c Claim) []byte {
-	if replies := column[[]byte](t, `SELECT reply FROM calls WHERE run = $1 AND name = $2`, c.Run, c.Name); len(replies) > 0 {
-		return replies[0]
-	}
-	return nil
+func (t *tx) replySize(c Claim) int64 {
+	return value[int64](t, `SELECT coalesce(max(length(reply)), 0) FROM calls WHERE run = $1 AND name = $2`, c.Run, c.Name)
+}
+
+// RecordedReply returns the reply that ClaimCall has found.
+func (j *Journal) RecordedReply(ctx context.Context, c Claim) ([]byte, error) {
+	t := j.read(ctx)
+	reply := value[[]byte](t, `SELECT reply FROM calls WHERE run = $1 AND name = $2`, c.Run, c.Name)
+	return reply, t.err
 }
 
 func (t *tx) dropClaim(c Claim) {
@@ -115,6 +122,7 @@ func (j *Journal) FinishCall(ctx context.Context, c Claim, reply []byte, usage U
 		if j.Shared() {
 			t.dropClaim(c)
 		}
+		t.dropSent(c)
 		if recorded = reply != nil && t.exec(insert, c.Run, c.Name, c.Scope, c.ID, reply) > 0; !recorded {
 			recorded = len(column[string](t, `SELECT claim FROM calls WHERE run = $1 AND name = $2 AND claim = $3`, c.Run, c.Name, c.ID)) > 0
 			// A try that leaves no reply leaves a mark, by which it is counted only once.

@@ -25,9 +25,15 @@ type Query struct {
 	Task, Kind string
 }
 
+const (
+	historyPage = `scope = $3 AND ($4 = '' OR task = $4) AND ($5 = '' OR kind = $5) ORDER BY id LIMIT 5000`
+	// pageBytes is the size past which a page takes no more records.
+	pageBytes = 4 << 20
+)
+
 // History returns the next page of a scope's records, a few MiB at most. An empty page is the end.
 func (j *Journal) History(ctx context.Context, q Query) (records []protocol.Record, err error) {
-	page, err := j.page(ctx, q.After, `scope = $3 AND ($4 = '' OR task = $4) AND ($5 = '' OR kind = $5) ORDER BY id LIMIT 5000`, q.Scope, q.Task, q.Kind)
+	page, err := j.page(ctx, q.After, historyPage, q.Scope, q.Task, q.Kind)
 	for _, r := range page {
 		records = append(records, r.Record)
 	}
@@ -63,7 +69,7 @@ func (j *Journal) page(ctx context.Context, after int64, rest string, args ...an
 		upTo = t.settled()
 	}
 	t.each(func(rows *sql.Rows) error {
-		if size > 4<<20 {
+		if size > pageBytes {
 			return errEnough
 		}
 		r, err := scanRecord(rows)

@@ -106,6 +106,19 @@ func (j *Journal) run(ctx context.Context, transact transactFunc, work func(*tx)
 	return err
 }
 
+// unsyncedKey marks the context of a write that need not wait for the disk.
+type unsyncedKey struct{}
+
+// writeUnsynced is write for what must outlive the manager's process, but may be lost with the database's machine.
+func (j *Journal) writeUnsynced(ctx context.Context, work func(*tx)) error {
+	return j.write(context.WithValue(ctx, unsyncedKey{}, true), func(t *tx) {
+		if j.Shared() {
+			t.fleeting()
+		}
+		work(t)
+	})
+}
+
 // exec returns the number of rows that the statement changed.
 func (t *tx) exec(query string, args ...any) int64 {
 	if t.err != nil {

@@ -58,6 +58,14 @@ func (j *Journal) Append(ctx context.Context, lease Lease, entries []protocol.En
 // ErrRunTooLarge refuses to read more into memory than any conversation needs.
 var ErrRunTooLarge = errors.New("the run has more than 128 MiB of entries since its last snapshot, and cannot be resumed")
 
+const (
+	maxRunBytes = 2 * protocol.MaxBody
+	// entryOverhead is the size of a decoded Entry without its texts.
+	entryOverhead        = 256
+	entriesSinceSnapshot = `records WHERE run = $1 AND seq > 0 AND turn < $2 AND seq >= coalesce(
+		(SELECT seq FROM records WHERE run = $1 AND kind = 'snapshot' AND turn < $2 ORDER BY id DESC LIMIT 1), 0)`
+)
+
 // Entries returns a run's entries before the given turn (all, for 0), from the last snapshot among them.
 func (j *Journal) Entries(ctx context.Context, run string, beforeTurn int32) ([]protocol.Entry, error) {
 	if beforeTurn == 0 {
@@ -71,14 +79,13 @@ func (j *Journal) Entries(ctx context.Context, run string, beforeTurn int32) ([]
 		if err := rows.Scan(&data); err != nil {
 			return err
 		}
-		const overhead = 256 // of a decoded Entry
-		if size += len(data) + overhead; size > 2*protocol.MaxBody {
+		size += len(data) + entryOverhead
+		if size > maxRunBytes {
 			return ErrRunTooLarge
 		}
 		entries = append(entries, protocol.Entry{})
 		return json.Unmarshal(data, &entries[len(entries)-1])
-	}, `SELECT data FROM records WHERE run = $1 AND seq > 0 AND turn < $2 AND seq >= coalesce(
-		(SELECT seq FROM records WHERE run = $1 AND kind = 'snapshot' AND turn < $2 ORDER BY id DESC LIMIT 1), 0) ORDER BY seq`, run, beforeTurn)
+	}, `SELECT data FROM `+entriesSinceSnapshot+` ORDER BY seq`, run, beforeTurn)
 	return entries, t.err
 }
 
@@ -87,6 +94,30 @@ func (j *Journal) Output(ctx context.Context, run string) (string, error) {
 	output, err := first[protocol.Output](j.read(ctx), run, protocol.RecordOutput)
 	return output.Text, err
 }
+
+// OutputStart returns all of a run's output, or a start of it that is longer than limit. It decodes no more than that,
+// since a task with many blockers takes only a little of each.
+func (j *Journal) OutputStart(ctx context.Context, run string, limit int) (string, error) {
+	// In JSON a byte takes at most six. The slack is for the field's name, and for a character that is cut in two.
+	const longestEscape, slack = 6, 64
+	wanted := longestEscape*limit + slack
+	t := j.read(ctx)
+	data := value[[]byte](t, `SELECT substr(data, 1, $3) FROM records WHERE run = $1 AND kind = $2 ORDER BY id LIMIT 1`,
+		run, protocol.RecordOutput, wanted)
+	if t.err != nil {
+		return "", t.err
+	}
+	var output protocol.Output
+	err := json.Unmarshal(data, &output)
+	// JSON that was cut is closed again, further back each time until that is not within an escape.
+	for back := 0; err != nil && len(data) == wanted && back < longestEscape; back++ {
+		err = json.Unmarshal(slices.Concat(data[:wanted-back], []byte(`"}`)), &output)
+	}
+	return output.Text, err
+}
+
+// MaxPrinted is more than the JSON of all that a runner keeps of a command's two streams.
+const MaxPrinted = 16 << 20
 
 // Printed returns what a command agent wrote during a run. Of a run that has written more than any
 // runner does, it returns the end.
@@ -100,7 +131,7 @@ func (j *Journal) Printed(ctx context.Context, run string) (protocol.Printed, er
 			return err
 		}
 		size += len(data)
-		if size > protocol.MaxBody {
+		if size > MaxPrinted {
 			return nil
 		}
 		entries = append(entries, protocol.Entry{})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"slices"
 )
 
 // maxGroup is the most transactions that share one commit.
@@ -18,6 +19,8 @@ type writer struct {
 	// Transactions that add rows wait in writes, and those that make room in deletions.
 	writes, deletions chan *transaction
 	closing, stopped  chan struct{}
+	// unsynced is whether the connection is set to commit without an fsync.
+	unsynced bool
 }
 
 // transaction is one caller's work. Its err is final once done is closed.
@@ -25,6 +28,8 @@ type transaction struct {
 	work func(querier) error
 	err  error
 	done chan struct{}
+	// needsSync is false for a write of writeUnsynced.
+	needsSync bool
 }
 
 func startWriter(ctx context.Context, db *sql.DB, dir string) (*writer, error) {
@@ -56,7 +61,7 @@ func (w *writer) transactDeletion(ctx context.Context, work func(querier) error)
 }
 
 func (w *writer) submit(ctx context.Context, queue chan<- *transaction, work func(querier) error) error {
-	t := &transaction{work: work, done: make(chan struct{})}
+	t := &transaction{work: work, done: make(chan struct{}), needsSync: ctx.Value(unsyncedKey{}) == nil}
 	select {
 	case queue <- t:
 		<-t.done
@@ -104,11 +109,12 @@ func (w *writer) gather(first *transaction) []*transaction {
 // commitGroup sets the err of each transaction.
 func (w *writer) commitGroup(ctx context.Context, group []*transaction) {
 	w.disk.limitGrowth(ctx)
+	sync := slices.ContainsFunc(group, func(t *transaction) bool { return t.needsSync })
 	if len(group) == 1 {
-		group[0].err = w.commit(ctx, group[0].work)
+		group[0].err = w.commit(ctx, sync, group[0].work)
 		return
 	}
-	err := w.commit(ctx, func(querier) error {
+	err := w.commit(ctx, sync, func(querier) error {
 		for _, t := range group {
 			if err := w.runInSavepoint(ctx, t); err != nil {
 				return err
@@ -147,15 +153,36 @@ func (w *writer) runInSavepoint(ctx context.Context, t *transaction) error {
 // commitDeletion may use the room that is kept from other transactions.
 func (w *writer) commitDeletion(ctx context.Context, work func(querier) error) error {
 	w.disk.allowGrowth(ctx)
-	err := w.commit(ctx, work)
+	err := w.commit(ctx, true, work)
 	if isFull(err) {
 		w.disk.makeRoom(ctx)
-		err = w.commit(ctx, work)
+		err = w.commit(ctx, true, work)
 	}
 	return err
 }
 
-func (w *writer) commit(ctx context.Context, work func(querier) error) error {
+// setSync says whether the next commit waits for the disk. In WAL mode a commit that is not synced cannot damage the
+// database, and the next one that is synced takes both to the disk.
+func (w *writer) setSync(ctx context.Context, sync bool) error {
+	if w.unsynced == !sync {
+		return nil
+	}
+	level := "NORMAL"
+	if sync {
+		level = "FULL"
+	}
+	// SQLite applies this pragma as it parses it, so it cannot be a prepared statement.
+	if _, err := w.conn.ExecContext(ctx, "PRAGMA synchronous = "+level); err != nil {
+		return err
+	}
+	w.unsynced = !sync
+	return nil
+}
+
+func (w *writer) commit(ctx context.Context, sync bool, work func(querier) error) error {
+	if err := w.setSync(ctx, sync); err != nil {
+		return err
+	}
 	if err := w.exec(ctx, "BEGIN IMMEDIATE"); err != nil {
 		return err
 	}

@@ -1,7 +1,6 @@
 package modelproxy
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -9,24 +8,28 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/tidwall/gjson"
 
 	"belay.dev/belay/api/v1alpha1"
+	"belay.dev/belay/internal/manager/memory"
 )
 
 const (
 	defaultIdleTimeout = 10 * time.Minute
 	defaultCallTimeout = time.Hour
-	// linger is how long a provider has to close a stream after its last event.
-	linger = time.Second
+	// closeWithin is how long a provider has to close a stream after its last event.
+	closeWithin = time.Second
 	// staleWithin is a round trip. A connection that breaks later may have started a call that is billed.
 	staleWithin = time.Second
 	// maxReply holds 128,000 tokens streamed one to an event.
 	maxReply      = 64 << 20
 	maxErrorReply = 64 << 10
+	// meterCopies counts the copies of a reply or an event while it is read: as it came, as a string, and its texts.
+	meterCopies = 4
 )
 
 // returned are the only headers of a provider that reach the caller.
@@ -35,56 +38,81 @@ var returned = []string{"Content-Type", "Request-Id", "Retry-After", "Retry-Afte
 // exchange is one request to the provider and its response.
 type exchange struct {
 	*request
-	meter meter
-	// publish hands on the part of a stream that callers may see before the call is recorded.
-	publish func(reply)
+	memory *memory.Quota
+	upload *upload
+	meter  meter
 
-	// status is the provider's, or 0 if it sent none.
+	// status and header are the provider's. The status is 0 if it sent none.
 	status int
 	header http.Header
-	// rest is the part of the reply that has not been published.
-	rest reply
+	// reply is what callers get, and replyBody its buffer. Until run returns, reply is only the part of a stream that
+	// they may see before the call is recorded, and publish is called whenever that has grown.
+	reply     reply
+	replyBody *memory.Buffer
+	publish   func()
 	// broken says why there is no whole response.
 	broken *failure
 
-	body io.Reader
-	read int
-	idle *time.Timer
+	response  io.Reader
+	bytesRead int
+	idle      *time.Timer
 }
 
-func (p *Proxy) passThrough(ctx context.Context, req *request) reply {
-	x := &exchange{request: req}
-	x.run(ctx, p.transport)
-	return x.rest
+// newExchange waits until there is memory to send the request.
+func (p *Proxy) newExchange(ctx context.Context, req *request, replyBody *memory.Buffer) (*exchange, error) {
+	size := req.body.Len()
+	done, err := p.memory.Upload(ctx, req.Ref.Scope, size)
+	if err != nil {
+		return nil, err
+	}
+	return &exchange{
+		request:   req,
+		memory:    p.memory,
+		upload:    &upload{body: req.body, size: size, done: sync.OnceFunc(done)},
+		meter:     meter{api: req.Model.Spec.API},
+		replyBody: replyBody,
+	}, nil
 }
 
 // run makes the request and reads the response to its end.
 func (x *exchange) run(ctx context.Context, transport http.RoundTripper) {
+	defer x.upload.close()
 	spec := &x.Model.Spec
-	x.meter.api = spec.API
-	total := spec.CallTimeout.Or(defaultCallTimeout)
-	ctx, stop := context.WithTimeoutCause(ctx, total,
-		failf(http.StatusGatewayTimeout, "the call to %s did not end within the callTimeout of %s", x.base.Host, total))
+	callTimeout := spec.CallTimeout.Or(defaultCallTimeout)
+	ctx, stop := context.WithTimeoutCause(ctx, callTimeout, failf(http.StatusGatewayTimeout,
+		"the call to %s did not end within the callTimeout of %s", x.base.Host, callTimeout))
 	defer stop()
-	ctx, cancel := context.WithCancelCause(ctx)
+	// Only the connection is cancelled for being idle. What has arrived by then may still wait for memory.
+	connection, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	x.idle = time.AfterFunc(x.idleTimeout(), func() {
 		cancel(failf(http.StatusGatewayTimeout, "%s sent nothing for the idleTimeout of %s", x.base.Host, x.idleTimeout()))
 	})
 	defer x.idle.Stop()
 
-	streamed, err := x.roundTrip(ctx, transport)
+	resp, err := x.send(connection, transport)
 	if err == nil {
-		return
+		defer resp.Body.Close()
+		err = x.readResponse(ctx, resp)
 	}
-	var known bool
-	if x.broken, known = errors.AsType[*failure](errors.Join(context.Cause(ctx), err)); !known {
+	if err != nil {
+		x.breakOff(context.Cause(connection), err)
+	}
+}
+
+// breakOff ends the reply with an error: the cause of a cancellation if there was one, or else err.
+func (x *exchange) breakOff(cause, err error) {
+	if known, ok := errors.AsType[*failure](errors.Join(cause, err)); ok {
+		x.broken = known
+	} else if errors.Is(err, memory.ErrFile) {
+		x.broken = failf(http.StatusBadGateway, "the call to %s failed: %v", x.base.Host, err)
+	} else {
 		x.broken = failf(http.StatusBadGateway, "the connection to %s failed: %s", x.base.Host, x.scrub(err.Error()))
 	}
-	if streamed {
-		x.rest = reply{body: x.broken.event(spec.API)}
+	if x.reply.status == 0 {
+		x.reply = x.broken.reply(x.Model.Spec.API)
 	} else {
-		x.rest = x.broken.reply(spec.API)
+		x.reply.tail = x.broken.event(x.Model.Spec.API)
 	}
 }
 
@@ -92,112 +120,169 @@ func (x *exchange) idleTimeout() time.Duration {
 	return x.Model.Spec.IdleTimeout.Or(defaultIdleTimeout)
 }
 
-func (x *exchange) roundTrip(ctx context.Context, transport http.RoundTripper) (streamed bool, err error) {
+// send returns once the response's headers have come.
+func (x *exchange) send(ctx context.Context, transport http.RoundTripper) (*http.Response, error) {
 	start := time.Now()
-	resp, stale, err := x.send(ctx, transport)
+	resp, stale, err := x.sendOnce(ctx, transport)
 	if stale {
-		resp, _, err = x.send(ctx, transport)
+		resp, _, err = x.sendOnce(ctx, transport)
 	}
 	if errors.Is(err, errForbiddenAddress) {
-		return false, failf(http.StatusBadRequest, "the baseURL of AgentModel %q leads to %v", x.Model.Name, errForbiddenAddress)
+		return nil, failf(http.StatusBadRequest,
+			"the baseURL of AgentModel %q leads to %v", x.Model.Name, errForbiddenAddress)
 	}
 	if err != nil {
-		return false, err
+		return nil, err
 	}
-	defer resp.Body.Close()
 	firstByte.WithLabelValues(x.Model.Namespace, x.Model.Name).Observe(time.Since(start).Seconds())
-	x.status, x.body, x.header = resp.StatusCode, resp.Body, http.Header{}
+	return resp, nil
+}
+
+// sendOnce makes the request. stale means that it went down a kept connection that the server was closing, as
+// llama.cpp does after each stream, and so never arrived.
+func (x *exchange) sendOnce(ctx context.Context, via http.RoundTripper) (resp *http.Response, stale bool, err error) {
+	var reused, answered atomic.Bool
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		GotConn:              func(conn httptrace.GotConnInfo) { reused.Store(conn.Reused) },
+		GotFirstResponseByte: func() { answered.Store(true) },
+		WroteRequest: func(info httptrace.WroteRequestInfo) {
+			if info.Err == nil {
+				x.upload.written()
+			}
+		},
+	})
+	body, _ := x.upload.open()
+	out, err := http.NewRequestWithContext(ctx, http.MethodPost, x.url.String(), body)
+	if err != nil {
+		return nil, false, err
+	}
+	out.Header, out.ContentLength, out.GetBody = x.request.header, x.upload.size, x.upload.open
+	start := time.Now()
+	resp, err = via.RoundTrip(out)
+	stale = err != nil && reused.Load() && !answered.Load() && time.Since(start) < staleWithin
+	return resp, stale, err
+}
+
+func (x *exchange) readResponse(ctx context.Context, resp *http.Response) error {
+	x.status, x.response, x.header = resp.StatusCode, resp.Body, http.Header{}
 	for _, name := range returned {
 		if value := resp.Header.Get(name); value != "" {
 			x.header.Set(name, x.scrub(value))
 		}
 	}
-	contentType := x.header.Get("Content-Type")
 	switch {
 	case x.status >= http.StatusBadRequest:
 		// The status says enough if the body breaks off.
 		body, _ := io.ReadAll(io.LimitReader(x, maxErrorReply))
-		x.rest = reply{x.status, x.header, []byte(x.scrub(string(body)))}
-		return false, nil
+		x.reply = reply{status: x.status, header: x.header, tail: []byte(x.scrub(string(body)))}
+		return nil
 	case x.status != http.StatusOK:
-		return false, failf(http.StatusBadRequest, "%s answered with status %d, and Belay follows no redirect; check the baseURL of AgentModel %q",
+		return failf(http.StatusBadRequest,
+			"%s answered with status %d, and Belay follows no redirect; check the baseURL of AgentModel %q",
 			x.base.Host, x.status, x.Model.Name)
-	case x.publish != nil && (strings.Contains(contentType, "event-stream") || x.request.body.stream && !strings.Contains(contentType, "json")):
-		return true, x.readStream()
+	case x.isStream():
+		return x.readStream(ctx)
 	}
-	return false, x.readWhole()
+	return x.readWhole(ctx)
 }
 
-// send makes the request. stale means that it went down a kept connection that the server was closing, as
-// llama.cpp does after each stream, and so never arrived.
-func (x *exchange) send(ctx context.Context, transport http.RoundTripper) (resp *http.Response, stale bool, err error) {
-	var reused, answered atomic.Bool
-	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
-		GotConn:              func(conn httptrace.GotConnInfo) { reused.Store(conn.Reused) },
-		GotFirstResponseByte: func() { answered.Store(true) },
-	})
-	out, err := http.NewRequestWithContext(ctx, http.MethodPost, x.url.String(), bytes.NewReader(x.request.body.json))
-	if err != nil {
-		return nil, false, err
+// isStream goes by the request where the response's content type does not say.
+func (x *exchange) isStream() bool {
+	contentType := x.header.Get("Content-Type")
+	switch {
+	case x.endpoint.free:
+		return false
+	case strings.Contains(contentType, "event-stream"):
+		return true
 	}
-	out.Header = x.request.header
-	start := time.Now()
-	resp, err = transport.RoundTrip(out)
-	return resp, err != nil && reused.Load() && !answered.Load() && time.Since(start) < staleWithin, err
+	return x.stream && !strings.Contains(contentType, "json")
 }
 
 // Read reads the response's body, which must keep coming and must not grow without end.
 func (x *exchange) Read(p []byte) (int, error) {
 	if x.meter.over {
-		x.idle.Reset(linger)
+		x.idle.Reset(closeWithin)
 	} else {
 		x.idle.Reset(x.idleTimeout())
 	}
-	n, err := x.body.Read(p)
-	if x.read += n; x.read > maxReply {
-		return 0, failf(http.StatusBadRequest, "the reply of %s is larger than the %d MiB that Belay records", x.base.Host, maxReply>>20)
+	n, err := x.response.Read(p)
+	x.idle.Stop()
+	x.bytesRead += n
+	if x.bytesRead > maxReply {
+		return 0, failf(http.StatusBadRequest,
+			"the reply of %s is larger than the %d MiB that Belay records", x.base.Host, maxReply>>20)
 	}
 	return n, err
 }
 
-func (x *exchange) readWhole() error {
-	body, err := io.ReadAll(x)
+func (x *exchange) readWhole(ctx context.Context) error {
+	if _, err := io.Copy(x.replyBody, x); err != nil {
+		return err
+	}
+	reservation := x.memory.NewReservation(x.Ref.Scope)
+	defer reservation.Release()
+	if err := reservation.Resize(ctx, meterCopies*x.replyBody.Len()); err != nil {
+		return err
+	}
+	body, err := x.replyBody.Bytes()
 	if err != nil {
 		return err
 	}
-	if x.meter.whole(body); !x.meter.complete() {
-		body = []byte(x.scrub(string(body)))
+	x.meter.whole(body)
+	if !x.meter.complete() {
+		scrubbed := x.scrub(string(body))
 		if x.meter.failure == "" && !x.endpoint.free {
-			return failf(http.StatusBadGateway, "%s sent no finished %s reply; check the baseURL and api of AgentModel %q. It sent: %.200q",
-				x.base.Host, x.Model.Spec.API, x.Model.Name, body)
+			return failf(http.StatusBadGateway,
+				"%s sent no finished %s reply; check the baseURL and api of AgentModel %q. It sent: %.200q",
+				x.base.Host, x.Model.Spec.API, x.Model.Name, scrubbed)
+		}
+		if err := x.replyBody.Replace([]byte(scrubbed)); err != nil {
+			return err
 		}
 	}
-	x.rest = reply{x.status, x.header, body}
+	x.reply = reply{status: x.status, header: x.header, buffered: x.replyBody.Len()}
 	return nil
 }
 
-// readStream publishes events up to the one with the stop reason, on which a caller would act.
-func (x *exchange) readStream() error {
+func (x *exchange) readStream(ctx context.Context) error {
 	m := &x.meter
-	x.publish(reply{status: x.status, header: x.header})
-	err := readEvents(x, func(raw []byte, data string) {
-		if m.complete() {
-			return
-		}
-		switch m.event(data); {
-		case m.failure != "":
-			x.rest.body = append(x.rest.body, x.scrub(string(raw))...)
-		case x.request.body.hideUsage && gjson.Get(data, "usage").IsObject() && gjson.Get(data, "choices.#").Int() == 0:
-		case m.stop != "" || m.over:
-			x.rest.body = append(x.rest.body, raw...)
-		default:
-			x.publish(reply{body: raw})
-		}
-	})
-	// Not every compatible server sends [DONE].
-	m.over = m.over || err == nil && m.api == v1alpha1.OpenAIChat
-	if m.complete() || m.failure != "" {
+	x.reply = reply{status: x.status, header: x.header}
+	x.publish()
+	err := readEvents(ctx, x, x.memory, x.Ref.Scope, x.takeEvent)
+	if err == nil && m.api == v1alpha1.OpenAIChat {
+		// Not every compatible server sends [DONE].
+		m.over = true
+	}
+	if errors.Is(err, memory.ErrFile) || (!m.complete() && m.failure == "") {
+		return cmp.Or[error](err, failf(http.StatusBadGateway, "the stream from %s ended before the reply did", x.base.Host))
+	}
+	x.reply.buffered = x.replyBody.Len()
+	return nil
+}
+
+// takeEvent adds an event to the reply. It publishes those before the one with the stop reason, on which a caller
+// would act.
+func (x *exchange) takeEvent(raw []byte, data string) error {
+	m := &x.meter
+	if m.complete() {
 		return nil
 	}
-	return cmp.Or[error](err, failf(http.StatusBadGateway, "the stream from %s ended before the reply did", x.base.Host))
+	m.event(data)
+	if m.failure != "" {
+		raw = []byte(x.scrub(string(raw)))
+	} else if x.hideUsage && isUsageChunk(data) {
+		return nil
+	}
+	if _, err := x.replyBody.Write(raw); err != nil {
+		return err
+	}
+	if m.failure == "" && m.stop == "" && !m.over {
+		x.reply.buffered = x.replyBody.Len()
+		x.publish()
+	}
+	return nil
+}
+
+func isUsageChunk(data string) bool {
+	return gjson.Get(data, "usage").IsObject() && gjson.Get(data, "choices.#").Int() == 0
 }

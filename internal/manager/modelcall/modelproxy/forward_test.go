@@ -56,7 +56,7 @@ var _ = Describe("Forwarding", func() {
 
 	DescribeTable("addresses a provider as its SDK would", func(api v1alpha1.API, base, want, azureKey string) {
 		c := Call{Path: paths[api], APIKey: "key", Model: &v1alpha1.AgentModel{Spec: v1alpha1.AgentModelSpec{API: api, BaseURL: base}}}
-		req, refusal := newRequest(httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, "/?beta=true&other=1", strings.NewReader("{}")), c)
+		req, refusal := newRequest(httptest.NewRequest(http.MethodPost, "/?beta=true&other=1", strings.NewReader("{}")), c)
 		Expect(refusal).NotTo(HaveOccurred())
 		Expect(req.url.String()).To(Equal(want))
 		Expect(req.header.Get("Api-Key")).To(Equal(azureKey))
@@ -102,7 +102,8 @@ var _ = Describe("Forwarding", func() {
 	It("refuses a request past the limit without reading it", func() {
 		r := httptest.NewRequest(http.MethodPost, "/", nil)
 		r.ContentLength = protocol.MaxBody + 1
-		_, refusal := readBody(httptest.NewRecorder(), r)
+		model := &v1alpha1.AgentModel{Spec: v1alpha1.AgentModelSpec{API: v1alpha1.Anthropic}}
+		_, refusal := newRequest(r, Call{Path: "v1/messages", Model: model})
 		Expect(refusal.status).To(Equal(http.StatusRequestEntityTooLarge))
 	})
 

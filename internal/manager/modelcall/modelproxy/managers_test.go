@@ -9,6 +9,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"belay.dev/belay/internal/manager/journal"
+	"belay.dev/belay/internal/protocol"
 	"belay.dev/belay/test/postgres"
 	"belay.dev/belay/test/scripted"
 )
@@ -40,6 +41,12 @@ var _ = Describe("Two managers on PostgreSQL", Ordered, ContinueOnFailure, func(
 		a, b = manager(), manager()
 	})
 
+	sendAndDie := func(ctx context.Context, name string) {
+		claim := journal.Claim{Ref: run, Name: name, ID: "never beats"}
+		Expect(a.journal.ClaimCall(ctx, claim)).To(BeZero())
+		Expect(a.journal.NoteSent(ctx, claim, protocol.CallSummary{Name: name, InputTokens: 1000})).To(Succeed())
+	}
+
 	crowd := func(ctx context.Context, n int) {
 		var answers []*answer
 		for i := range n {
@@ -56,15 +63,29 @@ var _ = Describe("Two managers on PostgreSQL", Ordered, ContinueOnFailure, func(
 		Eventually(gate.Reached).Should(Equal(1))
 		joiner := b.ask(ctx, "alive")
 		Eventually(b.connected).Should(Equal(1))
-		Expect(a.journal.ClaimCall(ctx, journal.Claim{Ref: run, Name: "dead", ID: "never beats"})).To(BeNil())
+		sendAndDie(ctx, "dead")
 		heir := b.ask(ctx, "dead")
 
 		Eventually(gate.Reached).Should(Equal(2))
+		Expect(a.usage(ctx)).To(Equal(journal.Usage{Calls: 1, Input: 1000}))
 		gate.Open()
 		Expect(heir.whole().Text()).To(lastEvent)
 		Expect(joiner.whole().Text()).To(Equal(first.whole().Text()))
 		Expect(provider.Count()).To(Equal(2))
-		Expect(a.usage(ctx).Calls).To(BeEquivalentTo(2))
+		Expect(a.usage(ctx).Calls).To(BeEquivalentTo(3))
+	})
+
+	It("count a call that has stopped beating although nobody asks for it again", func(ctx context.Context) {
+		a.ask(ctx, "alive")
+		Eventually(gate.Reached).Should(Equal(1))
+		sendAndDie(ctx, "dead")
+		lost := lostCalls{journal: b.journal}
+		for range missedBeats + 1 {
+			Expect(b.history(ctx)).To(BeEmpty())
+			Expect(a.beat(ctx)).To(Succeed())
+			Expect(lost.count(ctx)).To(Succeed())
+		}
+		Expect(b.history(ctx)).To(ConsistOf(HaveField("Name", "dead")))
 	})
 
 	It("keep to one concurrency limit", func(ctx context.Context) {

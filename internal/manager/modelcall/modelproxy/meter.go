@@ -44,8 +44,9 @@ func (m *meter) complete() bool { return m.over && m.stop != "" && m.failure == 
 // event reads the data of one server-sent event.
 func (m *meter) event(data string) {
 	doc := gjson.Parse(data)
-	if failure := doc.Get("error"); failure.Type != gjson.Null {
-		m.failure, m.over = data, true
+	if doc.Get("error").Type != gjson.Null {
+		m.fail(data)
+		m.over = true
 	}
 	switch m.api {
 	case v1alpha1.Anthropic:
@@ -64,19 +65,20 @@ func (m *meter) whole(body []byte) {
 		return
 	}
 	doc := gjson.ParseBytes(body)
-	if m.over = true; doc.Get("error").Type != gjson.Null {
-		m.failure = doc.Raw
+	m.over = true
+	if doc.Get("error").Type != gjson.Null {
+		m.fail(doc.Raw)
 	}
 	switch m.api {
 	case v1alpha1.Anthropic:
-		for _, block := range doc.Get("content").Array() {
+		for block := range doc.Get("content").Values() {
 			m.anthropicBlock(block, block.Get("input").Raw)
 		}
 		m.anthropicEnd(doc, doc.Get("usage"))
 	case v1alpha1.OpenAIResponses:
-		for _, item := range doc.Get("output").Array() {
-			for _, part := range item.Get("content").Array() {
-				m.say(part.Get("text").Str)
+		for item := range doc.Get("output").Values() {
+			for part := range item.Get("content").Values() {
+				m.addText(part.Get("text").Str)
 			}
 			m.responsesCall(item)
 		}
@@ -94,8 +96,8 @@ func (m *meter) anthropicEvent(doc gjson.Result) {
 		m.anthropicBlock(doc.Get("content_block"), "")
 	case "content_block_delta":
 		delta := doc.Get("delta")
-		m.say(delta.Get("text").Str)
-		m.argue(delta.Get("partial_json").Str)
+		m.addText(delta.Get("text").Str)
+		m.addToolInput(delta.Get("partial_json").Str)
 		m.size += int64(len(delta.Get("thinking").Str))
 	case "message_delta":
 		m.anthropicEnd(doc.Get("delta"), doc.Get("usage"))
@@ -105,13 +107,13 @@ func (m *meter) anthropicEvent(doc gjson.Result) {
 }
 
 func (m *meter) anthropicBlock(block gjson.Result, input string) {
-	m.say(block.Get("text").Str)
-	m.use(block.Get("name").Str)
-	m.argue(input)
+	m.addText(block.Get("text").Str)
+	m.startTool(block.Get("name").Str)
+	m.addToolInput(input)
 }
 
 func (m *meter) anthropicEnd(message, usage gjson.Result) {
-	m.stop = cmp.Or(message.Get("stop_reason").Str, m.stop)
+	m.setStop(message.Get("stop_reason").Str)
 	m.counted = m.counted || usage.Get("output_tokens").Exists()
 	m.anthropicUsage(usage)
 }
@@ -126,35 +128,38 @@ func (m *meter) anthropicUsage(usage gjson.Result) {
 }
 
 func (m *meter) responsesEvent(doc gjson.Result) {
-	switch kind := doc.Get("type").Str; kind {
+	switch doc.Get("type").Str {
 	case "response.output_text.delta", "response.refusal.delta":
-		m.say(doc.Get("delta").Str)
+		m.addText(doc.Get("delta").Str)
 	case "response.output_item.done":
-		size := m.size // its deltas have been counted
+		// The item's deltas have been counted in the size already.
+		size := m.size
 		m.responsesCall(doc.Get("item"))
 		m.size = size
 	case "response.completed", "response.incomplete", "response.failed":
 		m.over = true
 		m.responsesEnd(doc.Get("response"))
 	case "error":
-		m.failure, m.over = doc.Raw, true
+		m.fail(doc.Raw)
+		m.over = true
 	default:
 		m.size += int64(len(doc.Get("delta").Str))
 	}
 }
 
 func (m *meter) responsesCall(item gjson.Result) {
-	m.use(item.Get("name").Str)
-	m.argue(cmp.Or(item.Get("arguments").Str, item.Get("input").Str))
+	m.startTool(item.Get("name").Str)
+	m.addToolInput(cmp.Or(item.Get("arguments").Str, item.Get("input").Str))
 }
 
 func (m *meter) responsesEnd(response gjson.Result) {
 	m.openAIUsage(response.Get("usage"), "input_tokens", "output_tokens")
-	switch status := response.Get("status").Str; {
+	status := response.Get("status").Str
+	switch {
 	case status == "completed", status == "incomplete":
-		m.stop = cmp.Or(response.Get("incomplete_details.reason").Str, status)
+		m.setStop(cmp.Or(response.Get("incomplete_details.reason").Str, status))
 	case status == "failed":
-		m.failure = cmp.Or(m.failure, `{"error":`+cmp.Or(response.Get("error").Raw, "null")+`}`)
+		m.fail(`{"error":` + cmp.Or(response.Get("error").Raw, "null") + `}`)
 	case status == "" && response.Get("output").IsArray(): // a compaction has no status
 		m.stop = "completed"
 	}
@@ -165,15 +170,15 @@ func (m *meter) chat(doc gjson.Result, field string) {
 	m.openAIUsage(doc.Get("usage"), "prompt_tokens", "completion_tokens")
 	choice := doc.Get("choices.0")
 	content := choice.Get(field)
-	m.say(content.Get("content").Str)
+	m.addText(content.Get("content").Str)
 	m.size += int64(len(cmp.Or(content.Get("reasoning_content").Str, content.Get("reasoning").Str)))
-	for _, call := range content.Get("tool_calls").Array() {
-		m.use(call.Get("function.name").Str)
-		m.argue(call.Get("function.arguments").Str)
+	for call := range content.Get("tool_calls").Values() {
+		m.startTool(call.Get("function.name").Str)
+		m.addToolInput(call.Get("function.arguments").Str)
 	}
-	m.stop = cmp.Or(choice.Get("finish_reason").Str, m.stop)
+	m.setStop(choice.Get("finish_reason").Str)
 	if providererror.GaveUp(m.stop) || choice.Get("error").Type != gjson.Null {
-		m.failure = cmp.Or(m.failure, choice.Raw, doc.Raw)
+		m.fail(cmp.Or(choice.Raw, doc.Raw))
 	}
 }
 
@@ -196,23 +201,41 @@ func count(usage gjson.Result, path string) int64 {
 	return min(max(usage.Get(path).Int(), 0), maxCount)
 }
 
-func (m *meter) say(text string) {
+// copyOf returns the start of a text. It is a copy, since a part of a string would keep all of the event in memory.
+func copyOf(text string, limit int) string { return strings.Clone(protocol.Cut(text, limit)) }
+
+// setStop keeps the last stop reason that is not empty.
+func (m *meter) setStop(reason string) {
+	if reason != "" {
+		m.stop = copyOf(reason, maxSummaryField)
+	}
+}
+
+// fail keeps the first error.
+func (m *meter) fail(errorJSON string) {
+	if m.failure == "" {
+		m.failure = copyOf(errorJSON, maxErrorReply)
+	}
+}
+
+func (m *meter) addText(text string) {
 	m.size += int64(len(text))
 	m.text = append(m.text, text[:min(len(text), maxSummaryText-len(m.text))]...)
 }
 
-// use starts a tool call, unless name is empty.
-func (m *meter) use(name string) {
+// startTool starts a tool call, unless name is empty.
+func (m *meter) startTool(name string) {
 	if name == "" {
 		return
 	}
-	if m.moreTools = len(m.tools) == maxSummaryTools; !m.moreTools {
-		m.tools = append(m.tools, protocol.ToolSummary{Name: protocol.Cut(name, maxSummaryField)})
+	m.moreTools = len(m.tools) == maxSummaryTools
+	if !m.moreTools {
+		m.tools = append(m.tools, protocol.ToolSummary{Name: copyOf(name, maxSummaryField)})
 	}
 }
 
-// argue adds to the input of the newest tool call.
-func (m *meter) argue(input string) {
+// addToolInput adds to the input of the newest tool call.
+func (m *meter) addToolInput(input string) {
 	m.size += int64(len(input))
 	if len(m.tools) > 0 && !m.moreTools {
 		tool := &m.tools[len(m.tools)-1]

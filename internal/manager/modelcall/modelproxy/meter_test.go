@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"io"
 	"regexp"
 	"strconv"
 	"strings"
@@ -14,6 +15,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"belay.dev/belay/api/v1alpha1"
+	"belay.dev/belay/internal/manager/memory"
 	"belay.dev/belay/test/recorded"
 )
 
@@ -27,6 +29,14 @@ func lastCount(response, fields string) int64 {
 	return n
 }
 
+func eachEvent(stream io.Reader, handle func(raw []byte, data string)) error {
+	quota := memory.NewQuota(memory.DefaultLimit)
+	return readEvents(context.Background(), stream, quota, run.Scope, func(raw []byte, data string) error {
+		handle(raw, data)
+		return nil
+	})
+}
+
 var _ = Describe("The meter", func() {
 	It("agrees with the counts in real providers' replies", func(ctx context.Context) {
 		exchanges, err := recorded.Load(ctx)
@@ -36,7 +46,7 @@ var _ = Describe("The meter", func() {
 			m := meter{api: v1alpha1.API(x.API)}
 			if x.Streamed() {
 				var relayed strings.Builder
-				Expect(readEvents(strings.NewReader(x.Response), func(raw []byte, data string) {
+				Expect(eachEvent(strings.NewReader(x.Response), func(raw []byte, data string) {
 					relayed.Write(raw)
 					m.event(data)
 				})).To(Succeed())
@@ -86,7 +96,7 @@ func FuzzMeter(f *testing.F) {
 		for api := range paths {
 			streamed, whole := meter{api: api}, meter{api: api}
 			var relayed []byte
-			g.Expect(readEvents(iotest.HalfReader(strings.NewReader(response)), func(raw []byte, data string) {
+			g.Expect(eachEvent(iotest.HalfReader(strings.NewReader(response)), func(raw []byte, data string) {
 				relayed = append(relayed, raw...)
 				streamed.event(data)
 			})).To(Succeed())

@@ -1,10 +1,7 @@
-// Package modelproxy is the model half of the gateway. It sends a call to the provider in the provider's own
-// wire format, under the shared limit, and records the reply so that nobody pays for it twice.
 package modelproxy
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"net/http"
 	"sync"
@@ -14,6 +11,7 @@ import (
 
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/manager/journal"
+	"belay.dev/belay/internal/manager/memory"
 	"belay.dev/belay/internal/manager/modelcall/llamacpp"
 	"belay.dev/belay/internal/manager/modelcall/ratelimit"
 	"belay.dev/belay/internal/protocol"
@@ -43,29 +41,37 @@ type Call struct {
 // Proxy serves model calls until it is drained.
 type Proxy struct {
 	journal   *journal.Journal
+	memory    *memory.Quota
 	limiter   *ratelimit.Limiter
 	transport llamacpp.Transport
 	queued    queueClock
+	lost      lostCalls
 
-	// open ends when the proxy takes no more calls, and alive when it gives up those in flight.
-	open, alive    context.Context
-	refuse, giveUp context.CancelFunc
+	// accepting ends when the proxy takes no more calls, and running when it breaks off those that it has sent.
+	accepting, running         context.Context
+	stopAccepting, stopRunning context.CancelFunc
 
-	mu      sync.Mutex
-	flights map[flightKey]*flight
-	flying  sync.WaitGroup
+	mu         sync.Mutex
+	calls      map[callKey]*sharedCall
+	unfinished sync.WaitGroup
 }
-
-type flightKey struct{ run, name string }
 
 var errDraining = errors.New("this manager is shutting down")
 
 // New returns a Proxy that records in the journal.
-func New(j *journal.Journal) *Proxy {
-	p := &Proxy{journal: j, limiter: ratelimit.New(j.Limits()), transport: llamacpp.Transport{Transport: newTransport()}, flights: map[flightKey]*flight{}}
-	p.open, p.refuse = context.WithCancel(context.Background())
-	p.alive, p.giveUp = context.WithCancel(context.Background())
+func New(j *journal.Journal, quota *memory.Quota) *Proxy {
+	p := &Proxy{
+		journal:   j,
+		memory:    quota,
+		limiter:   ratelimit.New(j.Limits()),
+		transport: llamacpp.Transport{Transport: newTransport()},
+		lost:      lostCalls{journal: j},
+		calls:     map[callKey]*sharedCall{},
+	}
+	p.accepting, p.stopAccepting = context.WithCancel(context.Background())
+	p.running, p.stopRunning = context.WithCancel(context.Background())
 	go p.every(journal.ClaimBeat, p.beat)
+	go p.every(journal.ClaimBeat, p.lost.count)
 	go p.every(queueReport, p.reportQueued)
 	return p
 }
@@ -74,11 +80,12 @@ func New(j *journal.Journal) *Proxy {
 // ends it breaks them off, and their callers see a lost connection.
 func (p *Proxy) Drain(ctx context.Context) {
 	p.mu.Lock()
-	p.refuse()
+	p.stopAccepting()
 	p.mu.Unlock()
-	defer context.AfterFunc(ctx, p.giveUp)()
-	p.flying.Wait()
-	p.giveUp()
+	stop := context.AfterFunc(ctx, p.stopRunning)
+	defer stop()
+	p.unfinished.Wait()
+	p.stopRunning()
 	p.transport.CloseIdleConnections()
 }
 
@@ -87,116 +94,133 @@ func (p *Proxy) Serve(w http.ResponseWriter, r *http.Request, c Call) {
 	if listModels(w, r, c) {
 		return
 	}
-	req, refusal := newRequest(w, r, c)
-	switch {
-	case refusal != nil:
+	err := p.serve(w, r, c)
+	if refusal, ok := errors.AsType[*failure](err); ok {
 		refusal.reply(c.Model.Spec.API).write(w)
-		return
-	case req.endpoint.free:
-		p.passThrough(r.Context(), req).write(w)
-		return
+	} else if err != nil {
+		WriteOwnError(w, err)
 	}
-	// A flight whose first caller left before it started is dropped, and whoever joined it starts another.
+}
+
+func (p *Proxy) serve(w http.ResponseWriter, r *http.Request, c Call) error {
+	req, refusal := newRequest(r, c)
+	if refusal != nil {
+		return refusal
+	}
+	if err := req.readBody(w, r, p.memory); err != nil {
+		return err
+	}
+	if req.endpoint.free {
+		return p.passThrough(r.Context(), w, req)
+	}
 	for {
-		f, first, err := p.board(c)
-		if first {
-			err = p.start(r.Context(), f, req)
-		}
-		if err != nil {
-			WriteOwnError(w, err)
-			return
-		}
-		if f.follow(r.Context(), w) {
-			if !first {
-				replays.WithLabelValues(c.Model.Namespace, c.Model.Name).Inc()
-			}
-			return
+		// A call is dropped if its first caller leaves before it is sent. Whoever had joined it then starts another.
+		answered, err := p.startOrJoin(r.Context(), w, req)
+		if answered || err != nil {
+			return err
 		}
 	}
 }
 
-// board returns the call's flight, and whether the caller is the first on it and so must start it.
-func (p *Proxy) board(c Call) (f *flight, first bool, err error) {
-	claim := journal.Claim{Ref: c.Ref, Name: c.Key, ID: rand.Text()}
-	if claim.Name == "" {
-		claim.Name = rand.Text()
+// startOrJoin takes over the request's body, unless it returns neither an answer nor an error.
+func (p *Proxy) startOrJoin(ctx context.Context, w http.ResponseWriter, req *request) (answered bool, err error) {
+	call, first, err := p.join(req.Call)
+	if err != nil {
+		req.body.Close()
+		return false, err
 	}
-	key := flightKey{claim.Run, claim.Name}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if f := p.flights[key]; f != nil {
-		return f, false, nil
+	defer p.leave(call)
+	if first {
+		if err := p.start(ctx, call, req); err != nil {
+			return false, err
+		}
+		call.copyReply(ctx, w)
+		return true, nil
 	}
-	if p.open.Err() != nil {
-		return nil, false, errDraining
+	if call.awaitStart(ctx) == dropped {
+		return false, nil
 	}
-	p.flights[key] = newFlight(claim)
-	p.flying.Add(1)
-	return p.flights[key], true, nil
+	req.body.Close()
+	call.copyReply(ctx, w)
+	replays.WithLabelValues(req.Model.Namespace, req.Model.Name).Inc()
+	return true, nil
 }
 
-// land ends a flight. From here on the journal answers for it.
-func (p *Proxy) land(f *flight, last reply, end ending) {
-	p.mu.Lock()
-	delete(p.flights, flightKey{f.claim.Run, f.claim.Name})
-	p.mu.Unlock()
-	f.add(last, end)
-	p.flying.Done()
-}
-
-// start fills the flight from the journal, or sends the call off once it may go. ctx bounds only the waiting.
-func (p *Proxy) start(ctx context.Context, f *flight, req *request) error {
+// start replays the call from the journal, or sends it off once it may go. ctx bounds only the waiting.
+func (p *Proxy) start(ctx context.Context, call *sharedCall, req *request) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(p.open, cancel)()
-
-	stored, err := p.journal.ClaimCall(ctx, f.claim)
-	if err == nil && stored != nil {
-		var recorded reply
-		if recorded, err = decodeReply(stored); err == nil {
-			replays.WithLabelValues(req.Model.Namespace, req.Model.Name).Inc()
-			p.land(f, recorded, ended)
-			return nil
-		}
-	}
-	if err == nil {
-		var pass pass
-		if pass, err = p.wait(ctx, req); err == nil {
-			go p.fly(f, req, pass)
-			return nil
-		}
-	}
-	// If this fails too, the claim lapses for want of beats.
-	dropping, stop := context.WithTimeout(context.WithoutCancel(ctx), lastWrite)
+	stop := context.AfterFunc(p.accepting, cancel)
 	defer stop()
-	_ = p.journal.DropClaim(dropping, f.claim)
-	p.land(f, reply{}, dropped)
-	if p.open.Err() != nil {
+
+	err := p.replayOrSend(ctx, call, req)
+	if err == nil {
+		return nil
+	}
+	req.body.Close()
+	dropping, cancelDropping := context.WithTimeout(context.WithoutCancel(ctx), lastWrite)
+	defer cancelDropping()
+	// If this fails too, the claim lapses for want of beats.
+	_ = p.journal.DropClaim(dropping, call.claim)
+	p.finish(call, progress{state: dropped})
+	if p.accepting.Err() != nil {
 		return errDraining
 	}
 	return err
 }
 
+func (p *Proxy) replayOrSend(ctx context.Context, call *sharedCall, req *request) error {
+	if err := p.lost.countPredecessors(ctx); err != nil {
+		return err
+	}
+	recordedSize, err := p.journal.ClaimCall(ctx, call.claim)
+	if err != nil {
+		return err
+	}
+	if recordedSize > 0 {
+		req.body.Close()
+		return p.replay(ctx, call, req, recordedSize)
+	}
+	permit, err := p.wait(ctx, req)
+	if err != nil {
+		return err
+	}
+	x, err := p.prepareToSend(ctx, call, req)
+	if err != nil {
+		permit.Release(0, 0)
+		return err
+	}
+	call.update(progress{state: sent})
+	leave := p.memory.Occupy(req.Ref.Scope)
+	go func() {
+		defer leave()
+		p.sendAndRecord(call, x, permit)
+	}()
+	return nil
+}
+
+// beat tells other managers that this one's calls are alive.
 func (p *Proxy) beat(ctx context.Context) error {
 	p.mu.Lock()
-	ids := make([]string, 0, len(p.flights))
-	for _, f := range p.flights {
-		ids = append(ids, f.claim.ID)
+	ids := make([]string, 0, len(p.calls))
+	for _, call := range p.calls {
+		ids = append(ids, call.claim.ID)
 	}
 	p.mu.Unlock()
 	return p.journal.BeatClaims(ctx, ids)
 }
 
-// every runs work on a period for as long as the proxy lives.
+// every runs work on a period for as long as the proxy is running.
 func (p *Proxy) every(period time.Duration, work func(context.Context) error) {
-	for ticks := time.Tick(period); ; {
+	ticks := time.Tick(period)
+	for {
 		select {
-		case <-p.alive.Done():
+		case <-p.running.Done():
 			return
 		case <-ticks:
 		}
-		ctx, cancel := context.WithTimeout(p.alive, 2*period)
-		if err := work(ctx); err != nil && p.alive.Err() == nil {
+		ctx, cancel := context.WithTimeout(p.running, 2*period)
+		if err := work(ctx); err != nil && p.running.Err() == nil {
 			log.Error(err, "Writing to the journal")
 		}
 		cancel()
@@ -205,11 +229,16 @@ func (p *Proxy) every(period time.Duration, work func(context.Context) error) {
 
 // WriteOwnError answers as the gateway, where everything else answers as the provider.
 func WriteOwnError(w http.ResponseWriter, err error) (status int) {
-	status = http.StatusServiceUnavailable
-	if refused, ok := errors.AsType[*protocol.RefusedError](err); ok {
+	refused, isRefused := errors.AsType[*protocol.RefusedError](err)
+	switch {
+	case isRefused:
 		status = refused.Status
-	} else if errors.Is(err, journal.ErrLeaseLost) {
+	case errors.Is(err, journal.ErrLeaseLost):
 		status = http.StatusGone
+	case errors.Is(err, memory.ErrBusy):
+		status = http.StatusTooManyRequests
+	default:
+		status = http.StatusServiceUnavailable
 	}
 	w.Header().Set(protocol.HeaderError, "true")
 	http.Error(w, err.Error(), status)

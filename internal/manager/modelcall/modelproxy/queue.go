@@ -24,52 +24,65 @@ const (
 	recheck = time.Second
 )
 
-// pass lets a call go.
-type pass struct {
+// permit is a call's place under the rate limit.
+type permit struct {
 	*ratelimit.Permit
 	// queued is the wait that the journal does not know of yet.
 	queued time.Duration
 }
 
 // wait returns when both the budget and the limit let the call go.
-func (p *Proxy) wait(ctx context.Context, req *request) (pass, error) {
+func (p *Proxy) wait(ctx context.Context, req *request) (permit, error) {
 	for {
 		if err := req.Admit(ctx); err != nil {
-			return pass{}, err
+			return permit{}, err
 		}
-		start, stop := time.Now(), p.queued.start(req.Ref)
-		permit, err := p.limiter.Acquire(ctx, req.limit())
-		queued := stop()
+		granted, err := p.waitForLimit(ctx, req)
 		if err != nil {
-			return pass{}, err
+			return permit{}, err
 		}
-		limitWait.WithLabelValues(req.Model.Namespace, req.Model.Name).Observe(time.Since(start).Seconds())
-		if permit.Waited {
+		if granted.Waited {
+			// The budget may have been spent meanwhile.
 			soon, cancel := context.WithTimeout(ctx, recheck)
 			err = req.Admit(soon)
 			cancel()
-		} else {
-			queued = 0
 		}
 		if err == nil && ctx.Err() == nil {
-			return pass{permit, queued}, nil
+			return granted, nil
 		}
-		// The gate is shut, so wait for it without holding up other workflows.
-		permit.Release(0, 0)
+		// Give the place to other workflows, and wait for the budget again.
+		granted.Release(0, 0)
 		if ctx.Err() != nil {
-			return pass{}, ctx.Err()
+			return permit{}, ctx.Err()
 		}
 	}
 }
 
+func (p *Proxy) waitForLimit(ctx context.Context, req *request) (permit, error) {
+	start := time.Now()
+	stop := p.queued.start(req.Ref)
+	granted, err := p.limiter.Acquire(ctx, req.limit())
+	queued := stop()
+	if err != nil {
+		return permit{}, err
+	}
+	limitWait.WithLabelValues(req.Model.Namespace, req.Model.Name).Observe(time.Since(start).Seconds())
+	if !granted.Waited {
+		queued = 0
+	}
+	return permit{granted, queued}, nil
+}
+
+// limit names the limit as the provider does: by the endpoint, the credentials and the model.
 func (r *request) limit() ratelimit.Request {
 	credentials := r.APIKey
 	if credentials == "" {
 		credentials = strings.Join(r.secrets(), "\n")
 	}
+	host, path := strings.ToLower(r.base.Host), strings.TrimRight(r.base.Path, "/")
+	key := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q", host, path, credentials, r.Model.Spec.Model))
 	return ratelimit.Request{
-		Key: fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q",
-			strings.ToLower(r.base.Host), strings.TrimRight(r.base.Path, "/"), credentials, r.Model.Spec.Model))),
+		Key:    fmt.Sprintf("%x", key),
 		Owner:  r.Model.Namespace + "/" + r.Model.Name,
 		Limits: target(r.Model.Spec.Limits),
 		Scope:  r.Ref.Scope,

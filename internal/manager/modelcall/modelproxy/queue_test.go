@@ -138,7 +138,7 @@ var _ = Describe("Waiting", func() {
 	DescribeTable("judges an error", func(status int, retryAfter, body string, pause time.Duration, problem string) {
 		x := exchange{
 			request: &request{base: &url.URL{}, endpoint: endpoint{generates: true}},
-			status:  status, header: http.Header{"Retry-After": {retryAfter}}, rest: reply{body: []byte(body)},
+			status:  status, header: http.Header{"Retry-After": {retryAfter}}, reply: reply{tail: []byte(body)},
 		}
 		v := x.verdict()
 		Expect(v.pause).To(Equal(pause))

@@ -131,7 +131,7 @@ var _ = Describe("Recording", func() {
 			}
 		}
 		Expect(g.usage(ctx).Calls).To(BeEquivalentTo(3))
-		Expect(g.journal.ClaimCall(ctx, journal.Claim{Ref: run, Name: "1"})).To(BeEquivalentTo("first"))
+		Expect(g.journal.RecordedReply(ctx, journal.Claim{Ref: run, Name: "1"})).To(BeEquivalentTo("first"))
 	})
 
 	DescribeTable("ends a call that takes too long", func(ctx context.Context, reply scripted.Reply, idle, total v1alpha1.Duration, status int, message string) {
@@ -163,13 +163,13 @@ var _ = Describe("Recording", func() {
 	Describe("Draining", func() {
 		var g *gateway
 		var gate *scripted.Gate
-		var flying *answer
+		var inFlight *answer
 		BeforeEach(func() {
 			gate = scripted.NewGate()
 			g, _ = setup(scripted.Anthropic, scripted.Always(scripted.Reply{Text: "Hi.", After: 1, Gate: gate}))
 			g.model.Spec.Limits.Concurrency = 1
-			flying = g.ask(context.Background(), "1")
-			Eventually(flying.Text).ShouldNot(BeEmpty())
+			inFlight = g.ask(context.Background(), "1")
+			Eventually(inFlight.Text).ShouldNot(BeEmpty())
 		})
 
 		It("finishes calls in flight and sends the others elsewhere", func(ctx context.Context) {
@@ -187,12 +187,12 @@ var _ = Describe("Recording", func() {
 			Expect(drained).NotTo(BeClosed())
 			gate.Open()
 			Eventually(drained).Should(BeClosed())
-			Expect(flying.whole().Text()).To(lastEvent)
+			Expect(inFlight.whole().Text()).To(lastEvent)
 		})
 
 		It("looks like a lost gateway once its time is up", func(ctx context.Context) {
 			g.kill()
-			Expect(flying.whole().Err).To(HaveOccurred())
+			Expect(inFlight.whole().Err).To(HaveOccurred())
 			Expect(g.usage(ctx).Input).NotTo(BeZero())
 		})
 	})

@@ -1,8 +1,8 @@
 package modelproxy
 
 import (
-	"bytes"
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"maps"
@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"belay.dev/belay/api/v1alpha1"
+	"belay.dev/belay/internal/manager/memory"
 	"belay.dev/belay/internal/protocol"
 )
 
@@ -46,6 +47,8 @@ const (
 	// bytesPerToken is for estimates, which the provider's count replaces.
 	bytesPerToken = 4
 	maxKeyLength  = 256
+	// shapeCopies counts a body's copies while it is shaped: as it came, as a string, and as it is sent.
+	shapeCopies = 3
 )
 
 // request is a Call as the provider gets it.
@@ -54,53 +57,80 @@ type request struct {
 	endpoint  endpoint
 	base, url *url.URL
 	header    http.Header
-	body      shaped
+
+	// The fields below are set by readBody.
+	body *memory.Buffer
+	streaming
 	// estimatedInput is in tokens.
 	estimatedInput int64
 }
 
-func newRequest(w http.ResponseWriter, r *http.Request, c Call) (*request, *failure) {
-	spec := &c.Model.Spec
+// newRequest checks all that can be checked without the body.
+func newRequest(r *http.Request, c Call) (*request, *failure) {
+	api := c.Model.Spec.API
 	c.APIKey = strings.TrimSpace(c.APIKey)
 	req := &request{Call: c, endpoint: endpoints[c.Path]}
-	if req.endpoint.api != spec.API || r.Method != http.MethodPost {
-		paths := slices.DeleteFunc(slices.Sorted(maps.Keys(endpoints)), func(path string) bool { return endpoints[path].api != spec.API })
-		return nil, failf(http.StatusNotFound, "AgentModel %q speaks the %s API, so Belay forwards only POST /%s, and not %.10s /%.100s",
-			c.Model.Name, spec.API, strings.Join(paths, ", /"), r.Method, c.Path)
+	if req.endpoint.api != api || r.Method != http.MethodPost {
+		return nil, failf(http.StatusNotFound,
+			"AgentModel %q speaks the %s API, so Belay forwards only POST /%s, and not %.10s /%.100s",
+			c.Model.Name, api, strings.Join(pathsOf(api), ", /"), r.Method, c.Path)
 	}
-	if len(c.Key) > maxKeyLength || strings.ContainsFunc(c.Key, func(r rune) bool { return r < ' ' || r > '~' }) {
-		return nil, failf(http.StatusBadRequest, "%s must be at most %d printable ASCII characters", protocol.HeaderCall, maxKeyLength)
+	unprintable := func(r rune) bool { return r < ' ' || r > '~' }
+	if len(c.Key) > maxKeyLength || strings.ContainsFunc(c.Key, unprintable) {
+		return nil, failf(http.StatusBadRequest,
+			"%s must be at most %d printable ASCII characters", protocol.HeaderCall, maxKeyLength)
+	}
+	if r.ContentLength > protocol.MaxBody {
+		return nil, errTooLarge
 	}
 	if refusal := req.address(r.URL.Query()); refusal != nil {
 		return nil, refusal
 	}
-	body, refusal := readBody(w, r)
-	if refusal != nil {
-		return nil, refusal
-	}
-	if req.body, refusal = shape(body, spec, req.endpoint); refusal != nil {
-		return nil, refusal
-	}
-	req.estimatedInput = int64(len(req.body.json) / bytesPerToken)
 	req.header = req.headers(r.Header)
 	return req, nil
 }
 
-func readBody(w http.ResponseWriter, r *http.Request) ([]byte, *failure) {
-	tooLarge := failf(http.StatusRequestEntityTooLarge, "request too large: the gateway takes %d bytes", protocol.MaxBody)
-	if r.ContentLength > protocol.MaxBody {
-		return nil, tooLarge
-	}
-	// A length that is only claimed reserves little.
-	body := bytes.NewBuffer(make([]byte, 0, min(r.ContentLength, 1<<20)+bytes.MinRead))
-	_, err := body.ReadFrom(http.MaxBytesReader(w, r.Body, protocol.MaxBody))
+func pathsOf(api v1alpha1.API) []string {
+	paths := slices.Sorted(maps.Keys(endpoints))
+	return slices.DeleteFunc(paths, func(path string) bool { return endpoints[path].api != api })
+}
+
+var errTooLarge = failf(http.StatusRequestEntityTooLarge,
+	"request too large: the gateway takes %d bytes", protocol.MaxBody)
+
+// readBody receives and shapes the body. Unless it fails, the caller must close r.body.
+func (r *request) readBody(w http.ResponseWriter, from *http.Request, quota *memory.Quota) error {
+	r.body = quota.NewBuffer(r.Ref.Scope)
+	err := r.body.Receive(http.MaxBytesReader(w, from.Body, protocol.MaxBody), from.ContentLength, protocol.MaxBody)
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return nil, tooLarge
+		err = errTooLarge
+	}
+	if err == nil {
+		err = r.shapeBody(from.Context(), quota)
 	}
 	if err != nil {
-		panic(http.ErrAbortHandler)
+		r.body.Close()
 	}
-	return body.Bytes(), nil
+	return err
+}
+
+func (r *request) shapeBody(ctx context.Context, quota *memory.Quota) error {
+	reservation := quota.NewReservation(r.Ref.Scope)
+	defer reservation.Release()
+	if err := reservation.Resize(ctx, shapeCopies*r.body.Len()); err != nil {
+		return err
+	}
+	received, err := r.body.Bytes()
+	if err != nil {
+		return err
+	}
+	s, refusal := shape(received, &r.Model.Spec, r.endpoint)
+	if refusal != nil {
+		return refusal
+	}
+	r.streaming = s.streaming
+	r.estimatedInput = int64(len(s.json) / bytesPerToken)
+	return r.body.Replace(s.json)
 }
 
 // address joins the base URL and the path as the provider's SDK would.
@@ -110,7 +140,8 @@ func (r *request) address(query url.Values) *failure {
 		base, path = "https://api.anthropic.com", r.Path
 	}
 	var err error
-	if r.base, err = url.Parse(cmp.Or(r.Model.Spec.BaseURL, base)); err != nil || r.base.Host == "" {
+	r.base, err = url.Parse(cmp.Or(r.Model.Spec.BaseURL, base))
+	if err != nil || r.base.Host == "" {
 		return failf(http.StatusBadRequest, "the baseURL of AgentModel %q is not a URL", r.Model.Name)
 	}
 	r.url = r.base.JoinPath(path)
@@ -152,9 +183,9 @@ func (r *request) headers(from http.Header) http.Header {
 }
 
 func isAzure(host string) bool {
-	return slices.ContainsFunc([]string{".azure.com", ".azure.us", ".azure.cn", ".azure-api.net"}, func(suffix string) bool {
-		return strings.HasSuffix(strings.ToLower(host), suffix)
-	})
+	host = strings.ToLower(host)
+	suffixes := []string{".azure.com", ".azure.us", ".azure.cn", ".azure-api.net"}
+	return slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(host, suffix) })
 }
 
 // secrets are the values that must not come back from the provider.
@@ -180,7 +211,8 @@ func (r *request) scrub(text string) string {
 			continue
 		}
 		quoted := quote(secret)
-		for _, form := range []string{secret, quoted[1 : len(quoted)-1], strings.ReplaceAll(secret, "/", `\/`), url.QueryEscape(secret)} {
+		forms := []string{secret, quoted[1 : len(quoted)-1], strings.ReplaceAll(secret, "/", `\/`), url.QueryEscape(secret)}
+		for _, form := range forms {
 			text = strings.ReplaceAll(text, form, "[redacted]")
 		}
 	}
@@ -190,25 +222,4 @@ func (r *request) scrub(text string) string {
 func quote(text string) string {
 	quoted, _ := json.Marshal(text)
 	return string(quoted)
-}
-
-// listModels answers the model list itself, since the AgentModel's is the only model that a caller can use.
-func listModels(w http.ResponseWriter, r *http.Request, c Call) (answered bool) {
-	one := strings.HasPrefix(c.Path, "v1/models/")
-	if r.Method != http.MethodGet || !one && c.Path != "v1/models" {
-		return false
-	}
-	// The fields are those of both vendors, and "models" is the list that Codex reads.
-	id := quote(c.Model.Spec.Model)
-	body := `{"id":` + id + `,"object":"model","type":"model","display_name":` + id + `,"owned_by":"belay","created":0,` +
-		`"created_at":"1970-01-01T00:00:00Z"}`
-	if !one {
-		body = `{"object":"list","data":[` + body + `],"has_more":false,"first_id":` + id + `,"last_id":` + id + `,"models":[]}`
-	}
-	jsonReply(http.StatusOK, body).write(w)
-	return true
-}
-
-func jsonReply(status int, body string) reply {
-	return reply{status, http.Header{"Content-Type": {"application/json"}}, []byte(body)}
 }

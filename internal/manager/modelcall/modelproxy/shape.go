@@ -25,7 +25,12 @@ const maxFields = 256
 
 // shaped is a request body with the AgentModel's settings in it.
 type shaped struct {
-	json   []byte
+	json []byte
+	streaming
+}
+
+// streaming is what a request says about its reply's form.
+type streaming struct {
 	stream bool
 	// hideUsage is set where the proxy asked for a Chat stream's usage chunk and the caller did not.
 	hideUsage bool
@@ -52,14 +57,18 @@ func shape(body []byte, spec *v1alpha1.AgentModelSpec, e endpoint) (shaped, *fai
 	for _, name := range withheld {
 		delete(f, name)
 	}
-	s := shaped{stream: f["stream"] == "true"}
+	var s shaped
+	s.stream = f["stream"] == "true"
 	if s.stream && spec.API == v1alpha1.OpenAIChat && !gjson.Get(f["stream_options"], "include_usage").Bool() {
-		f["stream_options"], s.hideUsage = `{"include_usage":true}`, true
+		f["stream_options"] = `{"include_usage":true}`
+		s.hideUsage = true
 	}
 	if e.generates {
 		for name, value := range spec.RequestFields {
-			if f[name] = string(value.Raw); value.Raw == nil {
+			if value.Raw == nil {
 				delete(f, name)
+			} else {
+				f[name] = string(value.Raw)
 			}
 		}
 		f.capOutput(int64(spec.MaxOutputTokens))
@@ -109,7 +118,9 @@ func (f fields) encode() []byte {
 		if i > 0 {
 			out = append(out, ',')
 		}
-		out = append(append(append(out, quote(name)...), ':'), f[name]...)
+		out = append(out, quote(name)...)
+		out = append(out, ':')
+		out = append(out, f[name]...)
 	}
 	return append(out, '}')
 }

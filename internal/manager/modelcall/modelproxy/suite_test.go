@@ -17,6 +17,7 @@ import (
 
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/manager/journal"
+	"belay.dev/belay/internal/manager/memory"
 	"belay.dev/belay/internal/protocol"
 	"belay.dev/belay/test/scripted"
 )
@@ -69,7 +70,11 @@ func openSQLite(t T) *journal.Journal {
 }
 
 func newGateway(t T, j *journal.Journal, provider *scripted.Server, api scripted.API) *gateway {
-	g := &gateway{Proxy: New(j), model: &v1alpha1.AgentModel{
+	return newGatewayWithin(t, memory.NewQuota(memory.DefaultLimit), j, provider, api)
+}
+
+func newGatewayWithin(t T, quota *memory.Quota, j *journal.Journal, provider *scripted.Server, api scripted.API) *gateway {
+	g := &gateway{Proxy: New(j, quota), model: &v1alpha1.AgentModel{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: "default"},
 		Spec:       v1alpha1.AgentModelSpec{API: v1alpha1.API(api), Model: "real-model", BaseURL: provider.BaseURL(api)},
 	}}

@@ -55,9 +55,10 @@ func newTransport() *http.Transport {
 		DialContext:            (&net.Dialer{Timeout: 30 * time.Second, Control: checkDial}).DialContext,
 		TLSHandshakeTimeout:    30 * time.Second,
 		ForceAttemptHTTP2:      true,
-		HTTP2:                  &http.HTTP2Config{SendPingTimeout: time.Minute},
 		MaxIdleConnsPerHost:    128,
 		IdleConnTimeout:        time.Minute,
 		MaxResponseHeaderBytes: 256 << 10,
+		// By default each reply could put 4 MiB in memory before it is read.
+		HTTP2: &http.HTTP2Config{SendPingTimeout: time.Minute, MaxReceiveBufferPerStream: 128 << 10},
 	}
 }

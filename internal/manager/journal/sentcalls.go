@@ -1,0 +1,82 @@
+package journal
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+
+	"belay.dev/belay/internal/protocol"
+)
+
+// maxLostCalls bounds what a manager that keeps dying pays for one call, in a workflow that has no budget.
+const maxLostCalls = 10
+
+// ErrLostTooOften refuses to send a call once more.
+var ErrLostTooOften = fmt.Errorf("this call has been sent %d times, and each time the manager stopped before it had "+
+	"recorded the reply; find out why the manager stops, and then retry", maxLostCalls)
+
+// NoteSent must return before a call is sent. The estimate is what the call counts as if FinishCall never comes.
+// The note is not synced: it outlives a manager that is killed, though not always a machine that loses power.
+func (j *Journal) NoteSent(ctx context.Context, c Claim, estimate protocol.CallSummary) error {
+	var noted int64
+	err := j.writeUnsynced(ctx, func(t *tx) {
+		noted = t.exec(`INSERT INTO sent_calls (claim, scope, task, run, name, lost, estimate)
+			SELECT $1, $2, $3, $4, $5, 0, $6
+			WHERE (SELECT count(*) FROM sent_calls WHERE scope = $2 AND run = $4 AND name = $5) < $7`,
+			c.ID, c.Scope, c.Task, c.Run, c.Name, encode(t, estimate), maxLostCalls)
+	})
+	if err == nil && noted == 0 {
+		return ErrLostTooOften
+	}
+	return err
+}
+
+// SentCalls returns the claims of the calls that have been sent and not counted, each with its number of beats.
+func (j *Journal) SentCalls(ctx context.Context) (map[string]int64, error) {
+	beats := map[string]int64{}
+	t := j.read(ctx)
+	t.each(func(rows *sql.Rows) error {
+		var claim string
+		var count int64
+		err := rows.Scan(&claim, &count)
+		beats[claim] = count
+		return err
+	}, `SELECT s.claim, coalesce(f.beats, 0) FROM sent_calls s
+		LEFT JOIN flights f ON f.run = s.run AND f.name = s.name AND f.claim = s.claim WHERE s.lost = 0`)
+	return beats, t.err
+}
+
+// CountLost counts sent calls whose manager has died, by their estimates. A call is counted only once.
+func (j *Journal) CountLost(ctx context.Context, claims []string) error {
+	if len(claims) == 0 {
+		return nil
+	}
+	return j.write(ctx, func(t *tx) {
+		for _, claim := range claims {
+			t.countLost(claim)
+		}
+	})
+}
+
+func (t *tx) countLost(claim string) {
+	var ref Ref
+	t.each(func(rows *sql.Rows) error { return rows.Scan(&ref.Scope, &ref.Task, &ref.Run) },
+		`SELECT scope, task, run FROM sent_calls WHERE claim = $1`, claim)
+	const markLost = `UPDATE sent_calls SET lost = 1 WHERE claim = $1 AND lost = 0 RETURNING estimate`
+	for _, estimate := range decoded[protocol.CallSummary](t, markLost, claim) {
+		t.addUsage(ref, Usage{Calls: 1, Input: estimate.InputTokens, Cost: estimate.Cost})
+		t.record(ref, protocol.RecordCall, encode(t, estimate))
+	}
+}
+
+// dropSent removes the note of a call that has ended. If a frozen manager was taken for dead, the call has been
+// counted by its estimate already, and that is taken back.
+func (t *tx) dropSent(c Claim) {
+	if t.exec(`DELETE FROM sent_calls WHERE claim = $1 AND lost = 0`, c.ID) > 0 {
+		return
+	}
+	const dropLost = `DELETE FROM sent_calls WHERE claim = $1 RETURNING estimate`
+	for _, estimate := range decoded[protocol.CallSummary](t, dropLost, c.ID) {
+		t.addUsage(c.Ref, Usage{Calls: -1, Input: -estimate.InputTokens, Cost: -estimate.Cost})
+	}
+}
