@@ -25,7 +25,9 @@ const (
 
 // JobChange is a job's transition. Only the first has the Command.
 type JobChange struct {
-	Phase    string `json:"phase"`
+	Phase string `json:"phase"`
+	// Cause is one of package jobplan's. Records of format 2 have none.
+	Cause    string `json:"cause,omitempty"`
 	Command  string `json:"command,omitempty"`
 	Reason   string `json:"reason,omitempty"`
 	Message  string `json:"message,omitempty"`

@@ -14,6 +14,7 @@ import (
 
 	"belay.dev/belay/agent-runner/job"
 	"belay.dev/belay/api/v1alpha1"
+	"belay.dev/belay/internal/jobplan"
 	"belay.dev/belay/internal/manager/journal"
 	"belay.dev/belay/internal/pods"
 	"belay.dev/belay/internal/protocol"
@@ -161,9 +162,9 @@ var _ = Describe("A background job", func() {
 			held, err := local.Journal.Lease(ctx, session.Lease, string(harness.Get(s, task.Status.Owner, &corev1.Pod{}).UID))
 			Expect(err).NotTo(HaveOccurred())
 			for id, age := range map[string]time.Duration{first.ID: 5 * time.Minute, second.ID: 11 * time.Minute} {
-				Expect(local.Journal.StartJob(ctx, held, journal.Job{JobKey: journal.JobKey{Run: held.Run, ID: id}, Scope: held.Scope,
+				Expect(local.Journal.AddAgentJob(ctx, held, journal.Job{JobKey: journal.JobKey{Run: held.Run, ID: id}, Scope: held.Scope,
 					Owner: held.Assignment.Object, Object: journal.Object{Kind: v1alpha1.KindJob, Namespace: s.Name, Name: id},
-					Command: "true", Timeout: time.Hour, Created: time.Now().Add(-age)}, 2)).Error().NotTo(HaveOccurred())
+					Command: "true"}, jobplan.Create{Timeout: time.Hour}, time.Now().Add(-age), 2)).Error().NotTo(HaveOccurred())
 			}
 			Eventually(session.Jobs).WithArguments(ctx, protocol.JobQuery{IDs: []string{second.ID}}).Should(
 				ConsistOf(And(HaveField("Phase", "Failed"), HaveField("Message", ContainSubstring("could not be created")))))

@@ -16,15 +16,22 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"belay.dev/belay/api/v1alpha1"
+	"belay.dev/belay/internal/jobplan"
 	"belay.dev/belay/internal/manager/journal"
 	"belay.dev/belay/internal/pods"
 	"belay.dev/belay/internal/protocol"
 )
 
+// This file serves the agents that start background jobs and wait for them.
+
 // +kubebuilder:rbac:groups=belay.dev,resources=backgroundjobs,verbs=create
 
-// maxQueried is the most jobs that an agent may run at once.
-const maxQueried = 100
+const (
+	// maxQueried is the most jobs that an agent may run at once.
+	maxQueried = 100
+	// denialPatience is how long an API server that has just started may go on refusing a job's object.
+	denialPatience = 3 * time.Minute
+)
 
 // jobID also bounds the jobs of one run.
 var jobID = regexp.MustCompile(`^bg_[0-9]{4}$`)
@@ -32,40 +39,54 @@ var jobID = regexp.MustCompile(`^bg_[0-9]{4}$`)
 // startJob journals an agent's job and then creates its object. All but the command and the timeout
 // comes from the lease, so a model cannot choose an image, a Secret or an identity.
 func (g *Gateway) startJob(ctx context.Context, lease journal.Lease, in protocol.StartJob) (none struct{}, err error) {
-	a := lease.Assignment
-	switch err := protocol.CheckCommand(in.Command); {
-	case !slices.Contains(a.Agent.Tools, "Bash"):
-		return none, refuse(http.StatusForbidden, "only an agent with the Bash tool may start a background job")
-	case !jobID.MatchString(in.ID):
-		return none, refuse(http.StatusBadRequest, "%.40q is not an id from bg_0001 to bg_9999", in.ID)
-	case err != nil:
-		return none, refuse(http.StatusBadRequest, "%v", err)
+	agent, task := lease.Assignment.Agent, lease.Assignment.Object
+	if err := checkStart(agent.Tools, in); err != nil {
+		return none, err
 	}
-	timeout := journal.DefaultJobTimeout
-	if in.Timeout > 0 {
-		timeout = max(min(in.Timeout, protocol.MaxCommandTime).Round(time.Millisecond), time.Millisecond)
+	job := journal.Job{
+		JobKey: journal.JobKey{Run: lease.Run, ID: in.ID}, Scope: lease.Scope, Owner: task, Command: in.Command,
+		Object: journal.Object{Kind: v1alpha1.KindJob, Namespace: task.Namespace, Name: jobName(task.Name, lease.Run, in.ID)},
 	}
-	job, err := g.journal.StartJob(ctx, lease, journal.Job{
-		JobKey: journal.JobKey{Run: lease.Run, ID: in.ID}, Scope: lease.Scope, Owner: a.Object,
-		Object:  journal.Object{Kind: v1alpha1.KindJob, Namespace: a.Object.Namespace, Name: jobName(a.Object.Name, lease.Run, in.ID)},
-		Command: in.Command, Timeout: timeout, Created: time.Now(),
-	}, a.Agent.MaxJobs)
+	create := jobplan.Create{Timeout: jobTimeout(in.Timeout)}
+	job, err = g.journal.AddAgentJob(ctx, lease, job, create, time.Now(), agent.MaxJobs)
 	if errors.Is(err, journal.ErrTooManyJobs) {
 		return none, refuse(http.StatusConflict, "this task already has %d background jobs running, which is its limit; "+
-			"wait for one with TaskOutput, or end one with TaskStop", a.Agent.MaxJobs)
+			"wait for one with TaskOutput, or end one with TaskStop", agent.MaxJobs)
 	}
 	if err != nil || job.Object.UID != "" || job.Phase.Ended() {
 		return none, err
 	}
+
 	err = g.createJob(ctx, lease, job)
-	if pods.DeniedForNow(err) && time.Since(job.Created) < 3*time.Minute {
-		return none, err // the runner asks again
+	if pods.DeniedForNow(err) && time.Since(job.Created) < denialPatience {
+		return none, err // The runner asks again.
 	}
 	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
 		// The agent learns of this as of any other end, and its next job gets the next id.
-		return none, g.haltJob(ctx, job.JobKey, journal.Verdict{Phase: v1alpha1.Failed, Reason: "Refused", Message: protocol.Cut(err.Error(), 1024)})
+		return none, g.stopJob(ctx, job.JobKey, jobplan.ObjectRefused{Message: err.Error()})
 	}
 	return none, client.IgnoreAlreadyExists(err)
+}
+
+func checkStart(tools []string, in protocol.StartJob) error {
+	if !slices.Contains(tools, "Bash") {
+		return refuse(http.StatusForbidden, "only an agent with the Bash tool may start a background job")
+	}
+	if !jobID.MatchString(in.ID) {
+		return refuse(http.StatusBadRequest, "%.40q is not an id from bg_0001 to bg_9999", in.ID)
+	}
+	if err := protocol.CheckCommand(in.Command); err != nil {
+		return refuse(http.StatusBadRequest, "%v", err)
+	}
+	return nil
+}
+
+// jobTimeout makes of what a model asks for a timeout that the API takes.
+func jobTimeout(asked time.Duration) time.Duration {
+	if asked <= 0 {
+		return jobplan.DefaultTimeout
+	}
+	return max(min(asked, protocol.MaxCommandTime).Round(time.Millisecond), time.Millisecond)
 }
 
 // jobName is short enough for a Job, and differs between the runs of a task.
@@ -77,40 +98,51 @@ func jobName(task, run, id string) string {
 
 func (g *Gateway) createJob(ctx context.Context, lease journal.Lease, job journal.Job) error {
 	var task v1alpha1.AgentTask
-	if err := g.client.Get(ctx, client.ObjectKey{Namespace: job.Owner.Namespace, Name: job.Owner.Name}, &task, client.UnsafeDisableDeepCopy); err != nil {
+	key := client.ObjectKey{Namespace: job.Owner.Namespace, Name: job.Owner.Name}
+	if err := g.client.Get(ctx, key, &task, client.UnsafeDisableDeepCopy); err != nil {
 		return err
 	}
-	owner := &metav1.ObjectMeta{Name: job.Owner.Name, UID: job.Owner.UID}
+	owner := metav1.NewControllerRef(&metav1.ObjectMeta{Name: job.Owner.Name, UID: job.Owner.UID},
+		v1alpha1.GroupVersion.WithKind(v1alpha1.KindTask))
 	return g.client.Create(ctx, &v1alpha1.BackgroundJob{
-		ObjectMeta: metav1.ObjectMeta{Namespace: job.Object.Namespace, Name: job.Object.Name, Labels: pods.Inherit(task.Labels, job.Scope),
-			OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(owner, v1alpha1.GroupVersion.WithKind(v1alpha1.KindTask))}},
+		ObjectMeta: metav1.ObjectMeta{Namespace: job.Object.Namespace, Name: job.Object.Name,
+			Labels: pods.Inherit(task.Labels, job.Scope), OwnerReferences: []metav1.OwnerReference{*owner}},
 		Spec: v1alpha1.BackgroundJobSpec{Command: job.Command, Timeout: v1alpha1.Duration(job.Timeout.String()),
 			WorkspaceClaimName: lease.Assignment.Claim, PodSettings: lease.Assignment.Pod},
 	})
 }
 
-func (g *Gateway) haltJob(ctx context.Context, key journal.JobKey, v journal.Verdict) error {
-	_, err := g.journal.UpdateJob(ctx, key, func(job *journal.Job) { job.Halt(v, time.Now()) })
+// stopJob takes a job that the journal does not know for stopped.
+func (g *Gateway) stopJob(ctx context.Context, key journal.JobKey, why jobplan.Input) error {
+	_, err := g.journal.StepJob(ctx, key, why, time.Now())
 	if errors.Is(err, journal.ErrNotFound) {
 		return nil
 	}
 	return err
 }
 
-// queryJobs answers a Stop once the jobs are dead, or after a heartbeat.
-func (g *Gateway) queryJobs(ctx context.Context, lease journal.Lease, in protocol.JobQuery) (jobs []protocol.Job, err error) {
-	if len(in.IDs) > maxQueried || slices.ContainsFunc(in.IDs, func(id string) bool { return !jobID.MatchString(id) }) {
+// queryJobs returns jobs as they stand. It answers a Wait once one has ended, and a Stop once all have, or
+// either after a heartbeat.
+func (g *Gateway) queryJobs(ctx context.Context, lease journal.Lease, in protocol.JobQuery) ([]protocol.Job, error) {
+	malformed := func(id string) bool { return !jobID.MatchString(id) }
+	if len(in.IDs) > maxQueried || slices.ContainsFunc(in.IDs, malformed) {
 		return nil, refuse(http.StatusBadRequest, "a query takes at most %d ids such as bg_0001", maxQueried)
 	}
-	if in.Stop {
+	awaited := 0
+	switch {
+	case in.Stop:
+		awaited = len(in.IDs)
 		for _, id := range in.IDs {
-			verdict := journal.Verdict{Phase: v1alpha1.Cancelled, Reason: "Stopped", Message: "its agent stopped it"}
-			if err := g.haltJob(ctx, journal.JobKey{Run: lease.Run, ID: id}, verdict); err != nil {
+			if err := g.stopJob(ctx, journal.JobKey{Run: lease.Run, ID: id}, jobplan.StopByAgent{}); err != nil {
 				return nil, err
 			}
 		}
+	case in.Wait:
+		awaited = min(1, len(in.IDs))
 	}
-	err = g.journal.AwaitJobs(ctx, lease.Run, protocol.Heartbeat, func() (bool, error) {
+
+	var jobs []protocol.Job
+	err := g.journal.AwaitJobs(ctx, lease.Run, protocol.Heartbeat, func() (bool, error) {
 		jobs = nil
 		ended := 0
 		for _, id := range in.IDs {
@@ -118,11 +150,12 @@ func (g *Gateway) queryJobs(ctx context.Context, lease journal.Lease, in protoco
 			if err != nil {
 				return false, err
 			}
-			if jobs = append(jobs, job); job.Ended {
+			jobs = append(jobs, job)
+			if job.Ended {
 				ended++
 			}
 		}
-		return ended == len(jobs) || !in.Stop && (!in.Wait || ended > 0), nil
+		return ended >= awaited, nil
 	})
 	return jobs, err
 }
@@ -131,7 +164,7 @@ func (g *Gateway) queryJobs(ctx context.Context, lease journal.Lease, in protoco
 func (g *Gateway) job(ctx context.Context, lease journal.Lease, id string) (protocol.Job, error) {
 	for _, origin := range slices.Concat([]protocol.Origin{{RunID: lease.Run}}, lease.Assignment.Origins) {
 		if origin.Turn != 0 {
-			break // a rewind has taken back what the job did
+			break // A rewind has taken back what the job did.
 		}
 		job, err := g.journal.Job(ctx, journal.JobKey{Run: origin.RunID, ID: id})
 		if errors.Is(err, journal.ErrNotFound) {

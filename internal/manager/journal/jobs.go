@@ -1,16 +1,16 @@
 package journal
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
 	"errors"
-	"fmt"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
 	"belay.dev/belay/api/v1alpha1"
+	"belay.dev/belay/internal/jobplan"
 	"belay.dev/belay/internal/protocol"
 )
 
@@ -18,8 +18,6 @@ const (
 	// topicJobs is for the controller, and topicJobEnd, with a run, for the agent that waits.
 	topicJobs   = "jobs"
 	topicJobEnd = "jobEnd/"
-	// DefaultJobTimeout is that of a job that sets none.
-	DefaultJobTimeout = time.Hour
 )
 
 // ErrTooManyJobs refuses a job past its run's cap.
@@ -37,22 +35,7 @@ type Job struct {
 	// Owner is the AgentTask, if an agent started the job.
 	Owner   Object
 	Command string
-	Timeout time.Duration
-
-	Verdict
-	ExitCode                *int32
-	Created, Started, Ended time.Time
-	// Output is the end of the output, and Dropped the number of bytes before it.
-	Output  string
-	Dropped int64
-
-	// Pod, PodName and Key are those of the one claim that was granted.
-	Pod          types.UID
-	PodName, Key string
-	// Stop is how the job ends, once its processes are Dead, unless it turns out to have exited.
-	Stop     Verdict
-	Stopping time.Time
-	Dead     bool
+	jobplan.State
 
 	// Changes counts the changes that the controller must act on, and Seen those that it has.
 	Changes, Seen int64
@@ -60,149 +43,137 @@ type Job struct {
 	Announced v1alpha1.Phase
 }
 
-// Verdict is a phase and why.
-type Verdict struct {
-	Phase           v1alpha1.Phase
-	Reason, Message string
-}
-
-// Deadline is when the job times out.
-func (b *Job) Deadline() time.Time { return b.Created.Add(b.Timeout) }
-
-// TimedOut is the verdict at the Deadline.
-func (b *Job) TimedOut() Verdict {
-	return Verdict{v1alpha1.Failed, "Timeout", fmt.Sprintf("the command was killed at its timeout of %s", b.Timeout)}
-}
-
-// Halt has the job stopped. The first verdict stands.
-func (b *Job) Halt(v Verdict, now time.Time) {
-	if b.Stopping.IsZero() {
-		b.Stop, b.Stopping = v, now
-	}
-}
-
-// StartJob adds an agent's job, unless it is there already, and returns it as it stands.
-func (j *Journal) StartJob(ctx context.Context, lease Lease, b Job, limit int32) (stored Job, err error) {
+// AddAgentJob adds an agent's job, unless it is there already, and returns it as it stands.
+// The run may have at most limit jobs that have not ended.
+func (j *Journal) AddAgentJob(
+	ctx context.Context, lease Lease, job Job, create jobplan.Create, now time.Time, limit int32,
+) (stored Job, err error) {
 	err = j.write(ctx, func(t *tx) {
 		t.fence(lease)
-		if found := t.jobs(`run = $1 AND id = $2`, b.Run, b.ID); len(found) > 0 {
+		if found := t.jobs(selectJob, job.Run, job.ID); len(found) > 0 {
 			stored = found[0]
-		} else if value[int32](t, `SELECT count(*) FROM jobs WHERE run = $1 AND ended = 0`, b.Run) >= limit {
-			t.fail(ErrTooManyJobs)
-		} else {
-			stored = t.addJob(b)
+			return
 		}
+		if value[int32](t, `SELECT count(*) FROM jobs WHERE run = $1 AND ended = 0`, job.Run) >= limit {
+			t.fail(ErrTooManyJobs)
+			return
+		}
+		stored = t.addJob(job, create, now)
 	})
 	return stored, err
 }
 
-// AddLoneJob adds a job that is its own scope.
-func (j *Journal) AddLoneJob(ctx context.Context, b Job) (stored Job, err error) {
-	b.Scope, b.JobKey = string(b.Object.UID), JobKey{Run: string(b.Object.UID)}
+// AddLoneJob adds the job of an object that the journal does not know, as a scope of its own.
+func (j *Journal) AddLoneJob(ctx context.Context, object Object, command string, found jobplan.Find, now time.Time,
+) (stored Job, err error) {
+	uid := string(object.UID)
+	job := Job{JobKey: JobKey{Run: uid}, Scope: uid, Object: object, Command: command, Announced: found.Status.Phase}
 	err = j.write(ctx, func(t *tx) {
-		t.advance(Scope{ID: b.Scope, Namespace: b.Object.Namespace, Kind: b.Object.Kind, Name: b.Object.Name})
-		stored = t.addJob(b)
+		t.advance(Scope{ID: uid, Namespace: object.Namespace, Kind: object.Kind, Name: object.Name})
+		stored = t.addJob(job, found, now)
 	})
 	return stored, err
 }
 
-func (t *tx) addJob(b Job) Job {
-	b.Phase, b.Changes = cmp.Or(b.Phase, v1alpha1.Pending), 1
-	t.exec(`INSERT INTO jobs (run, id, scope, namespace, name, uid, ended, unseen, data) VALUES ($1, $2, $3, $4, $5, $6, $7, 1, $8)`,
-		b.Run, b.ID, b.Scope, b.Object.Namespace, b.Object.Name, string(b.Object.UID), flag(b.Phase.Ended()), encode(t, b))
-	t.recordJob(b, protocol.RecordJob, encode(t, protocol.JobChange{Phase: string(b.Phase), Command: b.Command, Reason: b.Reason, Message: b.Message}))
-	t.notify(topicJobs)
-	return b
+func (t *tx) addJob(job Job, first jobplan.Input, now time.Time) Job {
+	job = t.stepJob(job, first, now)
+	t.exec(`INSERT INTO jobs (run, id, scope, namespace, name, uid, ended, unseen, data)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, 1, $8)`,
+		job.Run, job.ID, job.Scope, job.Object.Namespace, job.Object.Name, string(job.Object.UID),
+		flag(job.Phase.Ended()), encode(t, job.stored()))
+	return job
 }
 
 // BindJob ties an agent's job to its object.
-func (j *Journal) BindJob(ctx context.Context, key JobKey, uid types.UID) (b Job, err error) {
+func (j *Journal) BindJob(ctx context.Context, key JobKey, uid types.UID) (job Job, err error) {
 	err = j.write(ctx, func(t *tx) {
-		if b = t.lockJob(key); b.Object.UID != "" {
+		job = t.lockJob(key)
+		if job.Object.UID != "" {
 			t.fail(ErrStale)
 		}
-		b.Object.UID, b.Announced = uid, v1alpha1.Pending
-		b.Changes++
-		t.saveJob(b)
+		job.Object.UID, job.Announced = uid, v1alpha1.Pending
+		job.Changes++
+		t.saveJob(job)
 	})
-	return b, err
+	return job, err
 }
 
-// UpdateJob changes a job that has not ended, and returns it as it then stands. The change may set
-// Output to any length: the whole goes to the history if the job's processes are over.
-func (j *Journal) UpdateJob(ctx context.Context, key JobKey, change func(*Job)) (b Job, err error) {
+// StepJob applies an input to a job, and returns the job as it then stands.
+func (j *Journal) StepJob(ctx context.Context, key JobKey, input jobplan.Input, now time.Time) (job Job, err error) {
 	err = j.write(ctx, func(t *tx) {
-		if b = t.lockJob(key); t.err != nil || b.Phase.Ended() {
+		was := t.lockJob(key)
+		if t.err != nil {
 			return
 		}
-		was := b
-		if change(&b); !b.Phase.Ended() && !b.Stopping.IsZero() && (b.Key == "" || b.Dead) {
-			b.Verdict = b.Stop
+		job = t.stepJob(was, input, now)
+		if job != was {
+			t.saveJob(job)
 		}
-		if b.Phase != was.Phase {
-			t.recordJob(b, protocol.RecordJob, encode(t, protocol.JobChange{Phase: string(b.Phase), Reason: b.Reason, Message: b.Message, ExitCode: b.ExitCode}))
-		}
-		if b.Phase.Ended() {
-			b.Ended = time.Now()
-			t.notify(topicJobEnd + b.Run)
-		}
-		if (b.Phase.Ended() || b.Dead) && !was.Dead {
-			t.recordJob(b, protocol.RecordOutput, encode(t, protocol.Output{Text: b.wholeOutput()}))
-		}
-		tail := protocol.Tail(b.Output, protocol.JobTail)
-		b.Output, b.Dropped = tail, b.Dropped+int64(len(b.Output)-len(tail))
-		if b.Phase != was.Phase || b.Stop != was.Stop || b.Dead != was.Dead {
-			b.Changes++
-			t.notify(topicJobs)
-		}
-		t.saveJob(b)
 	})
-	return b, err
+	return job, err
 }
 
-func (b *Job) wholeOutput() string {
-	if b.Dropped == 0 {
-		return b.Output
+// stepJob writes a step's history, and wakes whoever waits for it. The caller stores the job.
+func (t *tx) stepJob(was Job, input jobplan.Input, now time.Time) Job {
+	result, err := jobplan.Step(was.State, input, now)
+	t.fail(err)
+	job := was
+	job.State = result.State
+
+	// The job has a run of its own, so that its output is not taken for its agent's.
+	ref := Ref{job.Scope, job.Object.Name, job.Run + "/" + job.ID}
+	if transition := result.Transition; transition != nil {
+		change := protocol.JobChange{Phase: string(job.Phase), Cause: string(transition.Cause),
+			Reason: job.Reason, Message: job.Message, ExitCode: job.ExitCode}
+		if transition.From == "" {
+			change.Command = job.Command
+		}
+		t.record(ref, protocol.RecordJob, encode(t, change))
+		if job.Phase.Ended() {
+			t.notify(topicJobEnd + job.Run)
+		}
 	}
-	return fmt.Sprintf("[the first %d bytes are left out]\n%s", b.Dropped, b.Output)
+	if result.FinalOutput != nil {
+		t.record(ref, protocol.RecordOutput, encode(t, protocol.Output{Text: *result.FinalOutput}))
+	}
+	if result.Transition != nil || job.Stopped() != was.Stopped() || job.Dead != was.Dead {
+		job.Changes++
+		t.notify(topicJobs)
+	}
+	if job.WaitsForQuota != was.WaitsForQuota {
+		t.notify(topicInbox + job.Scope)
+	}
+	return job
 }
 
 // JobShown notes that the controller has acted on the job as given, and adds the Events that are
 // then due. They are in the outbox under the job's UID.
 func (j *Journal) JobShown(ctx context.Context, shown Job, events []Event) error {
 	return j.write(ctx, func(t *tx) {
-		b := t.lockJob(shown.JobKey)
-		if b.Announced != shown.Announced {
+		job := t.lockJob(shown.JobKey)
+		if job.Announced != shown.Announced {
 			t.fail(ErrStale)
 		}
 		for _, event := range events {
-			t.event(string(b.Object.UID), event)
+			t.event(string(job.Object.UID), event)
 		}
-		b.Seen, b.Announced = shown.Changes, shown.Phase
-		t.saveJob(b)
+		job.Seen, job.Announced = shown.Changes, shown.Phase
+		t.saveJob(job)
 	})
 }
 
 // lockJob reads by writing, so that in PostgreSQL two changes cannot interleave.
 func (t *tx) lockJob(key JobKey) Job {
-	found := decoded[Job](t, `UPDATE jobs SET ended = ended WHERE run = $1 AND id = $2 RETURNING data`, key.Run, key.ID)
-	if len(found) == 0 {
-		t.fail(ErrNotFound)
-		return Job{}
-	}
-	return found[0]
+	return t.job(`UPDATE jobs SET ended = ended WHERE run = $1 AND id = $2 RETURNING data`, key.Run, key.ID)
 }
 
-func (t *tx) saveJob(b Job) {
+func (t *tx) saveJob(job Job) {
 	t.exec(`UPDATE jobs SET uid = $3, ended = $4, unseen = $5, data = $6 WHERE run = $1 AND id = $2`,
-		b.Run, b.ID, string(b.Object.UID), flag(b.Phase.Ended()), flag(b.Seen != b.Changes), encode(t, b))
+		job.Run, job.ID, string(job.Object.UID), flag(job.Phase.Ended()), flag(job.Seen != job.Changes),
+		encode(t, job.stored()))
 }
 
-// recordJob gives the job a run of its own, so that its output is not taken for its agent's.
-func (t *tx) recordJob(b Job, kind string, data []byte) {
-	t.record(Ref{b.Scope, b.Object.Name, b.Run + "/" + b.ID}, kind, data)
-}
-
+// flag is a boolean as both databases can store it.
 func flag(set bool) int {
 	if set {
 		return 1
@@ -210,38 +181,60 @@ func flag(set bool) int {
 	return 0
 }
 
-func (t *tx) jobs(where string, args ...any) []Job {
-	return decoded[Job](t, `SELECT data FROM jobs WHERE `+where, args...)
+const selectJob = `SELECT data FROM jobs WHERE run = $1 AND id = $2`
+
+func (t *tx) jobs(query string, args ...any) []Job {
+	var jobs []Job
+	for _, stored := range decoded[storedJob](t, query, args...) {
+		jobs = append(jobs, stored.job())
+	}
+	return jobs
 }
 
-func (j *Journal) oneJob(ctx context.Context, where string, args ...any) (Job, error) {
-	t := j.read(ctx)
-	if found := t.jobs(where, args...); len(found) > 0 {
-		return found[0], t.err
+// job fails with ErrNotFound if the query has no row.
+func (t *tx) job(query string, args ...any) Job {
+	found := t.jobs(query, args...)
+	if len(found) == 0 {
+		t.fail(ErrNotFound)
+		return Job{}
 	}
-	return Job{}, cmp.Or(t.err, ErrNotFound)
+	return found[0]
 }
 
 // Job returns a job, or ErrNotFound.
 func (j *Journal) Job(ctx context.Context, key JobKey) (Job, error) {
-	return j.oneJob(ctx, `run = $1 AND id = $2`, key.Run, key.ID)
+	t := j.read(ctx)
+	job := t.job(selectJob, key.Run, key.ID)
+	return job, t.err
 }
 
 // JobOf returns the job of a BackgroundJob, or ErrNotFound.
 func (j *Journal) JobOf(ctx context.Context, namespace string, uid types.UID) (Job, error) {
-	return j.oneJob(ctx, `uid = $1 AND uid <> '' AND namespace = $2`, string(uid), namespace)
+	t := j.read(ctx)
+	job := t.job(`SELECT data FROM jobs WHERE uid = $1 AND uid <> '' AND namespace = $2`, string(uid), namespace)
+	return job, t.err
 }
 
 // JobsNamed returns the jobs of all the objects that have had a name.
 func (j *Journal) JobsNamed(ctx context.Context, name types.NamespacedName) ([]Job, error) {
 	t := j.read(ctx)
-	return t.jobs(`namespace = $1 AND name = $2`, name.Namespace, name.Name), t.err
+	jobs := t.jobs(`SELECT data FROM jobs WHERE namespace = $1 AND name = $2`, name.Namespace, name.Name)
+	return jobs, t.err
+}
+
+// JobWaitsForQuota reports whether a quota has refused the Pod of one of a scope's jobs, which still has none.
+// Listeners hear InboxChanged whenever that begins or ends for a job.
+func (j *Journal) JobWaitsForQuota(ctx context.Context, scope string) (bool, error) {
+	t := j.read(ctx)
+	jobs := t.jobs(`SELECT data FROM jobs WHERE scope = $1 AND ended = 0`, scope)
+	return slices.ContainsFunc(jobs, func(job Job) bool { return job.WaitsForQuota }), t.err
 }
 
 // Leased reports whether a runner has a lease on a run.
 func (j *Journal) Leased(ctx context.Context, scope, run string) (bool, error) {
 	t := j.read(ctx)
-	return len(column[string](t, `SELECT id FROM leases WHERE scope = $1 AND run = $2`, scope, run)) > 0, t.err
+	leases := value[int](t, `SELECT count(*) FROM leases WHERE scope = $1 AND run = $2`, scope, run)
+	return leases > 0, t.err
 }
 
 // AwaitJobs calls done now and whenever a job of the run ends, until it is true or the time is up.
