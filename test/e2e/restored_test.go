@@ -57,10 +57,10 @@ var _ = Describe("what has lost its owner", func() {
 		Expect(s.Events()).To(ContainElement(And(HaveField("InvolvedObject.Kind", "Pod"), HaveField("Reason", "Orphaned"))))
 		Eventually(table(s, "agentworkflows")).Should(MatchRegexp(`wf +Failed .*Velero restore nightly`))
 
-		Expect(kubectl(s, "belay", "retry", "wf")).Error().NotTo(HaveOccurred())
+		plugin{s}.prints("retry", "wf")
 		s.AwaitWorkflow("wf", v1alpha1.WaitingInput)
 		Expect(s.Model.Count()).To(BeZero())
-		Expect(kubectl(s, "belay", "approve", "wf")).Error().NotTo(HaveOccurred())
+		plugin{s}.prints("approve", "wf")
 		s.AwaitWorkflow("wf", v1alpha1.Completed)
 	})
 

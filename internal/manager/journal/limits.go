@@ -3,38 +3,32 @@ package journal
 import (
 	"context"
 	"database/sql"
-	"encoding/json"
 	"time"
-
-	"belay.dev/belay/internal/manager/modelcall/ratelimit"
 )
 
-// Limits returns the store of the rate limits that all of this journal's managers share.
-func (j *Journal) Limits() ratelimit.Store {
-	if j.Shared() {
-		return sharedLimits{j}
-	}
-	return &ratelimit.Memory{}
-}
-
-type sharedLimits struct{ j *Journal }
-
-func (s sharedLimits) Update(ctx context.Context, key string, change func(time.Time, *ratelimit.State)) error {
-	return s.j.write(ctx, func(t *tx) {
+// UpdateLimit replaces the JSON that the managers of a Shared journal keep about a rate limit. Change gets the
+// database's time, on which all managers agree, and may be called again; only its last result counts.
+// A new limit starts as an empty object, and clears away those that nobody has updated for forgetAfter.
+func (j *Journal) UpdateLimit(
+	ctx context.Context, name string, forgetAfter time.Duration, change func(time.Time, []byte) ([]byte, error),
+) error {
+	// The update changes nothing, but locks the row.
+	const lockRow = `INSERT INTO limits (name, at, state) VALUES ($1, 0, '{}')
+		ON CONFLICT (name) DO UPDATE SET at = limits.at RETURNING state, at = 0, clock_timestamp()`
+	return j.write(ctx, func(t *tx) {
 		t.fleeting()
-		var data []byte
+		var state []byte
+		var isNew bool
 		var now time.Time
-		t.each(func(rows *sql.Rows) error { return rows.Scan(&data, &now) },
-			`INSERT INTO limits (name, at, state) VALUES ($1, 0, '{}') ON CONFLICT (name) DO UPDATE SET at = limits.at
-			RETURNING state, clock_timestamp()`, key)
-		var state ratelimit.State
-		if t.fail(json.Unmarshal(data, &state)); t.err != nil {
+		t.each(func(rows *sql.Rows) error { return rows.Scan(&state, &isNew, &now) }, lockRow, name)
+		if t.err != nil {
 			return
 		}
-		if state.At.IsZero() {
-			t.exec(`DELETE FROM limits WHERE at BETWEEN 1 AND $1`, now.Add(-ratelimit.Forgotten).UnixMicro())
+		if isNew {
+			t.exec(`DELETE FROM limits WHERE at BETWEEN 1 AND $1`, now.Add(-forgetAfter).UnixMicro())
 		}
-		change(now, &state)
-		t.exec(`UPDATE limits SET at = $2, state = $3 WHERE name = $1`, key, now.UnixMicro(), encode(t, state))
+		state, err := change(now, state)
+		t.fail(err)
+		t.exec(`UPDATE limits SET at = $2, state = $3 WHERE name = $1`, name, now.UnixMicro(), state)
 	})
 }

@@ -63,7 +63,7 @@ func New(j *journal.Journal, quota *memory.Quota) *Proxy {
 	p := &Proxy{
 		journal:   j,
 		memory:    quota,
-		limiter:   ratelimit.New(j.Limits()),
+		limiter:   ratelimit.New(ratelimit.StoreFor(j)),
 		transport: llamacpp.Transport{Transport: newTransport()},
 		lost:      lostCalls{journal: j},
 		calls:     map[callKey]*sharedCall{},
