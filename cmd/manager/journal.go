@@ -40,7 +40,8 @@ func command(ctx context.Context, args string) error {
 
 func backup(ctx context.Context) error {
 	if term.IsTerminal(int(os.Stdout.Fd())) {
-		return errors.New("a terminal would garble the backup; run kubectl exec without -t, and send its output to a file")
+		return errors.New("a terminal would garble the backup; " +
+			"run kubectl exec without -t, and send its output to a file")
 	}
 	return journal.Backup(ctx, journalLocation(), os.Stdout)
 }

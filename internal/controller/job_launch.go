@@ -86,7 +86,8 @@ func (p *jobPass) newBatch(template corev1.PodTemplateSpec) *batchv1.Job {
 	return &batchv1.Job{
 		ObjectMeta: metav1.ObjectMeta{Namespace: p.object.Namespace, Name: p.batchKey().Name, Labels: labels,
 			OwnerReferences: []metav1.OwnerReference{*owner}},
-		Spec: batchv1.JobSpec{Template: template, BackoffLimit: new(int32(0)), PodReplacementPolicy: new(batchv1.Failed),
+		Spec: batchv1.JobSpec{Template: template, BackoffLimit: new(int32(0)),
+			PodReplacementPolicy:  new(batchv1.Failed),
 			ActiveDeadlineSeconds: new(int64(deadline.Seconds()))},
 	}
 }

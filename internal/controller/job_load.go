@@ -61,11 +61,13 @@ func (p *jobPass) match(ctx context.Context, job journal.Job) (err error) {
 func (p *jobPass) addLoneJob(ctx context.Context) (err error) {
 	object := p.object
 	task, ofAgent := ownerKey(object)
-	found := jobplan.Find{Timeout: object.Spec.Timeout.Or(jobplan.DefaultTimeout), Status: object.Status, OfAgent: ofAgent}
+	found := jobplan.Find{Timeout: object.Spec.Timeout.Or(jobplan.DefaultTimeout),
+		Status: object.Status, OfAgent: ofAgent}
 	if pods.Orphaned(object) || ofAgent && p.isOrphanedTask(ctx, task.Name) {
 		found.Orphaned = orphanMessage(object)
 	}
-	if sign := signOfCopy(object); sign != "" {
+	sign := signOfCopy(object)
+	if sign != "" {
 		found.Restored = "not run, since it may have run before: " + sign + "; to run it, delete it and apply it again"
 	}
 	reference := journal.Object{Kind: v1alpha1.KindJob, Namespace: object.Namespace, Name: object.Name, UID: object.UID}
@@ -82,7 +84,7 @@ func (p *jobPass) isOrphanedTask(ctx context.Context, name string) bool {
 // endWithoutObject sees to a job whose BackgroundJob has gone, or has not come yet.
 func (p *jobPass) endWithoutObject(ctx context.Context, job journal.Job) error {
 	// Only a deletion that this manager has seen takes a lone job's journal along. Any other is left to the sweep.
-	if _, seen := p.loneJobs.Load(job.Object.UID); seen {
+	if _, ok := p.loneJobs.Load(job.Object.UID); ok {
 		if err := p.Journal.Delete(ctx, job.Scope); err != nil {
 			return err
 		}

@@ -74,10 +74,12 @@ func (p *jobPass) describePod(pod *corev1.Pod) *jobplan.Pod {
 		Name: pod.Name, Created: pod.CreationTimestamp.Time, GatewayURL: p.Pods.GatewayURL, Exited: pods.Exited(pod),
 		Finished: pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed,
 	}
-	if reason, message := pods.Waiting(pod); reason != "" {
+	reason, message := pods.Waiting(pod)
+	if reason != "" {
 		described.Waiting = &jobplan.PodProblem{Reason: reason, Message: message}
 	}
-	if reason, message, ended := pods.Ended(pod); ended {
+	reason, message, ended := pods.Ended(pod)
+	if ended {
 		described.Ended = &jobplan.PodProblem{Reason: reason, Message: message}
 	}
 	return described

@@ -37,7 +37,9 @@ func setupOrphans(mgr manager.Manager, d Deps) error {
 }
 
 // watchOrphans has stop called for each orphan of one kind.
-func watchOrphans[T client.Object](mgr manager.Manager, name string, kind T, stop func(context.Context, T) error) error {
+func watchOrphans[T client.Object](
+	mgr manager.Manager, name string, kind T, stop func(context.Context, T) error,
+) error {
 	stopOrphan := func(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 		object, _ := kind.DeepCopyObject().(T)
 		err := mgr.GetClient().Get(ctx, request.NamespacedName, object)
@@ -54,7 +56,8 @@ func watchOrphans[T client.Object](mgr manager.Manager, name string, kind T, sto
 // orphanMessage says why an orphan does not run.
 func orphanMessage(object client.Object) string {
 	madeFor := "a task or a job"
-	if workflow := object.GetLabels()[v1alpha1.LabelWorkflow]; workflow != "" {
+	workflow := object.GetLabels()[v1alpha1.LabelWorkflow]
+	if workflow != "" {
 		madeFor = "workflow " + workflow
 	}
 	return fmt.Sprintf("Belay made this for %s, and it never runs by itself; "+
@@ -110,8 +113,9 @@ func (d Deps) deleteOrphan(ctx context.Context, kind string, object client.Objec
 	if err != nil {
 		return err
 	}
+	about := journal.Object{Kind: kind, Namespace: object.GetNamespace(), Name: object.GetName(), UID: object.GetUID()}
 	return d.events.create(ctx, journal.Event{
-		Object:  journal.Object{Kind: kind, Namespace: object.GetNamespace(), Name: object.GetName(), UID: object.GetUID()},
+		Object:  about,
 		Time:    d.Clock.Now(),
 		Reason:  v1alpha1.ReasonOrphaned,
 		Message: "deleted: " + orphanMessage(object),

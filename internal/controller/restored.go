@@ -48,7 +48,8 @@ func (*heldError) Error() string { return "the object was restored, and waits fo
 
 // signOfCopy says what shows that an object which the journal does not know is a copy of an earlier one.
 func signOfCopy(object client.Object) string {
-	if restore := object.GetLabels()[labelVeleroRestore]; restore != "" {
+	restore := object.GetLabels()[labelVeleroRestore]
+	if restore != "" {
 		return "it comes from the Velero restore " + restore
 	}
 	// A copy made through the API keeps the note that a manager wrote the original's status.
@@ -85,7 +86,8 @@ func indexOrphans(ctx context.Context, indexer client.FieldIndexer) (err error) 
 		}
 		return nil
 	}
-	for _, kind := range []client.Object{&v1alpha1.AgentTask{}, &v1alpha1.BackgroundJob{}, &corev1.PersistentVolumeClaim{}} {
+	kinds := []client.Object{&v1alpha1.AgentTask{}, &v1alpha1.BackgroundJob{}, &corev1.PersistentVolumeClaim{}}
+	for _, kind := range kinds {
 		err = errors.Join(err, indexer.IndexField(ctx, kind, orphanIndex, unreported))
 	}
 	return err
@@ -105,7 +107,7 @@ func (p *pass) unreportedOrphans(ctx context.Context) ([]client.Object, error) {
 	}
 	var orphans []client.Object
 	keep := func(object client.Object) {
-		if p.root.isOrphanOf(object) && !p.root.labels(object) && object.GetDeletionTimestamp() == nil {
+		if p.root.isOrphanOf(object) && !p.root.isScopeOf(object) && object.GetDeletionTimestamp() == nil {
 			orphans = append(orphans, object)
 		}
 	}
@@ -121,8 +123,8 @@ func (p *pass) unreportedOrphans(ctx context.Context) ([]client.Object, error) {
 	return orphans, nil
 }
 
-// labels reports whether an object has the label of this very root.
-func (r root) labels(object client.Object) bool {
+// isScopeOf reports whether an object has the label of this very root.
+func (r root) isScopeOf(object client.Object) bool {
 	return object.GetLabels()[v1alpha1.LabelScope] == string(r.GetUID())
 }
 
@@ -230,13 +232,14 @@ func (p *pass) writeHold(ctx context.Context, held *heldError) error {
 	progress, answered := *was.DeepCopy(), wasAnswered
 	if held.sign != "" {
 		progress.Phase, progress.Reason = v1alpha1.Failed, v1alpha1.ReasonRestored
-		progress.Message = fmt.Sprintf("not run, since its work may have been done before: %s; to run it: kubectl belay retry %s",
-			held.sign, p.root.GetName())
+		progress.Message = fmt.Sprintf("not run, since its work may have been done before: %s; "+
+			"to run it: kubectl belay retry %s", held.sign, p.root.GetName())
 	}
 	progress.ObservedGeneration = p.root.GetGeneration()
 	progress.SetConditions(progress.Phase, *stamp(p.world.Now))
 
-	if request := p.root.newRequest(); request != nil {
+	request := p.root.newRequest()
+	if request != nil {
 		refusal := p.root.objectionToRun(request)
 		if held.sign != "" {
 			refusal = "the request may have been restored with the object; ask again"
@@ -268,7 +271,8 @@ func (p *pass) markReported(ctx context.Context, orphans []client.Object) error 
 	for _, orphan := range orphans[:min(len(orphans), batch)] {
 		work = append(work, func() (*client.Object, error) {
 			marked, _ := orphan.DeepCopyObject().(client.Object)
-			patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, v1alpha1.AnnotationReported, orphan.GetUID())
+			patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`,
+				v1alpha1.AnnotationReported, orphan.GetUID())
 			return nil, client.IgnoreNotFound(p.Client.Patch(ctx, marked, client.RawPatch(types.MergePatchType, patch)))
 		})
 	}
@@ -279,12 +283,12 @@ func (p *pass) markReported(ctx context.Context, orphans []client.Object) error 
 // replaceable reports whether an orphan is to give up its name to one of the root's tasks. One that has not
 // been reported is kept, since the next pass needs it as a sign of a restore.
 func (r root) replaceable(orphan *v1alpha1.AgentTask) bool {
-	return r.labels(orphan) || orphan.Annotations[v1alpha1.AnnotationReported] == string(orphan.UID)
+	return r.isScopeOf(orphan) || orphan.Annotations[v1alpha1.AnnotationReported] == string(orphan.UID)
 }
 
-// reclaimed returns one of the root's tasks as it should be after an old copy was applied over it. The copy
+// withoutOldCopy returns one of the root's tasks as it should be after an old copy was applied over it. The copy
 // has brought the label of the earlier root, and with it what people had said to the earlier task.
-func (r root) reclaimed(task *v1alpha1.AgentTask) *v1alpha1.AgentTask {
+func (r root) withoutOldCopy(task *v1alpha1.AgentTask) *v1alpha1.AgentTask {
 	changed := task.DeepCopy()
 	changed.Labels[v1alpha1.LabelScope] = string(r.GetUID())
 	changed.Spec.Answer, changed.Spec.Suspend, changed.Spec.Cancel = nil, false, false

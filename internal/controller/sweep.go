@@ -31,7 +31,8 @@ func (d Deps) sweep(ctx context.Context) error {
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		full := d.Journal.Full()
 		since := d.Clock.Since(last)
-		if due := since >= sweepEvery || full && since >= sweepFullEvery; !due || !d.Leading() {
+		due := since >= sweepEvery || full && since >= sweepFullEvery
+		if !due || !d.Leading() {
 			return
 		}
 		last = d.Clock.Now()

@@ -52,8 +52,8 @@ func (p *pass) observeTasks(ctx context.Context) error {
 		if object == nil {
 			return plan.Object{}, false
 		}
-		if object.UID != p.uid && !p.root.labels(object) {
-			return plan.Object{Name: object.Name, UID: object.UID}, true // until syncTasks has reclaimed it
+		if object.UID != p.uid && !p.root.isScopeOf(object) {
+			return plan.Object{Name: object.Name, UID: object.UID}, true // An old copy was applied over it.
 		}
 		o := plan.Object{Name: object.Name, UID: object.UID, Answer: object.Spec.Answer}
 		if object.UID != p.uid {
@@ -91,9 +91,9 @@ func (p *pass) syncTasks(ctx context.Context) error {
 		case p.isRootTask(t.Key) || !t.Retired.IsZero():
 		case object == nil:
 			missing = append(missing, t)
-		case !p.root.labels(object):
+		case !p.root.isScopeOf(object):
 			work = append(work, func() (*v1alpha1.AgentTask, error) {
-				changed := p.root.reclaimed(object)
+				changed := p.root.withoutOldCopy(object)
 				return changed, p.Client.Patch(ctx, changed, client.MergeFrom(object))
 			})
 		default:

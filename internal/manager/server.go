@@ -38,7 +38,8 @@ func (s *server) Start(ctx context.Context) error {
 		return err
 	}
 	if _, err := models.AddEventHandler(toolscache.ResourceEventHandlerFuncs{DeleteFunc: func(model any) {
-		if name, err := toolscache.DeletionHandlingObjectToName(model); err == nil {
+		name, err := toolscache.DeletionHandlingObjectToName(model)
+		if err == nil {
 			modelproxy.Forget(name.Namespace, name.Name)
 		}
 	}}); err != nil {

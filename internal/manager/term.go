@@ -50,7 +50,9 @@ func (t *term) Update(ctx context.Context, record resourcelock.LeaderElectionRec
 	return t.write(ctx, record, t.Interface.Update)
 }
 
-func (t *term) write(ctx context.Context, record resourcelock.LeaderElectionRecord, do func(context.Context, resourcelock.LeaderElectionRecord) error) error {
+func (t *term) write(ctx context.Context, record resourcelock.LeaderElectionRecord,
+	do func(context.Context, resourcelock.LeaderElectionRecord) error,
+) error {
 	before := t.clock.Now()
 	if record.HolderIdentity != t.Identity() {
 		t.renewed.Store(nil)

@@ -31,12 +31,14 @@ func clearsFullDisk(ctx context.Context) {
 		tasks = append(tasks, fmt.Sprintf("{name: t%d, description: Fill.}", i))
 	}
 	fill := func() {
-		s.ApplyWorkflow("parallelism: 2\nagents: [{name: a, recovery: {outputTokens: 64000}}]\ntasks: [" + strings.Join(tasks, ", ") + "]")
+		s.ApplyWorkflow("parallelism: 2\nagents: [{name: a, recovery: {outputTokens: 64000}}]\ntasks: [" +
+			strings.Join(tasks, ", ") + "]")
 		Eventually(func() string { return s.Workflow("wf").Status.Message }).Should(ContainSubstring("disk is full"))
 	}
 	deleteWorkflow := func() { Expect(s.Client.Delete(ctx, s.Workflow("wf"))).To(Succeed()) }
 	expectRoom := func(name string) {
-		s.Apply("{kind: AgentTask, metadata: {name: " + name + "}, spec: {description: Fill., agent: {recovery: {outputTokens: 64000}}}}")
+		s.Apply("{kind: AgentTask, metadata: {name: " + name +
+			"}, spec: {description: Fill., agent: {recovery: {outputTokens: 64000}}}}")
 		s.AwaitTask(name, v1alpha1.Completed)
 	}
 
@@ -63,7 +65,10 @@ agents: [{name: a, tools: [Bash]}]
 tasks: [{name: work, description: Work.}, {name: rollback, description: Roll back., blockedBy: [work]}]`)
 	Eventually(s.Jobs).Should(HaveExactElements(HaveField("Status.Phase", v1alpha1.Running)))
 	Eventually(s.Model.Count).Should(Equal(2))
-	whileStopped(ctx, func() { run("kubectl", "--namespace", s.Name, "delete", "agentworkflow/wf", "--cascade=orphan") })
+	whileStopped(ctx, func() {
+		run("kubectl", "--namespace", s.Name, "delete", "agentworkflow/wf",
+			"--cascade=orphan")
+	})
 
 	Eventually(s.Pods).Should(BeEmpty())
 	Eventually(s.Phases).Should(HaveEach(v1alpha1.Cancelled))

@@ -36,7 +36,8 @@ func expectNothingToRun(s *harness.Space) {
 	Eventually(func(g Gomega) {
 		g.Expect(s.Pods()).To(BeEmpty())
 		g.Expect(harness.List(s, &batchv1.JobList{}).Items).To(BeEmpty())
-		g.Expect(s.Jobs()).To(HaveExactElements(HaveField("Status.Phase", BeElementOf(v1alpha1.Cancelled, v1alpha1.Failed))))
+		g.Expect(s.Jobs()).To(HaveExactElements(HaveField("Status.Phase",
+			BeElementOf(v1alpha1.Cancelled, v1alpha1.Failed))))
 	}).Should(Succeed())
 	Eventually(table(s, "agenttasks")).Should(And(MatchRegexp(`wf-deploy +Cancelled .*never runs by itself`),
 		MatchRegexp(`wf-report +Cancelled .*never runs by itself`)))
@@ -54,7 +55,8 @@ var _ = Describe("what has lost its owner", func() {
 		Expect(s.AwaitJob("lone", v1alpha1.Failed).Status.Reason).To(Equal(v1alpha1.ReasonRestored))
 		Expect(s.Client.Delete(context.Background(), s.Job("lone"))).To(Succeed())
 		expectNothingToRun(s)
-		Expect(s.Events()).To(ContainElement(And(HaveField("InvolvedObject.Kind", "Pod"), HaveField("Reason", "Orphaned"))))
+		Expect(s.Events()).To(ContainElement(And(HaveField("InvolvedObject.Kind", "Pod"),
+			HaveField("Reason", "Orphaned"))))
 		Eventually(table(s, "agentworkflows")).Should(MatchRegexp(`wf +Failed .*Velero restore nightly`))
 
 		plugin{s}.prints("retry", "wf")

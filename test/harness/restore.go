@@ -66,7 +66,8 @@ func (b Backup) Only(kinds ...string) Backup {
 func (b Backup) Labelled() (labelled Backup) {
 	for _, object := range b {
 		object = object.DeepCopy()
-		Expect(unstructured.SetNestedField(object.Object, "nightly", "metadata", "labels", "velero.io/restore-name")).To(Succeed())
+		Expect(unstructured.SetNestedField(object.Object, "nightly", "metadata", "labels",
+			"velero.io/restore-name")).To(Succeed())
 		labelled = append(labelled, object)
 	}
 	return labelled

@@ -86,7 +86,8 @@ var _ = Describe("A restored workflow", Ordered, ContinueOnFailure, func() {
 		Expect(s.AwaitWorkflow("wf", v1alpha1.Completed).Status.Request.Refusal).To(BeEmpty())
 	},
 		Entry("after its tasks", func() harness.Backup { return slices.Concat(others, workflow) }),
-		Entry("before its tasks, with labels", func() harness.Backup { return slices.Concat(workflow, others).Labelled() }),
+		Entry("before its tasks, with labels",
+			func() harness.Backup { return slices.Concat(workflow, others).Labelled() }),
 	)
 
 	It("is known by its managed fields, and stays held through an edit and a restart", func(ctx context.Context) {
@@ -154,7 +155,8 @@ var _ = Describe("A restored lone task", func() {
 
 	DescribeTable("is known without labels by", func(tools, kind string) {
 		script := scripted.Route(scripted.When("Part.", scripted.Say("Done.")),
-			scripted.When("Plan.", scripted.Use("TaskCreate", scripted.Args{"subject": "Part."}), scripted.Say("Done.")))
+			scripted.When("Plan.", scripted.Use("TaskCreate", scripted.Args{"subject": "Part."}),
+				scripted.Say("Done.")))
 		old, s := local.Space(script), local.Space(script)
 		old.Apply(lone("a", "description: Plan., agent: {tools: ["+tools+"]}"))
 		old.AwaitTask("a", v1alpha1.Completed)
@@ -188,6 +190,7 @@ var _ = Describe("An orphaned runner", func() {
 
 		s.Patch(runner, "metadata: {ownerReferences: null}")
 		Eventually(s.Reasons(runner.Name)).Should(ConsistOf(v1alpha1.ReasonOrphaned))
-		Expect(s.Pods()).To(And(ContainElement(HaveField("Name", "mine")), Not(ContainElement(HaveField("Name", runner.Name)))))
+		Expect(s.Pods()).To(And(ContainElement(HaveField("Name", "mine")),
+			Not(ContainElement(HaveField("Name", runner.Name)))))
 	})
 })

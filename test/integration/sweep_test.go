@@ -98,7 +98,8 @@ var _ = Describe("The sweep", func() {
 		Expect(copies("own")).To(Equal(1))
 
 		hasty.skip(day)
-		Eventually(scopesInJournal).WithArguments(ctx).ShouldNot(ContainElement(BeElementOf(own.UID, foreign.UID, job.UID)))
+		Eventually(scopesInJournal).WithArguments(ctx).ShouldNot(
+			ContainElement(BeElementOf(own.UID, foreign.UID, job.UID)))
 		Eventually(copies).WithArguments("own").Should(BeZero())
 		Eventually(local.Journal.StrayCopies).WithArguments(ctx).Should(BeEmpty())
 		Expect(copies("foreign")).To(Equal(1))

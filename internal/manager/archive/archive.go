@@ -55,10 +55,12 @@ func (a *Archive) recall(ctx context.Context, scope string) (journal.Copy, error
 			return c, err
 		}
 		if a.bucket == nil {
-			return c, fmt.Errorf("%w: the conversations were archived, but the manager no longer has BELAY_ARCHIVE_URL; put its settings back", ErrUnavailable)
+			return c, fmt.Errorf("%w: the conversations were archived, but the manager no longer has "+
+				"BELAY_ARCHIVE_URL; put its settings back", ErrUnavailable)
 		}
+		fetch := func() (any, error) { return nil, a.fetch(context.WithoutCancel(ctx), c) }
 		select {
-		case result := <-a.recalls.DoChan(scope, func() (any, error) { return nil, a.fetch(context.WithoutCancel(ctx), c) }):
+		case result := <-a.recalls.DoChan(scope, fetch):
 			if result.Err != nil {
 				return c, fmt.Errorf("%w: %w", ErrUnavailable, result.Err)
 			}
@@ -91,7 +93,7 @@ func counted(err error) error {
 	return err
 }
 
-// History is the journal's, with nothing missing.
+// History is the journal's History, after a recall. It reads again if the scope was archived meanwhile.
 func (a *Archive) History(ctx context.Context, q journal.Query) ([]protocol.Record, error) {
 	if !journal.IsBulk(q.Kind) {
 		return a.journal.History(ctx, q)
@@ -103,7 +105,8 @@ func (a *Archive) History(ctx context.Context, q journal.Query) ([]protocol.Reco
 		}
 		page, err := a.journal.History(ctx, q)
 		after, failure := a.journal.Copy(ctx, q.Scope)
-		if err = errors.Join(err, failure); err != nil || after.Version == before.Version {
+		err = errors.Join(err, failure)
+		if err != nil || after.Version == before.Version {
 			return page, err
 		}
 	}

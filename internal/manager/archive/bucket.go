@@ -37,9 +37,13 @@ func FromEnv(getenv func(string) string) (*Bucket, error) {
 		return nil, nil
 	}
 	// The URL is not quoted, since a wrong one may hold a key.
-	errURL := errors.New("BELAY_ARCHIVE_URL must be https://HOST/BUCKET or https://HOST/BUCKET/PREFIX, with no keys and no query")
+	errURL := errors.New("BELAY_ARCHIVE_URL must be https://HOST/BUCKET or https://HOST/BUCKET/PREFIX, " +
+		"with no keys and no query")
 	address, err := url.Parse(get("URL"))
-	if err != nil || address.Scheme != "https" && address.Scheme != "http" || address.User != nil || address.RawQuery != "" {
+	if err != nil || address.Scheme != "https" && address.Scheme != "http" {
+		return nil, errURL
+	}
+	if address.User != nil || address.RawQuery != "" {
 		return nil, errURL
 	}
 	b := &Bucket{}
@@ -47,12 +51,15 @@ func FromEnv(getenv func(string) string) (*Bucket, error) {
 	if id == "" || secret == "" {
 		return nil, errors.New("the archive needs BELAY_ARCHIVE_ACCESS_KEY_ID and BELAY_ARCHIVE_SECRET_ACCESS_KEY")
 	}
-	if b.after, err = time.ParseDuration(cmp.Or(get("AFTER"), "24h")); err != nil || b.after < time.Second {
-		return nil, fmt.Errorf("BELAY_ARCHIVE_AFTER is %q; it must be a duration of 1s or more, such as 30m or 168h", get("AFTER"))
+	b.after, err = time.ParseDuration(cmp.Or(get("AFTER"), "24h"))
+	if err != nil || b.after < time.Second {
+		return nil, fmt.Errorf("BELAY_ARCHIVE_AFTER is %q; it must be a duration of 1s or more, such as 30m or 168h",
+			get("AFTER"))
 	}
 	b.client, err = minio.New(address.Host, &minio.Options{Creds: credentials.NewStaticV4(id, secret, ""),
 		Secure: address.Scheme == "https", Region: get("REGION"), MaxRetries: 3})
-	if err = cmp.Or(err, s3utils.CheckValidBucketName(b.name)); err != nil {
+	err = cmp.Or(err, s3utils.CheckValidBucketName(b.name))
+	if err != nil {
 		return nil, fmt.Errorf("%w: %w", errURL, err)
 	}
 	return b, nil
@@ -68,18 +75,20 @@ func key(c journal.Copy) string { return c.Folder + "/" + c.Digest + ".jsonl.gz"
 
 // spool has write fill a temporary file, and returns that from its start, with its SHA-256.
 func spool(write func(io.Writer) error) (file *os.File, digest string, err error) {
-	if file, err = os.CreateTemp("", "belay-archive-"); err != nil {
+	file, err = os.CreateTemp("", "belay-archive-")
+	if err != nil {
 		return nil, "", err
 	}
 	sum := sha256.New()
 	err = errors.Join(os.Remove(file.Name()), write(io.MultiWriter(file, sum)))
-	if _, failure := file.Seek(0, io.SeekStart); err != nil || failure != nil {
+	_, failure := file.Seek(0, io.SeekStart)
+	if err != nil || failure != nil {
 		return nil, "", errors.Join(err, failure, file.Close())
 	}
 	return file, hex.EncodeToString(sum.Sum(nil)), nil
 }
 
-// reach spares an export that could not be uploaded.
+// reach checks that the bucket is there, so that no export is made that could not be uploaded.
 func (b *Bucket) reach(ctx context.Context) error {
 	exists, err := b.client.BucketExists(ctx, b.name)
 	if err == nil && !exists {
@@ -91,7 +100,8 @@ func (b *Bucket) reach(ctx context.Context) error {
 func (b *Bucket) upload(ctx context.Context, c journal.Copy, file *os.File) error {
 	info, err := file.Stat()
 	if err == nil {
-		_, err = b.client.PutObject(ctx, b.name, key(c), file, info.Size(), minio.PutObjectOptions{ContentType: "application/gzip"})
+		options := minio.PutObjectOptions{ContentType: "application/gzip"}
+		_, err = b.client.PutObject(ctx, b.name, key(c), file, info.Size(), options)
 	}
 	return b.explain("writing", key(c), err)
 }
@@ -122,7 +132,8 @@ func (b *Bucket) verify(ctx context.Context, c journal.Copy) error {
 }
 
 func (b *Bucket) empty(ctx context.Context, folder string) error {
-	for object := range b.client.ListObjectsIter(ctx, b.name, minio.ListObjectsOptions{Prefix: folder + "/", Recursive: true}) {
+	options := minio.ListObjectsOptions{Prefix: folder + "/", Recursive: true}
+	for object := range b.client.ListObjectsIter(ctx, b.name, options) {
 		if object.Err != nil {
 			return b.explain("listing", folder, object.Err)
 		}

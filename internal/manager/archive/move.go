@@ -3,7 +3,6 @@ package archive
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"io"
 	"slices"
 	"time"
@@ -22,37 +21,50 @@ func (a *Archive) Start(ctx context.Context) error {
 	if a.bucket == nil {
 		return nil
 	}
-	// staying has the scopes that were found to have nothing to move, at the version that they had.
 	var staying map[journal.Scope]bool
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		try := func(step func(context.Context) error, about ...any) {
-			limited, cancel := context.WithTimeout(ctx, transferLimit)
-			defer cancel()
-			if err := step(limited); ctx.Err() == nil && counted(err) != nil {
-				log.Error(err, "The archive is behind; nothing is lost, and it will be tried again", about...)
-			}
-		}
-		strays, err := a.journal.StrayCopies(ctx)
-		quiet, failure := a.journal.Quiet(ctx, a.clock.Now().Add(-a.bucket.after))
-		try(func(context.Context) error { return errors.Join(err, failure) })
-		for _, c := range strays {
-			try(func(ctx context.Context) error { return a.delete(ctx, c) }, "folder", c.Folder)
-		}
-		known := staying
-		staying = map[journal.Scope]bool{}
-		for _, scope := range quiet {
-			try(func(ctx context.Context) (err error) {
-				if staying[scope] = known[scope]; !staying[scope] {
-					staying[scope], err = a.move(ctx, scope)
-				}
-				return err
-			}, "kind", scope.Kind, "namespace", scope.Namespace, "name", scope.Name)
-		}
+		a.deleteStrayCopies(ctx)
+		staying = a.moveQuietScopes(ctx, staying)
 	}, min(a.bucket.after/4, time.Minute))
 	return nil
 }
 
+// deleteStrayCopies empties the folders of the scopes that this journal has deleted. It goes only by the
+// journal's own notes and never lists the bucket, which other installations may share.
+func (a *Archive) deleteStrayCopies(ctx context.Context) {
+	strays, err := a.journal.StrayCopies(ctx)
+	logFailure(ctx, err)
+	for _, c := range strays {
+		logFailure(ctx, a.delete(ctx, c), "folder", c.Folder)
+	}
+}
+
+// moveQuietScopes archives what is due. It takes and returns the scopes that were found to have nothing
+// to move, each at the version that it had, so that they are not read again until they change.
+func (a *Archive) moveQuietScopes(ctx context.Context, stayed map[journal.Scope]bool) map[journal.Scope]bool {
+	quiet, err := a.journal.Quiet(ctx, a.clock.Now().Add(-a.bucket.after))
+	logFailure(ctx, err)
+	staying := map[journal.Scope]bool{}
+	for _, scope := range quiet {
+		if stayed[scope] {
+			staying[scope] = true
+			continue
+		}
+		staying[scope], err = a.move(ctx, scope)
+		logFailure(ctx, err, "kind", scope.Kind, "namespace", scope.Namespace, "name", scope.Name)
+	}
+	return staying
+}
+
+func logFailure(ctx context.Context, err error, about ...any) {
+	if ctx.Err() == nil && counted(err) != nil {
+		log.Error(err, "The archive is behind; nothing is lost, and it will be tried again", about...)
+	}
+}
+
 func (a *Archive) delete(ctx context.Context, c journal.Copy) error {
+	ctx, cancel := context.WithTimeout(ctx, transferLimit)
+	defer cancel()
 	if err := a.bucket.empty(ctx, c.Folder); err != nil {
 		return err
 	}
@@ -61,7 +73,10 @@ func (a *Archive) delete(ctx context.Context, c journal.Copy) error {
 
 // move archives a scope at the version given, or reports that it stays.
 func (a *Archive) move(ctx context.Context, scope journal.Scope) (stays bool, err error) {
-	if ended, err := a.ended(ctx, scope.ID); !ended {
+	ctx, cancel := context.WithTimeout(ctx, transferLimit)
+	defer cancel()
+	ended, err := a.ended(ctx, scope.ID)
+	if !ended {
 		return err == nil, err
 	}
 	extent, err := a.journal.Extent(ctx, scope.ID)
@@ -77,14 +92,16 @@ func (a *Archive) move(ctx context.Context, scope journal.Scope) (stays bool, er
 	}
 	// What was brought back only to be read needs no second export.
 	if c.Extent != extent || a.bucket.verify(ctx, c) != nil {
-		if c, err = a.export(ctx, c); err != nil {
+		c, err = a.export(ctx, c)
+		if err != nil {
 			return false, err
 		}
 	}
 	if c.Version != scope.Version {
 		return false, journal.ErrStale
 	}
-	if err = a.journal.Evict(ctx, scope.ID, c.Digest, c.Extent); err == nil {
+	err = a.journal.Evict(ctx, scope.ID, c.Digest, c.Extent)
+	if err == nil {
 		log.Info("Archived", "kind", scope.Kind, "namespace", scope.Namespace, "name", scope.Name, "key", key(c))
 	}
 	return false, err

@@ -62,7 +62,8 @@ func (g *Gateway) checkJobObject(ctx context.Context, reference journal.Object) 
 
 func (g *Gateway) reportJob(ctx context.Context, caller pod, in protocol.JobReport) (none struct{}, err error) {
 	if len(in.Output) > protocol.JobOutput {
-		return none, refuse(http.StatusRequestEntityTooLarge, "a report may have %d bytes of output", protocol.JobOutput)
+		return none, refuse(http.StatusRequestEntityTooLarge,
+			"a report may have %d bytes of output", protocol.JobOutput)
 	}
 	job, err := g.jobOfPod(ctx, caller)
 	if err != nil {
@@ -85,7 +86,8 @@ func (g *Gateway) jobOfPod(ctx context.Context, caller pod) (journal.Job, error)
 	}
 	job, err := g.journal.JobOf(ctx, caller.Namespace, types.UID(object.Labels[protocol.LabelJob]))
 	if errors.Is(err, journal.ErrNotFound) {
-		return job, refuse(http.StatusNotFound, "Pod %s belongs to no BackgroundJob that the journal knows", caller.Name)
+		return job, refuse(http.StatusNotFound,
+			"Pod %s belongs to no BackgroundJob that the journal knows", caller.Name)
 	}
 	return job, err
 }

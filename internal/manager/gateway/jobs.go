@@ -45,13 +45,14 @@ func (g *Gateway) startJob(ctx context.Context, lease journal.Lease, in protocol
 	}
 	job := journal.Job{
 		JobKey: journal.JobKey{Run: lease.Run, ID: in.ID}, Scope: lease.Scope, Owner: task, Command: in.Command,
-		Object: journal.Object{Kind: v1alpha1.KindJob, Namespace: task.Namespace, Name: jobName(task.Name, lease.Run, in.ID)},
+		Object: journal.Object{Kind: v1alpha1.KindJob, Namespace: task.Namespace,
+			Name: jobName(task.Name, lease.Run, in.ID)},
 	}
 	create := jobplan.Create{Timeout: jobTimeout(in.Timeout)}
 	job, err = g.journal.AddAgentJob(ctx, lease, job, create, time.Now(), agent.MaxJobs)
 	if errors.Is(err, journal.ErrTooManyJobs) {
-		return none, refuse(http.StatusConflict, "this task already has %d background jobs running, which is its limit; "+
-			"wait for one with TaskOutput, or end one with TaskStop", agent.MaxJobs)
+		return none, refuse(http.StatusConflict, "this task already has %d background jobs running, "+
+			"which is its limit; wait for one with TaskOutput, or end one with TaskStop", agent.MaxJobs)
 	}
 	if err != nil || job.Object.UID != "" || job.Phase.Ended() {
 		return none, err

@@ -46,8 +46,9 @@ func (j *Journal) Extent(ctx context.Context, scope string) (Extent, error) {
 }
 
 func (t *tx) extent(scope string) Extent {
-	return Extent{value[int64](t, `SELECT version FROM scopes WHERE scope = $1`, scope),
-		value[int64](t, `SELECT (SELECT count(*) FROM `+bulkRecords+`) + (SELECT count(*) FROM calls WHERE scope = $1)`, scope)}
+	version := value[int64](t, `SELECT version FROM scopes WHERE scope = $1`, scope)
+	const countCalls = `SELECT count(*) FROM calls WHERE scope = $1`
+	return Extent{version, value[int64](t, `SELECT (SELECT count(*) FROM `+bulkRecords+`) + (`+countCalls+`)`, scope)}
 }
 
 // Quiet returns the scopes that have their bulk, and have been neither written nor recalled since a time.
@@ -117,9 +118,10 @@ func (j *Journal) Evict(ctx context.Context, scope, digest string, exported Exte
 	return j.writeDeletion(ctx, func(t *tx) {
 		t.advance(Scope{ID: scope, Version: exported.Version})
 		deleted := t.exec(`DELETE FROM `+bulkRecords, scope) + t.exec(`DELETE FROM calls WHERE scope = $1`, scope)
-		noted := t.exec(`UPDATE archives SET digest = $2, version = $3, bulk = $4, away = 1 WHERE scope = $1 AND away = 0`,
-			scope, digest, exported.Version+1, deleted)
-		if deleted != exported.Bulk || noted == 0 || value[int](t, `SELECT count(*) FROM leases WHERE scope = $1`, scope) > 0 {
+		noted := t.exec(`UPDATE archives SET digest = $2, version = $3, bulk = $4, away = 1
+			WHERE scope = $1 AND away = 0`, scope, digest, exported.Version+1, deleted)
+		leases := value[int](t, `SELECT count(*) FROM leases WHERE scope = $1`, scope)
+		if deleted != exported.Bulk || noted == 0 || leases > 0 {
 			t.fail(ErrStale)
 		}
 	})
@@ -129,33 +131,41 @@ func (j *Journal) Evict(ctx context.Context, scope, digest string, exported Exte
 // checked. It writes in pieces, so as not to hold up other scopes, and may be cut off and called again.
 // ErrStale means that another recall was quicker, or that the scope is gone.
 func (j *Journal) Recall(ctx context.Context, c Copy, export io.Reader, now time.Time) error {
+	const maxRows, maxBytes = 500, 1 << 20
 	var piece []line
 	size := 0
-	write := func(away bool) error {
-		defer func() { piece, size = nil, 0 }()
-		return j.write(ctx, func(t *tx) {
-			if t.exec(`UPDATE archives SET away = $3, at = $4 WHERE scope = $1 AND version = $2 AND away = 1
-				AND EXISTS (SELECT 1 FROM scopes WHERE scope = $1)`, c.Scope, c.Version, flag(away), now.UnixMicro()) == 0 {
-				t.fail(ErrStale)
-			}
-			for _, l := range piece {
-				query, args := l.insertion()
-				t.exec(query+` ON CONFLICT DO NOTHING`, args...)
-			}
-		})
-	}
-	if _, err := readExport(export, func(l line) error {
-		if kind, _ := l.Row["kind"].(string); l.Table == "calls" || l.Table == "records" && IsBulk(kind) {
-			data, _ := l.Row["data"].([]byte)
-			reply, _ := l.Row["reply"].([]byte)
-			piece, size = append(piece, l), size+len(data)+len(reply)
+	_, err := readExport(export, func(row line) error {
+		kind, _ := row.Row["kind"].(string)
+		if row.Table == "calls" || row.Table == "records" && IsBulk(kind) {
+			data, _ := row.Row["data"].([]byte)
+			reply, _ := row.Row["reply"].([]byte)
+			piece = append(piece, row)
+			size += len(data) + len(reply)
 		}
-		if len(piece) < 500 && size < 1<<20 {
+		if len(piece) < maxRows && size < maxBytes {
 			return nil
 		}
-		return write(true)
-	}); err != nil {
+		full := piece
+		piece, size = nil, 0
+		return j.recallPiece(ctx, c, full, true, now)
+	})
+	if err != nil {
 		return err
 	}
-	return write(false)
+	return j.recallPiece(ctx, c, piece, false, now)
+}
+
+// recallPiece inserts rows of an archived scope. The scope stays away while more are to come.
+func (j *Journal) recallPiece(ctx context.Context, c Copy, rows []line, more bool, now time.Time) error {
+	return j.write(ctx, func(t *tx) {
+		noted := t.exec(`UPDATE archives SET away = $3, at = $4 WHERE scope = $1 AND version = $2 AND away = 1
+			AND EXISTS (SELECT 1 FROM scopes WHERE scope = $1)`, c.Scope, c.Version, flag(more), now.UnixMicro())
+		if noted == 0 {
+			t.fail(ErrStale)
+		}
+		for _, row := range rows {
+			query, args := row.insertion()
+			t.exec(query+` ON CONFLICT DO NOTHING`, args...)
+		}
+	})
 }

@@ -101,7 +101,8 @@ func connectToRead(where Location) (database, error) {
 		return database{postgresDialect, stdlib.OpenDB(*config)}, nil
 	}
 	if _, err := os.Stat(filepath.Join(where.Dir, movingLogFile)); err == nil {
-		return database{}, errors.New("a manager was making room on the journal's disk; let it start and finish that first")
+		return database{}, errors.New("a manager was making room on the journal's disk; " +
+			"let it start and finish that first")
 	}
 	path := filepath.Join(where.Dir, databaseFile)
 	if _, err := os.Stat(path); err != nil {
@@ -116,7 +117,8 @@ func connectToRead(where Location) (database, error) {
 func (j *Journal) Restore(ctx context.Context, in io.Reader, replace bool) (scopes int, err error) {
 	d := j.driver.direct()
 	err = d.once(ctx, d.exclude, func(t *tx) {
-		if held := value[int](t, `SELECT count(*) FROM scopes`); held > 0 && !replace {
+		held := value[int](t, `SELECT count(*) FROM scopes`)
+		if held > 0 && !replace {
 			t.fail(fmt.Errorf("%w: it holds %d workflows, tasks or jobs", ErrNotEmpty, held))
 			return
 		}
@@ -132,7 +134,8 @@ func (j *Journal) Restore(ctx context.Context, in io.Reader, replace bool) (scop
 		t.inherit(`TRUE`)
 		scopes = value[int](t, `SELECT count(*) FROM scopes`)
 		for _, table := range numbered {
-			last := max(header.Sequences[table], value[int64](t, d.lastID, table), value[int64](t, `SELECT coalesce(max(id), 0) FROM `+table))
+			highest := value[int64](t, `SELECT coalesce(max(id), 0) FROM `+table)
+			last := max(header.Sequences[table], value[int64](t, d.lastID, table), highest)
 			t.exec(d.setLastID, table, last+restoreGap)
 		}
 	})

@@ -60,8 +60,8 @@ func (j *Journal) deleteRows(ctx context.Context, table, scope string) error {
 	for {
 		var deleted int64
 		err := j.writeDeletion(ctx, func(t *tx) {
-			deleted = t.exec(`DELETE FROM `+table+` WHERE rowid IN (SELECT rowid FROM `+table+` WHERE scope = $1 LIMIT $2)`,
-				scope, piece)
+			rows := `SELECT rowid FROM ` + table + ` WHERE scope = $1 LIMIT $2`
+			deleted = t.exec(`DELETE FROM `+table+` WHERE rowid IN (`+rows+`)`, scope, piece)
 		})
 		switch {
 		case isFull(err) && piece > 1:

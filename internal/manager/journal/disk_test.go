@@ -29,14 +29,16 @@ func smallDisk() string {
 
 // work writes records of the given size to a scope, until it has written enough or a commit fails.
 func work(ctx context.Context, j *journal.Journal, scope string, size, total int) (records int, err error) {
-	record := protocol.Record{Kind: protocol.RecordOutput, RunID: scope, Data: fmt.Appendf(nil, "%q", strings.Repeat("x", size))}
+	record := protocol.Record{Kind: protocol.RecordOutput, RunID: scope,
+		Data: fmt.Appendf(nil, "%q", strings.Repeat("x", size))}
 	version, _, err := j.State(ctx, scope)
 	for ; err == nil && records*size < total; version++ {
 		commit := journal.Commit{Scope: journal.Scope{ID: scope, Version: version}}
 		for range max(32<<10/size, 1) {
 			commit.Records = append(commit.Records, record)
 		}
-		if err = j.Commit(ctx, commit); err == nil {
+		err = j.Commit(ctx, commit)
+		if err == nil {
 			records += len(commit.Records)
 		}
 	}
@@ -102,21 +104,22 @@ var _ = Describe("A SQLite journal on a full disk", func() {
 		})
 	})
 
-	DescribeTable("gets its room back by a deletion, time after time, when filled with", func(ctx context.Context, size int) {
-		open(ctx)
-		kept := must(work(ctx, j, "scope", 1000, 1<<20))
-		for round := range 4 {
-			records, err := work(ctx, j, "large", size, endless)
-			Expect(err).To(beFull)
-			Expect(records*size).To(BeNumerically(">", 6<<20), "round %d", round)
-			Expect(j.Full()).To(BeTrue())
-			if round%2 == 1 {
-				restart(ctx)
+	DescribeTable("gets its room back by a deletion, time after time, when filled with",
+		func(ctx context.Context, size int) {
+			open(ctx)
+			kept := must(work(ctx, j, "scope", 1000, 1<<20))
+			for round := range 4 {
+				records, err := work(ctx, j, "large", size, endless)
+				Expect(err).To(beFull)
+				Expect(records*size).To(BeNumerically(">", 6<<20), "round %d", round)
+				Expect(j.Full()).To(BeTrue())
+				if round%2 == 1 {
+					restart(ctx)
+				}
+				Expect(j.Delete(ctx, "large")).To(Succeed())
 			}
-			Expect(j.Delete(ctx, "large")).To(Succeed())
-		}
-		Expect(countRecords(ctx, j, "scope")).To(Equal(kept))
-	}, Entry("small records", 300), Entry("turns", 20<<10), Entry("outputs", 1<<20))
+			Expect(countRecords(ctx, j, "scope")).To(Equal(kept))
+		}, Entry("small records", 300), Entry("turns", 20<<10), Entry("outputs", 1<<20))
 
 	It("goes on after a write that was larger than the disk", func(ctx context.Context) {
 		open(ctx)

@@ -98,7 +98,8 @@ func readExport(in io.Reader, each func(line) error) (header line, err error) {
 		case l.SHA256 != hex.EncodeToString(sum.Sum(nil)):
 			err = errors.New("the checksum differs")
 		default:
-			if _, err = lines.ReadByte(); errors.Is(err, io.EOF) {
+			_, err = lines.ReadByte()
+			if errors.Is(err, io.EOF) {
 				return header, nil
 			}
 			err = cmp.Or(err, errors.New("more follows the checksum"))
@@ -122,7 +123,8 @@ func parseLine(text []byte) (l line, err error) {
 	for name, cell := range l.Row {
 		switch cell := cell.(type) {
 		case json.Number:
-			if l.Row[name], err = cell.Int64(); err != nil {
+			l.Row[name], err = cell.Int64()
+			if err != nil {
 				l.Row[name], err = cell.Float64()
 			}
 		case map[string]any:
@@ -144,7 +146,9 @@ func (l line) insertion() (query string, args []any) {
 	names := slices.Sorted(maps.Keys(l.Row))
 	marks := make([]string, len(names))
 	for i, name := range names {
-		marks[i], args = fmt.Sprint("$", i+1), append(args, l.Row[name])
+		marks[i] = fmt.Sprint("$", i+1)
+		args = append(args, l.Row[name])
 	}
-	return fmt.Sprintf(`INSERT INTO %s (%s) VALUES (%s)`, l.Table, strings.Join(names, ", "), strings.Join(marks, ", ")), args
+	return fmt.Sprintf(`INSERT INTO %s (%s) VALUES (%s)`,
+		l.Table, strings.Join(names, ", "), strings.Join(marks, ", ")), args
 }

@@ -55,14 +55,16 @@ func (h *hub) await(ctx context.Context, topic string, limit time.Duration, done
 	defer func() {
 		h.mu.Lock()
 		defer h.mu.Unlock()
-		if delete(h.watchers[topic], changed); len(h.watchers[topic]) == 0 {
+		delete(h.watchers[topic], changed)
+		if len(h.watchers[topic]) == 0 {
 			delete(h.watchers, topic)
 		}
 	}()
 
 	timeUp := time.After(limit)
 	for {
-		if ok, err := done(); ok || err != nil {
+		ok, err := done()
+		if ok || err != nil {
 			return err
 		}
 		select {

@@ -41,7 +41,8 @@ func (d database) admit(ctx context.Context, as Installation) error {
 		return d.migrate(ctx)
 	}
 	t := &tx{ctx: ctx, q: d.db}
-	if owner := d.owner(t); owner != "" {
+	owner := d.owner(t)
+	if owner != "" {
 		if owner != as.ID() {
 			return foreign(owner, as.ID())
 		}
@@ -82,7 +83,8 @@ func (d database) recognize(t *tx, as Installation) (bool, error) {
 	}
 	scopes := t.scopes(selectScopes)
 	for _, scope := range scopes {
-		if has, err := as.Has(t.ctx, scope); has || err != nil {
+		has, err := as.Has(t.ctx, scope)
+		if has || err != nil {
 			return has, err
 		}
 	}
@@ -122,7 +124,8 @@ func (j *Journal) Adopt(ctx context.Context, id string) error {
 // CheckOwner returns ErrForeign if the journal belongs to an installation other than the given one.
 func (j *Journal) CheckOwner(ctx context.Context, id string) error {
 	t := j.read(ctx)
-	if owner := j.driver.direct().owner(t); owner != "" && owner != id {
+	owner := j.driver.direct().owner(t)
+	if owner != "" && owner != id {
 		return foreign(owner, id)
 	}
 	return t.err

@@ -50,7 +50,8 @@ func (j *Journal) AddAgentJob(
 ) (stored Job, err error) {
 	err = j.write(ctx, func(t *tx) {
 		t.fence(lease)
-		if found := t.jobs(selectJob, job.Run, job.ID); len(found) > 0 {
+		found := t.jobs(selectJob, job.Run, job.ID)
+		if len(found) > 0 {
 			stored = found[0]
 			return
 		}
@@ -122,7 +123,8 @@ func (t *tx) stepJob(was Job, input jobplan.Input, now time.Time) Job {
 
 	// The job has a run of its own, so that its output is not taken for its agent's.
 	ref := Ref{job.Scope, job.Object.Name, job.Run + "/" + job.ID}
-	if transition := result.Transition; transition != nil {
+	transition := result.Transition
+	if transition != nil {
 		change := protocol.JobChange{Phase: string(job.Phase), Cause: string(transition.Cause),
 			Reason: job.Reason, Message: job.Message, ExitCode: job.ExitCode}
 		if transition.From == "" {

@@ -33,7 +33,8 @@ var _ = DescribeTable("A job of format 2 is read whole, and ends as it was to, w
 		DeferCleanup(j.Close)
 		db := must(sql.Open("sqlite", filepath.Join(dir, "journal.db")))
 		DeferCleanup(db.Close)
-		must(db.ExecContext(ctx, `INSERT INTO jobs VALUES ('run', 'bg_0001', 'scope', 'team', 'job', 'job-uid', 0, 1, $1)`,
+		must(db.ExecContext(ctx,
+			`INSERT INTO jobs VALUES ('run', 'bg_0001', 'scope', 'team', 'job', 'job-uid', 0, 1, $1)`,
 			fmt.Appendf(nil, format2Job, phase, reason)))
 
 		key, created := journal.JobKey{Run: "run", ID: "bg_0001"}, time.Date(2027, 1, 2, 17, 0, 0, 0, time.UTC)

@@ -89,9 +89,11 @@ var _ = DescribeTableSubtree("The journal on", func(create database) {
 	})
 
 	It("keeps the first of an entry, byte for byte, across a restart", func(ctx context.Context) {
-		first := protocol.Entry{Seq: 1, Kind: protocol.EntryUser, Text: "nul \x00, 中文 🎉", Data: json.RawMessage(`{"z":"<&>","a":1.0}`)}
+		first := protocol.Entry{Seq: 1, Kind: protocol.EntryUser, Text: "nul \x00, 中文 🎉",
+			Data: json.RawMessage(`{"z":"<&>","a":1.0}`)}
 		Expect(j.Append(ctx, lease, []protocol.Entry{first})).To(Succeed())
-		Expect(j.Append(ctx, lease, []protocol.Entry{entry(1, protocol.EntryUser, 0), entry(2, protocol.EntryAssistant, 1)})).To(Succeed())
+		Expect(j.Append(ctx, lease, []protocol.Entry{entry(1, protocol.EntryUser, 0),
+			entry(2, protocol.EntryAssistant, 1)})).To(Succeed())
 		Expect(j.Close()).To(Succeed())
 		j = must(open(ctx))
 		Expect(j.Entries(ctx, "run", 0)).To(Equal([]protocol.Entry{first, entry(2, protocol.EntryAssistant, 1)}))
@@ -99,9 +101,11 @@ var _ = DescribeTableSubtree("The journal on", func(create database) {
 
 	It("refuses the writes of a revoked lease, and of another Pod", func(ctx context.Context) {
 		next := leaseOf("second", "other")
-		Expect(j.Commit(ctx, journal.Commit{Scope: scopeAt(1), Revoke: []string{lease.ID}, Grant: []journal.Lease{next}})).To(Succeed())
+		Expect(j.Commit(ctx, journal.Commit{Scope: scopeAt(1), Revoke: []string{lease.ID},
+			Grant: []journal.Lease{next}})).To(Succeed())
 		for _, stale := range []journal.Lease{lease, leaseOf("second", "pod")} {
-			Expect(j.Append(ctx, stale, []protocol.Entry{entry(1, protocol.EntryUser, 0)})).To(MatchError(journal.ErrLeaseLost))
+			Expect(j.Append(ctx, stale, []protocol.Entry{entry(1, protocol.EntryUser, 0)})).To(
+				MatchError(journal.ErrLeaseLost))
 			Expect(j.Ask(ctx, stale, protocol.Request{Key: protocol.KeyEnd})).To(MatchError(journal.ErrLeaseLost))
 			Expect(j.Lease(ctx, stale.ID, stale.Pod)).Error().To(MatchError(journal.ErrLeaseLost))
 		}
@@ -114,8 +118,9 @@ var _ = DescribeTableSubtree("The journal on", func(create database) {
 		var all sync.WaitGroup
 		for i := range results {
 			all.Go(func() {
-				results[i] = j.Commit(ctx, journal.Commit{Scope: scopeAt(1), Events: []journal.Event{{Reason: "Running"}},
-					Records: []protocol.Record{{Kind: protocol.RecordState, Data: []byte("{}")}}})
+				results[i] = j.Commit(ctx,
+					journal.Commit{Scope: scopeAt(1), Events: []journal.Event{{Reason: "Running"}},
+						Records: []protocol.Record{{Kind: protocol.RecordState, Data: []byte("{}")}}})
 			})
 		}
 		all.Wait()
@@ -130,7 +135,8 @@ var _ = DescribeTableSubtree("The journal on", func(create database) {
 	})
 
 	It("reads from the last snapshot before a turn", func(ctx context.Context) {
-		entries := []protocol.Entry{entry(1, protocol.EntryStart, 0), entry(2, protocol.EntrySnapshot, 1), entry(3, protocol.EntryAssistant, 2),
+		entries := []protocol.Entry{entry(1, protocol.EntryStart, 0), entry(2, protocol.EntrySnapshot, 1),
+			entry(3, protocol.EntryAssistant, 2),
 			entry(4, protocol.EntrySnapshot, 3), entry(5, protocol.EntryAssistant, 4)}
 		Expect(j.Append(ctx, lease, entries)).To(Succeed())
 		Expect(j.Entries(ctx, "run", 0)).To(Equal(entries[3:]))
@@ -140,7 +146,8 @@ var _ = DescribeTableSubtree("The journal on", func(create database) {
 
 	It("has one Event for a recovery entry, however often that is written", func(ctx context.Context) {
 		for range 2 {
-			Expect(j.Append(ctx, lease, []protocol.Entry{{Seq: 1, Kind: protocol.EntryRecovery, Reason: "ModelBackoff"}})).To(Succeed())
+			Expect(j.Append(ctx, lease,
+				[]protocol.Entry{{Seq: 1, Kind: protocol.EntryRecovery, Reason: "ModelBackoff"}})).To(Succeed())
 		}
 		events := must(j.Outbox(ctx, "scope"))
 		Expect(events).To(HaveExactElements(HaveField("Reason", "ModelBackoff")))
@@ -155,7 +162,8 @@ var _ = DescribeTableSubtree("The journal on", func(create database) {
 		go func() { defer GinkgoRecover(); replied <- must(j.AwaitReply(ctx, lease, "k")) }()
 		id := must(j.Inbox(ctx, "scope"))[0].ID
 		for i, text := range []string{"first", "second"} {
-			Expect(j.Commit(ctx, journal.Commit{Scope: scopeAt(int64(i + 1)), Replies: map[int64]protocol.Reply{id: {Text: text}}})).To(Succeed())
+			Expect(j.Commit(ctx, journal.Commit{Scope: scopeAt(int64(i + 1)),
+				Replies: map[int64]protocol.Reply{id: {Text: text}}})).To(Succeed())
 		}
 		Eventually(replied).Should(Receive(HaveField("Text", "first")))
 		Expect(j.Ask(ctx, lease, request)).To(Succeed())
@@ -163,7 +171,8 @@ var _ = DescribeTableSubtree("The journal on", func(create database) {
 	})
 
 	It("bounds what one run can leave in the inbox", func(ctx context.Context) {
-		Expect(j.Ask(ctx, lease, protocol.Request{Key: "big", AskUser: &protocol.AskUser{Question: strings.Repeat("?", 3<<20)}})).To(MatchError(journal.ErrTooLarge))
+		Expect(j.Ask(ctx, lease, protocol.Request{Key: "big", AskUser: &protocol.AskUser{Question: strings.Repeat("?",
+			3<<20)}})).To(MatchError(journal.ErrTooLarge))
 		for key := range strings.FieldsSeq("1 2 3 4 5 6 7 8 8 " + protocol.KeyEnd) {
 			Expect(j.Ask(ctx, lease, protocol.Request{Key: key})).To(Succeed())
 		}
@@ -172,7 +181,8 @@ var _ = DescribeTableSubtree("The journal on", func(create database) {
 
 	It("pages a large history in order", func(ctx context.Context) {
 		for seq := range int64(6) {
-			Expect(j.Append(ctx, lease, []protocol.Entry{{Seq: seq + 1, Kind: protocol.EntryLog, Text: strings.Repeat("x", 1<<20)}})).To(Succeed())
+			Expect(j.Append(ctx, lease, []protocol.Entry{{Seq: seq + 1, Kind: protocol.EntryLog,
+				Text: strings.Repeat("x", 1<<20)}})).To(Succeed())
 		}
 		first := must(j.History(ctx, journal.Query{Scope: "scope"}))
 		Expect(first).To(HaveLen(4))
@@ -214,41 +224,43 @@ func (l inboxListener) InboxChanged(scope string) { l <- scope }
 func (inboxListener) UsageChanged(string)         {}
 func (l inboxListener) Reconnected()              { l <- "connected" }
 
-var _ = It("Managers on PostgreSQL hear of each other's writes, also after the database restarts", func(ctx context.Context) {
-	open := onPostgres(ctx)
-	leader, other := must(open(ctx)), must(open(ctx))
-	DeferCleanup(leader.Close)
-	DeferCleanup(other.Close)
-	heard := make(inboxListener, 100)
-	leader.Listen(heard)
-	Expect(server.Stop(ctx)).To(Succeed())
-	Expect(server.Start(ctx)).To(Succeed())
-	Eventually(heard).Should(Receive(Equal("connected")))
+var _ = It("Managers on PostgreSQL hear of each other's writes, also after the database restarts",
+	func(ctx context.Context) {
+		open := onPostgres(ctx)
+		leader, other := must(open(ctx)), must(open(ctx))
+		DeferCleanup(leader.Close)
+		DeferCleanup(other.Close)
+		heard := make(inboxListener, 100)
+		leader.Listen(heard)
+		Expect(server.Stop(ctx)).To(Succeed())
+		Expect(server.Start(ctx)).To(Succeed())
+		Eventually(heard).Should(Receive(Equal("connected")))
 
-	pods := 0
-	Eventually(func(g Gomega) {
-		pods++
-		g.Expect(other.Beat(ctx, "scope", strconv.Itoa(pods))).To(Succeed())
-		g.Expect(heard).To(Receive(Equal("scope")))
-	}).Should(Succeed())
-})
+		pods := 0
+		Eventually(func(g Gomega) {
+			pods++
+			g.Expect(other.Beat(ctx, "scope", strconv.Itoa(pods))).To(Succeed())
+			g.Expect(heard).To(Receive(Equal("scope")))
+		}).Should(Succeed())
+	})
 
-var _ = It("A reader on PostgreSQL does not pass over a record that commits after a later one", func(ctx context.Context) {
-	url := must(server.NewDatabase(ctx))
-	j, db := must(journal.OpenPostgres(ctx, url)), must(sql.Open("pgx", url))
-	DeferCleanup(j.Close)
-	DeferCleanup(db.Close)
-	const insert = `INSERT INTO records (scope, task, run, kind, seq, turn, at, data) VALUES ('scope', $1, '', 'log', 0, 0, 0, '{}')`
-	slow := must(db.BeginTx(ctx, nil))
-	must(slow.ExecContext(ctx, insert, "slow"))
-	must(db.ExecContext(ctx, insert, "quick"))
+var _ = It("A reader on PostgreSQL does not pass over a record that commits after a later one",
+	func(ctx context.Context) {
+		url := must(server.NewDatabase(ctx))
+		j, db := must(journal.OpenPostgres(ctx, url)), must(sql.Open("pgx", url))
+		DeferCleanup(j.Close)
+		DeferCleanup(db.Close)
+		const insert = `INSERT INTO records (scope, task, run, kind, seq, turn, at, data) VALUES ('scope', $1, '', 'log', 0, 0, 0, '{}')`
+		slow := must(db.BeginTx(ctx, nil))
+		must(slow.ExecContext(ctx, insert, "slow"))
+		must(db.ExecContext(ctx, insert, "quick"))
 
-	read := make(chan []protocol.Record, 1)
-	go func() {
-		defer GinkgoRecover()
-		read <- must(j.History(ctx, journal.Query{Scope: "scope"}))
-	}()
-	Consistently(read).ShouldNot(Receive())
-	Expect(slow.Commit()).To(Succeed())
-	Eventually(read).Should(Receive(HaveExactElements(HaveField("Task", "slow"), HaveField("Task", "quick"))))
-})
+		read := make(chan []protocol.Record, 1)
+		go func() {
+			defer GinkgoRecover()
+			read <- must(j.History(ctx, journal.Query{Scope: "scope"}))
+		}()
+		Consistently(read).ShouldNot(Receive())
+		Expect(slow.Commit()).To(Succeed())
+		Eventually(read).Should(Receive(HaveExactElements(HaveField("Task", "slow"), HaveField("Task", "quick"))))
+	})

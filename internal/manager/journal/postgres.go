@@ -121,7 +121,8 @@ func (p *postgres) transact(ctx context.Context, work func(querier) error) error
 		if err != nil {
 			return err
 		}
-		if err = work(t); err == nil {
+		err = work(t)
+		if err == nil {
 			return t.Commit()
 		}
 		_ = t.Rollback()

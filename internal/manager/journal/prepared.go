@@ -20,7 +20,8 @@ func (p *prepared) statement(ctx context.Context, query string) (*sql.Stmt, erro
 		if err != nil {
 			return nil, err
 		}
-		if known, ok = p.statements.LoadOrStore(query, stmt); ok {
+		known, ok = p.statements.LoadOrStore(query, stmt)
+		if ok {
 			_ = stmt.Close()
 		}
 	}

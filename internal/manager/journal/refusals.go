@@ -5,13 +5,15 @@ import "context"
 // SetRefusal notes what the provider last said against an AgentModel, or "" after a success. version
 // identifies the settings and key that it was said of.
 func (j *Journal) SetRefusal(ctx context.Context, model, version, problem string) error {
-	if known, err := j.Refusal(ctx, model, version); err != nil || known == problem {
+	known, err := j.Refusal(ctx, model, version)
+	if err != nil || known == problem {
 		return err
 	}
 	return j.write(ctx, func(t *tx) {
 		t.exec(`DELETE FROM refusals WHERE model = $1`, model)
 		if problem != "" {
-			t.exec(`INSERT INTO refusals (model, version, problem) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`, model, version, []byte(problem))
+			t.exec(`INSERT INTO refusals (model, version, problem) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`,
+				model, version, []byte(problem))
 		}
 	})
 }

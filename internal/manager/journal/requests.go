@@ -24,8 +24,7 @@ func (j *Journal) Ask(ctx context.Context, lease Lease, request protocol.Request
 	return j.write(ctx, func(t *tx) {
 		t.fence(lease)
 		data := encode(t, request)
-		if len(data) > 8*protocol.MaxOutput || request.Key != protocol.KeyEnd && (len(data) > 2<<20 ||
-			value[int](t, `SELECT count(*) FROM requests WHERE scope = $1 AND reply IS NULL AND run = $2 AND name <> $3`, lease.Scope, lease.Run, request.Key) >= 8) {
+		if !t.hasRoomFor(lease, request.Key, len(data)) {
 			t.fail(ErrTooLarge)
 		}
 		t.exec(`INSERT INTO requests (scope, run, name, data) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING`,
@@ -34,13 +33,24 @@ func (j *Journal) Ask(ctx context.Context, lease Lease, request protocol.Request
 	})
 }
 
+// hasRoomFor applies the limits of ErrTooLarge. The request that ends a task is always taken, with its output.
+func (t *tx) hasRoomFor(lease Lease, key string, size int) bool {
+	const maxOpen, maxSize = 8, 2 << 20
+	if key == protocol.KeyEnd {
+		return size <= 8*protocol.MaxOutput
+	}
+	const countOthers = `SELECT count(*) FROM requests WHERE scope = $1 AND reply IS NULL AND run = $2 AND name <> $3`
+	return size <= maxSize && value[int](t, countOthers, lease.Scope, lease.Run, key) < maxOpen
+}
+
 // AwaitReply returns the reply to a request, or ErrLeaseLost once the lease is gone.
 func (j *Journal) AwaitReply(ctx context.Context, lease Lease, key string) (protocol.Reply, error) {
+	const query = `SELECT reply FROM requests WHERE run = $1 AND name = $2 AND reply IS NOT NULL`
 	var replies []protocol.Reply
 	for len(replies) == 0 {
 		if err := j.await(ctx, topicReply+lease.Run, protocol.Heartbeat, func() (bool, error) {
 			t := j.read(ctx)
-			replies = decoded[protocol.Reply](t, `SELECT reply FROM requests WHERE run = $1 AND name = $2 AND reply IS NOT NULL`, lease.Run, key)
+			replies = decoded[protocol.Reply](t, query, lease.Run, key)
 			t.fail(j.Holds(ctx, lease))
 			return len(replies) > 0, t.err
 		}); err != nil {
@@ -79,8 +89,8 @@ func (j *Journal) Inbox(ctx context.Context, scope string) ([]Request, error) {
 
 // reply also drops the request's body, which the history has by now.
 func (t *tx) reply(id int64, reply protocol.Reply) {
-	for _, run := range column[string](t, `UPDATE requests SET reply = $2, data = $3 WHERE id = $1 AND reply IS NULL RETURNING run`,
-		id, encode(t, reply), []byte("{}")) {
+	const update = `UPDATE requests SET reply = $2, data = $3 WHERE id = $1 AND reply IS NULL RETURNING run`
+	for _, run := range column[string](t, update, id, encode(t, reply), []byte("{}")) {
 		t.notify(topicReply + run)
 	}
 }

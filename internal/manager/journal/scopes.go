@@ -102,7 +102,8 @@ func (j *Journal) State(ctx context.Context, scope string) (int64, []json.RawMes
 	// The version is read first: if a commit comes between, the next one here is refused.
 	version := value[int64](t, `SELECT coalesce(max(version), 0) FROM scopes WHERE scope = $1`, scope)
 	var changes []json.RawMessage
-	for _, data := range column[[]byte](t, `SELECT data FROM records WHERE scope = $1 AND kind = 'state' ORDER BY id`, scope) {
+	const query = `SELECT data FROM records WHERE scope = $1 AND kind = 'state' ORDER BY id`
+	for _, data := range column[[]byte](t, query, scope) {
 		changes = append(changes, data)
 	}
 	return version, changes, t.err

@@ -32,7 +32,8 @@ const (
 
 // connectOnAnyDisk connects to the database, and on a nearly full disk first empties the log.
 func connectOnAnyDisk(ctx context.Context, dir string) (*sql.DB, error) {
-	if space, err := measure(dir); err == nil && space.free < space.reserve {
+	space, err := measure(dir)
+	if err == nil && space.free < space.reserve {
 		releaseReserve(dir)
 		if err := emptyLog(ctx, dir); err != nil {
 			return nil, fmt.Errorf("making room on the journal's full disk: %w", err)
@@ -59,7 +60,8 @@ func emptyLog(ctx context.Context, dir string) error {
 		return errors.Join(err, db.Close())
 	}
 	err = checkpoint(ctx, conn, "TRUNCATE")
-	if closing := errors.Join(conn.Close(), db.Close()); closing != nil || !isFull(err) {
+	closing := errors.Join(conn.Close(), db.Close())
+	if closing != nil || !isFull(err) {
 		return errors.Join(err, closing)
 	}
 

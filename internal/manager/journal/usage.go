@@ -31,9 +31,11 @@ func (j *Journal) AddUsage(ctx context.Context, ref Ref, u Usage) error {
 func (t *tx) addUsage(ref Ref, u Usage) {
 	t.exec(`INSERT INTO usage (run, scope, task, calls, input, output, cache_read, cache_write, cost, queued)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) ON CONFLICT (run) DO UPDATE SET
-		calls = usage.calls + $4, input = usage.input + $5, output = usage.output + $6, cache_read = usage.cache_read + $7,
-		cache_write = usage.cache_write + $8, cost = usage.cost + $9, queued = usage.queued + $10`,
-		ref.Run, ref.Scope, ref.Task, u.Calls, u.Input, u.Output, u.CacheRead, u.CacheWrite, u.Cost, u.Queued.Microseconds())
+		calls = usage.calls + $4, input = usage.input + $5, output = usage.output + $6,
+		cache_read = usage.cache_read + $7, cache_write = usage.cache_write + $8,
+		cost = usage.cost + $9, queued = usage.queued + $10`,
+		ref.Run, ref.Scope, ref.Task,
+		u.Calls, u.Input, u.Output, u.CacheRead, u.CacheWrite, u.Cost, u.Queued.Microseconds())
 	t.notify(topicUsage + ref.Scope)
 }
 
@@ -51,7 +53,8 @@ func (j *Journal) Usage(ctx context.Context, scope string, all bool) (map[Ref]Us
 		ref := Ref{Scope: scope}
 		var u Usage
 		var queued int64
-		err := rows.Scan(&ref.Task, &ref.Run, &u.Calls, &u.Input, &u.Output, &u.CacheRead, &u.CacheWrite, &u.Cost, &queued)
+		err := rows.Scan(&ref.Task, &ref.Run,
+			&u.Calls, &u.Input, &u.Output, &u.CacheRead, &u.CacheWrite, &u.Cost, &queued)
 		u.Queued = time.Duration(queued) * time.Microsecond
 		usage[ref] = u
 		return err
@@ -63,6 +66,7 @@ func (j *Journal) Usage(ctx context.Context, scope string, all bool) (map[Ref]Us
 func (j *Journal) Spent(ctx context.Context, scope string) (tokens int64, cost float64, err error) {
 	t := j.read(ctx)
 	t.each(func(rows *sql.Rows) error { return rows.Scan(&tokens, &cost) },
-		`SELECT CAST(coalesce(sum(input + output + cache_read + cache_write), 0) AS BIGINT), coalesce(sum(cost), 0) FROM usage WHERE scope = $1`, scope)
+		`SELECT CAST(coalesce(sum(input + output + cache_read + cache_write), 0) AS BIGINT), coalesce(sum(cost), 0)
+		FROM usage WHERE scope = $1`, scope)
 	return tokens, cost, t.err
 }
