@@ -42,7 +42,7 @@ type ExitError int
 
 func (e ExitError) Error() string { return fmt.Sprintf("the command exited with code %d", int(e)) }
 
-// Run claims the Pod's job, runs it and returns once the gateway has its result. While the gateway
+// Run asks for the command of the Pod's job, runs it and returns once the gateway has its result. While the gateway
 // cannot be reached, the command goes on and its result waits.
 func Run(ctx context.Context, c Config) error {
 	j := &job{Config: c, key: rand.Text(), kept: clip.Buffer{Tail: protocol.JobOutput}}
@@ -51,7 +51,7 @@ func Run(ctx context.Context, c Config) error {
 		return err
 	}
 	defer presence.Leave()
-	grant, err := c.Client.ClaimJob(ctx, protocol.JobClaim{Key: j.key})
+	grant, err := c.Client.BeginJob(ctx, protocol.JobBegin{Key: j.key})
 	if err != nil {
 		return err
 	}

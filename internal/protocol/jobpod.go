@@ -34,20 +34,20 @@ type JobChange struct {
 	ExitCode *int32 `json:"exitCode,omitempty"`
 }
 
-// JobClaim asks for the right to run the calling Pod's job. Only the first claim gets it.
-type JobClaim struct {
-	// Key is random, and tells the process that claimed from any other, even in the same Pod.
+// JobBegin asks for the right to run the calling Pod's job. Only the first to ask gets it.
+type JobBegin struct {
+	// Key is random, and tells the process that asks from any other, even in the same Pod.
 	Key string `json:"key"`
 }
 
-// JobGrant is the reply to a JobClaim.
+// JobGrant is the reply to a JobBegin.
 type JobGrant struct {
 	Command string `json:"command"`
 	// Timeout is what is left of the job's.
 	Timeout time.Duration `json:"timeout"`
 }
 
-// JobReport is how a claimed job stands.
+// JobReport is how a running job stands.
 type JobReport struct {
 	Key string `json:"key"`
 	// Output is the end of the output so far, and Dropped the number of bytes before it.
@@ -64,9 +64,9 @@ type JobReport struct {
 	Error string `json:"error,omitempty"`
 }
 
-// ClaimJob returns a RefusedError if the job is another's to run, or is not to be run any more.
-func (c *Client) ClaimJob(ctx context.Context, claim JobClaim) (JobGrant, error) {
-	return Post[JobGrant](ctx, c, "/v1/job/claim", claim)
+// BeginJob returns a RefusedError if the job is another's to run, or is not to be run any more.
+func (c *Client) BeginJob(ctx context.Context, begin JobBegin) (JobGrant, error) {
+	return Post[JobGrant](ctx, c, "/v1/job/claim", begin)
 }
 
 // ReportJob returns once the report is on disk.

@@ -99,7 +99,7 @@ var _ = Describe("A background job", func() {
 	It("takes a result that an outage has held up until after its timeout", func(ctx context.Context) {
 		s.Apply(`{kind: BackgroundJob, metadata: {name: j}, spec: {command: "true", timeout: 3s}}`)
 		pod := next(jobs)
-		Expect(pod.gateway.ClaimJob(ctx, protocol.JobClaim{Key: "k"})).To(HaveField("Command", "true"))
+		Expect(pod.gateway.BeginJob(ctx, protocol.JobBegin{Key: "k"})).To(HaveField("Command", "true"))
 		uid := s.AwaitJob("j", v1alpha1.Running).UID
 		Eventually(local.Journal.JobOf).WithArguments(ctx, s.Name, uid).Should(HaveField("Stop.Reason", "Timeout"))
 		Consistently(s.Pods).Should(HaveExactElements(HaveField("DeletionTimestamp", BeNil())))
@@ -174,7 +174,7 @@ var _ = Describe("A background job", func() {
 		DescribeTable("is stopped with its task", func(ctx context.Context, end func(context.Context, protocol.Session), why string) {
 			session := lease(ctx, "tools: [Bash]")
 			Expect(session.StartJob(ctx, first)).To(Succeed())
-			Expect(next(jobs).gateway.ClaimJob(ctx, protocol.JobClaim{Key: "k"})).To(HaveField("Command", first.Command))
+			Expect(next(jobs).gateway.BeginJob(ctx, protocol.JobBegin{Key: "k"})).To(HaveField("Command", first.Command))
 			end(ctx, session)
 			Expect(s.AwaitJob(s.Jobs()[0].Name, v1alpha1.Cancelled).Status.Message).To(ContainSubstring(why))
 		},

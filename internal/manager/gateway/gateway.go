@@ -64,7 +64,7 @@ func (g *Gateway) routes() http.Handler {
 	mux.Handle("POST /v1/leases/{lease}/alone", forLease(g, g.alone))
 	mux.Handle("POST /v1/leases/{lease}/jobs/start", forLease(g, g.startJob))
 	mux.Handle("POST /v1/leases/{lease}/jobs/query", forLease(g, g.queryJobs))
-	mux.Handle("POST /v1/job/claim", forPod(g, g.claimJob))
+	mux.Handle("POST /v1/job/claim", forPod(g, g.beginJob))
 	mux.Handle("POST /v1/job/report", forPod(g, g.reportJob))
 	mux.Handle("/v1/leases/{lease}/models/{model}/{path...}", handler(g.callModel))
 	mux.Handle("GET "+protocol.HistoryPath+"{scope}", handler(g.history))

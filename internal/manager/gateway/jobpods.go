@@ -20,8 +20,8 @@ import (
 
 // This file serves the Pods of background jobs.
 
-// claimJob gives the command to one process of one Pod, whatever Kubernetes starts.
-func (g *Gateway) claimJob(ctx context.Context, caller pod, in protocol.JobClaim) (none protocol.JobGrant, err error) {
+// beginJob gives the command to one process of one Pod, whatever Kubernetes starts.
+func (g *Gateway) beginJob(ctx context.Context, caller pod, in protocol.JobBegin) (none protocol.JobGrant, err error) {
 	if in.Key == "" || len(in.Key) > 64 {
 		return none, refuse(http.StatusBadRequest, "a request for the command needs a key of 1 to 64 bytes")
 	}

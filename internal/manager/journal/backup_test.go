@@ -37,7 +37,7 @@ var _ = DescribeTableSubtree("An export of a journal on", func(create database) 
 	var (
 		j      *journal.Journal
 		lease  = leaseOf("first", "pod")
-		call   = journal.Claim{Ref: lease.Ref, Name: "1", ID: "try"}
+		call   = journal.Try{Ref: lease.Ref, Name: "1", ID: "try"}
 		reply  = []byte("\xff\x00 not UTF-8")
 		all    = journal.Query{Scope: "scope"}
 		record = protocol.Record{Kind: protocol.RecordState, Data: json.RawMessage(`{}`)}
@@ -54,8 +54,10 @@ var _ = DescribeTableSubtree("An export of a journal on", func(create database) 
 	}
 	BeforeEach(func(ctx context.Context) {
 		j = blank(ctx, create)
-		Expect(j.Commit(ctx, journal.Commit{Scope: scopeAt(0), Grant: []journal.Lease{lease}, Records: []protocol.Record{record}, Events: []journal.Event{{}}})).To(Succeed())
-		entries := []protocol.Entry{{Seq: 1, Kind: protocol.EntryUser, Text: "nul \x00, 中文 🎉 \u2028", Data: json.RawMessage(`{"z":"<&>","a":1.0}`)}}
+		Expect(j.Commit(ctx, journal.Commit{Scope: scopeAt(0), Grant: []journal.Lease{lease},
+			Records: []protocol.Record{record}, Events: []journal.Event{{}}})).To(Succeed())
+		entries := []protocol.Entry{{Seq: 1, Kind: protocol.EntryUser, Text: "nul \x00, 中文 🎉 \u2028",
+			Data: json.RawMessage(`{"z":"<&>","a":1.0}`)}}
 		for seq := range int64(600) {
 			entries = append(entries, entry(seq+2, protocol.EntryAssistant, 1))
 		}
@@ -78,7 +80,8 @@ var _ = DescribeTableSubtree("An export of a journal on", func(create database) 
 
 		Expect(into.Ask(ctx, lease, protocol.Request{Key: "next"})).To(Succeed())
 		Expect(into.Inbox(ctx, "scope")).To(HaveLen(2))
-		Expect(into.Commit(ctx, journal.Commit{Scope: scopeAt(1), Records: []protocol.Record{record}, Events: []journal.Event{{}}})).To(Succeed())
+		Expect(into.Commit(ctx, journal.Commit{Scope: scopeAt(1), Records: []protocol.Record{record},
+			Events: []journal.Event{{}}})).To(Succeed())
 		Expect(into.History(ctx, journal.Query{Scope: "scope", After: history[len(history)-1].ID})).To(HaveLen(1))
 		Expect(into.Outbox(ctx, "scope")).To(HaveExactElements(HaveField("ID", BeNumerically(">", events[0].ID))))
 	}, databases)
@@ -86,7 +89,8 @@ var _ = DescribeTableSubtree("An export of a journal on", func(create database) 
 	It("of one scope is the same whatever others do, and can be restored by itself", func(ctx context.Context) {
 		var first, second bytes.Buffer
 		must(j.Export(ctx, "scope", &first))
-		Expect(j.Commit(ctx, journal.Commit{Scope: journal.Scope{ID: "other"}, Records: []protocol.Record{record}})).To(Succeed())
+		Expect(j.Commit(ctx, journal.Commit{Scope: journal.Scope{ID: "other"},
+			Records: []protocol.Record{record}})).To(Succeed())
 		must(j.Export(ctx, "scope", &second))
 		Expect(second.Bytes()).To(Equal(first.Bytes()))
 		into := blank(ctx, create)
@@ -119,7 +123,8 @@ var _ = DescribeTableSubtree("An export of a journal on", func(create database) 
 		} {
 			Expect(j.Restore(ctx, bytes.NewReader(damaged), true)).Error().To(MatchError(journal.ErrDamaged), name)
 		}
-		Expect(j.Restore(ctx, bytes.NewReader(zip(`{"belayJournal":9999}`+"\n")), true)).Error().To(MatchError(ContainSubstring("run a newer Belay")))
+		Expect(j.Restore(ctx, bytes.NewReader(zip(`{"belayJournal":9999}`+"\n")), true)).Error().To(
+			MatchError(ContainSubstring("run a newer Belay")))
 		Expect(j.History(ctx, all)).To(HaveLen(604))
 		Expect(j.Restore(ctx, bytes.NewReader(whole), true)).To(Equal(1))
 		Expect(j.History(ctx, all)).To(HaveLen(603))
@@ -134,11 +139,13 @@ var _ = DescribeTableSubtree("An export of a journal on", func(create database) 
 				return j.Commit(ctx, journal.Commit{Scope: scopeAt(must(j.Scope(ctx, "scope")).Version)})
 			},
 			"a late call": func() error {
-				_, err := j.FinishCall(ctx, journal.Claim{Ref: lease.Ref, Name: "2", ID: "late"}, reply, journal.Usage{}, protocol.CallSummary{})
+				_, err := j.FinishCall(ctx, journal.Try{Ref: lease.Ref, Name: "2", ID: "late"}, reply, journal.Usage{},
+					protocol.CallSummary{})
 				return err
 			},
 		} {
-			Expect(j.Commit(ctx, journal.Commit{Scope: must(j.Scope(ctx, "scope")), Revoke: []string{lease.ID}})).To(Succeed())
+			Expect(j.Commit(ctx,
+				journal.Commit{Scope: must(j.Scope(ctx, "scope")), Revoke: []string{lease.ID}})).To(Succeed())
 			extent := export()
 			Expect(change()).To(Succeed())
 			Expect(j.Evict(ctx, "scope", "digest", extent)).To(MatchError(journal.ErrStale), name)
@@ -155,7 +162,8 @@ var _ = DescribeTableSubtree("An export of a journal on", func(create database) 
 		must(restored.Restore(ctx, bytes.NewReader(backup(ctx, j)), false))
 		Expect(restored.Copy(ctx, "scope")).To(And(Equal(away), HaveField("Away", true)))
 
-		Expect(j.Recall(ctx, away, bytes.NewReader(out.Bytes()[:out.Len()-1]), time.Now())).To(MatchError(journal.ErrDamaged))
+		Expect(j.Recall(ctx, away, bytes.NewReader(out.Bytes()[:out.Len()-1]), time.Now())).To(
+			MatchError(journal.ErrDamaged))
 		Expect(j.Copy(ctx, "scope")).To(Equal(away))
 		Expect(j.Recall(ctx, away, bytes.NewReader(out.Bytes()), time.Now())).To(Succeed())
 		Expect(j.History(ctx, all)).To(Equal(history))

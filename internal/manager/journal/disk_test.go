@@ -151,7 +151,8 @@ var _ = Describe("A SQLite journal on a full disk", func() {
 			db := must(sql.Open("sqlite", filepath.Join(dir, "journal.db")))
 			defer db.Close()
 			must(db.ExecContext(ctx, `INSERT INTO scopes VALUES ('scope', '', '', '', 1), ('large', '', '', '', 1)`))
-			const insert = `INSERT INTO records (scope, task, run, kind, seq, turn, at, data) VALUES ($1, '', $1, 'log', 0, 0, 0, $2)`
+			const insert = `INSERT INTO records (scope, task, run, kind, seq, turn, at, data)
+				VALUES ($1, '', $1, 'log', 0, 0, 0, $2)`
 			for _, size := range []int{size, 1} {
 				for {
 					if _, err := db.ExecContext(ctx, insert, "large", make([]byte, size)); err != nil {

@@ -43,7 +43,8 @@ func (j *Journal) History(ctx context.Context, q Query) (records []protocol.Reco
 // Cursor returns how far a follower has come. A new one starts at the journal's end.
 func (j *Journal) Cursor(ctx context.Context, name string) (id int64, err error) {
 	err = j.write(ctx, func(t *tx) {
-		t.exec(`INSERT INTO cursors (name, id) VALUES ($1, (SELECT coalesce(max(id), 0) FROM records)) ON CONFLICT DO NOTHING`, name)
+		t.exec(`INSERT INTO cursors (name, id) VALUES ($1, (SELECT coalesce(max(id), 0) FROM records))
+			ON CONFLICT DO NOTHING`, name)
 		id = value[int64](t, `SELECT id FROM cursors WHERE name = $1`, name)
 	})
 	return id, err
@@ -85,7 +86,8 @@ func (j *Journal) page(ctx context.Context, after int64, rest string, args ...an
 // settled returns the last record's id once no lower one can appear. PostgreSQL commits ids out of
 // order, and a reader that passed one over would never come back to it.
 func (t *tx) settled() int64 {
-	const writers = `SELECT virtualtransaction FROM pg_locks WHERE mode = 'RowExclusiveLock' AND relation = 'records'::regclass
+	const writers = `SELECT virtualtransaction FROM pg_locks WHERE mode = 'RowExclusiveLock'
+		AND relation = 'records'::regclass
 		AND database = (SELECT oid FROM pg_database WHERE datname = current_database())`
 	last := value[int64](t, `SELECT coalesce(max(id), 0) FROM records`)
 	open := column[string](t, writers)

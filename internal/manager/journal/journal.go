@@ -1,7 +1,14 @@
 // Package journal is the durable history of all work, and the source of truth for its state.
 // One body of SQL serves SQLite and PostgreSQL. A write returns only once it is on disk.
 //
-// Everything belongs to a scope: the UID of a workflow, a lone task or a lone job.
+// The words of this package:
+//
+//   - A scope is a workflow, a lone task or a lone job, by its UID. Everything belongs to one, and is deleted with it.
+//   - A run is one attempt at a task, and a lease is one Pod's right to write to a run.
+//   - A record is a line of a scope's history. An entry is a record that a runner has written.
+//   - A try is one sending of a model call. A call may have several, and the first whole reply counts.
+//   - An export is a file of rows: a backup of the whole journal, or an archived copy of one scope.
+//   - An installation is one Belay in one cluster. A journal belongs to one.
 package journal
 
 import (
@@ -113,7 +120,7 @@ type unsyncedKey struct{}
 func (j *Journal) writeUnsynced(ctx context.Context, work func(*tx)) error {
 	return j.write(context.WithValue(ctx, unsyncedKey{}, true), func(t *tx) {
 		if j.Shared() {
-			t.fleeting()
+			t.skipSync()
 		}
 		work(t)
 	})

@@ -250,7 +250,8 @@ var _ = It("A reader on PostgreSQL does not pass over a record that commits afte
 		j, db := must(journal.OpenPostgres(ctx, url)), must(sql.Open("pgx", url))
 		DeferCleanup(j.Close)
 		DeferCleanup(db.Close)
-		const insert = `INSERT INTO records (scope, task, run, kind, seq, turn, at, data) VALUES ('scope', $1, '', 'log', 0, 0, 0, '{}')`
+		const insert = `INSERT INTO records (scope, task, run, kind, seq, turn, at, data)
+		VALUES ('scope', $1, '', 'log', 0, 0, 0, '{}')`
 		slow := must(db.BeginTx(ctx, nil))
 		must(slow.ExecContext(ctx, insert, "slow"))
 		must(db.ExecContext(ctx, insert, "quick"))

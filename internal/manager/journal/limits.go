@@ -16,7 +16,7 @@ func (j *Journal) UpdateLimit(
 	const lockRow = `INSERT INTO limits (name, at, state) VALUES ($1, 0, '{}')
 		ON CONFLICT (name) DO UPDATE SET at = limits.at RETURNING state, at = 0, clock_timestamp()`
 	return j.write(ctx, func(t *tx) {
-		t.fleeting()
+		t.skipSync()
 		var state []byte
 		var isNew bool
 		var now time.Time

@@ -37,8 +37,9 @@ func decoded[T any](t *tx, query string, args ...any) []T {
 func (t *tx) record(ref Ref, kind string, data []byte) { t.insert(ref, kind, 0, 0, data) }
 
 func (t *tx) insert(ref Ref, kind string, seq int64, turn int32, data []byte) bool {
-	return t.exec(`INSERT INTO records (scope, task, run, kind, seq, turn, at, data) VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
-		ON CONFLICT DO NOTHING`, ref.Scope, ref.Task, ref.Run, kind, seq, turn, time.Now().UnixMicro(), data) > 0
+	return t.exec(`INSERT INTO records (scope, task, run, kind, seq, turn, at, data)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT DO NOTHING`,
+		ref.Scope, ref.Task, ref.Run, kind, seq, turn, time.Now().UnixMicro(), data) > 0
 }
 
 // Append writes a runner's entries under its lease. An entry that is there already stays as it is.
@@ -56,7 +57,8 @@ func (j *Journal) Append(ctx context.Context, lease Lease, entries []protocol.En
 }
 
 // ErrRunTooLarge refuses to read more into memory than any conversation needs.
-var ErrRunTooLarge = errors.New("the run has more than 128 MiB of entries since its last snapshot, and cannot be resumed")
+var ErrRunTooLarge = errors.New("the run has more than 128 MiB of entries since its last snapshot, " +
+	"and cannot be resumed")
 
 const (
 	maxRunBytes = 2 * protocol.MaxBody

@@ -10,8 +10,8 @@ import (
 )
 
 // scoped are the tables whose rows belong to a scope.
-var scoped = []string{"scopes", "records", "leases", "runners", "requests", "outbox", "usage", "jobs", "calls", "flights",
-	"sent_calls"}
+var scoped = []string{"scopes", "records", "leases", "runners", "requests", "outbox", "usage", "jobs", "calls",
+	"flights", "sent_calls"}
 
 // Scope is a workflow, a lone task or a lone job.
 type Scope struct {

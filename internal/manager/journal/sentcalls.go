@@ -17,7 +17,7 @@ var ErrLostTooOften = fmt.Errorf("this call has been sent %d times, and each tim
 
 // NoteSent must return before a call is sent. The estimate is what the call counts as if FinishCall never comes.
 // The note is not synced: it outlives a manager that is killed, though not always a machine that loses power.
-func (j *Journal) NoteSent(ctx context.Context, c Claim, estimate protocol.CallSummary) error {
+func (j *Journal) NoteSent(ctx context.Context, c Try, estimate protocol.CallSummary) error {
 	var noted int64
 	err := j.writeUnsynced(ctx, func(t *tx) {
 		noted = t.exec(`INSERT INTO sent_calls (claim, scope, task, run, name, lost, estimate)
@@ -31,15 +31,15 @@ func (j *Journal) NoteSent(ctx context.Context, c Claim, estimate protocol.CallS
 	return err
 }
 
-// SentCalls returns the claims of the calls that have been sent and not counted, each with its number of beats.
+// SentCalls returns the IDs of the tries at the calls that have been sent and not counted, each with its number of beats.
 func (j *Journal) SentCalls(ctx context.Context) (map[string]int64, error) {
 	beats := map[string]int64{}
 	t := j.read(ctx)
 	t.each(func(rows *sql.Rows) error {
-		var claim string
+		var id string
 		var count int64
-		err := rows.Scan(&claim, &count)
-		beats[claim] = count
+		err := rows.Scan(&id, &count)
+		beats[id] = count
 		return err
 	}, `SELECT s.claim, coalesce(f.beats, 0) FROM sent_calls s
 		LEFT JOIN flights f ON f.run = s.run AND f.name = s.name AND f.claim = s.claim WHERE s.lost = 0`)
@@ -47,23 +47,23 @@ func (j *Journal) SentCalls(ctx context.Context) (map[string]int64, error) {
 }
 
 // CountLost counts sent calls whose manager has died, by their estimates. A call is counted only once.
-func (j *Journal) CountLost(ctx context.Context, claims []string) error {
-	if len(claims) == 0 {
+func (j *Journal) CountLost(ctx context.Context, tries []string) error {
+	if len(tries) == 0 {
 		return nil
 	}
 	return j.write(ctx, func(t *tx) {
-		for _, claim := range claims {
-			t.countLost(claim)
+		for _, id := range tries {
+			t.countLost(id)
 		}
 	})
 }
 
-func (t *tx) countLost(claim string) {
+func (t *tx) countLost(id string) {
 	var ref Ref
 	t.each(func(rows *sql.Rows) error { return rows.Scan(&ref.Scope, &ref.Task, &ref.Run) },
-		`SELECT scope, task, run FROM sent_calls WHERE claim = $1`, claim)
+		`SELECT scope, task, run FROM sent_calls WHERE claim = $1`, id)
 	const markLost = `UPDATE sent_calls SET lost = 1 WHERE claim = $1 AND lost = 0 RETURNING estimate`
-	for _, estimate := range decoded[protocol.CallSummary](t, markLost, claim) {
+	for _, estimate := range decoded[protocol.CallSummary](t, markLost, id) {
 		t.addUsage(ref, Usage{Calls: 1, Input: estimate.InputTokens, Cost: estimate.Cost})
 		t.record(ref, protocol.RecordCall, encode(t, estimate))
 	}
@@ -71,7 +71,7 @@ func (t *tx) countLost(claim string) {
 
 // dropSent removes the note of a call that has ended. If a frozen manager was taken for dead, the call has been
 // counted by its estimate already, and that is taken back.
-func (t *tx) dropSent(c Claim) {
+func (t *tx) dropSent(c Try) {
 	if t.exec(`DELETE FROM sent_calls WHERE claim = $1 AND lost = 0`, c.ID) > 0 {
 		return
 	}

@@ -21,7 +21,8 @@ var _ = It("The journal is unwritable while its database is read-only, and not f
 		conn := must(pgx.Connect(ctx, url))
 		DeferCleanup(conn.Close)
 		must(conn.Exec(ctx, "ALTER DATABASE "+conn.Config().Database+" SET default_transaction_read_only = on"))
-		must(conn.Exec(ctx, "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"))
+		must(conn.Exec(ctx, "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "+
+			"WHERE datname = current_database() AND pid <> pg_backend_pid()"))
 		Eventually(func() error { _ = j.Beat(ctx, "scope", "pod"); return j.Unwritable() }).Should(
 			MatchError(ContainSubstring("read-only")))
 		Expect(j.Scopes(ctx)).To(BeEmpty())

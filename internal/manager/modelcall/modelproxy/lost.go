@@ -17,9 +17,9 @@ const missedBeats = 6
 
 // noteSent has the journal keep the call's estimate until its real usage is known. It does not take the caller's
 // context: if a caller that leaves could interrupt the write, a call that is never sent might stay noted.
-func (p *Proxy) noteSent(claim journal.Claim, req *request) error {
-	err := p.journal.NoteSent(p.running, claim, protocol.CallSummary{
-		Name:        claim.Name,
+func (p *Proxy) noteSent(try journal.Try, req *request) error {
+	err := p.journal.NoteSent(p.running, try, protocol.CallSummary{
+		Name:        try.Name,
 		Model:       req.Model.Name,
 		Error:       "the manager stopped before it had recorded the reply",
 		InputTokens: req.estimatedInput,
@@ -40,7 +40,7 @@ type lostCalls struct {
 	mu                  sync.Mutex
 	predecessorsCounted bool
 
-	// watched has the sent calls of all managers that share the journal, by claim. Only count uses it.
+	// watched has the sent calls of all managers that share the journal, by try. Only count uses it.
 	watched map[string]watchedCall
 }
 
@@ -80,15 +80,15 @@ func (l *lostCalls) count(ctx context.Context) error {
 	}
 	watched := make(map[string]watchedCall, len(sent))
 	var lost []string
-	for claim, beats := range sent {
+	for try, beats := range sent {
 		call := watchedCall{beats: beats}
-		if before, ok := l.watched[claim]; ok && before.beats == beats {
+		if before, ok := l.watched[try]; ok && before.beats == beats {
 			call.missed = before.missed + 1
 		}
 		if call.missed >= missedBeats {
-			lost = append(lost, claim)
+			lost = append(lost, try)
 		}
-		watched[claim] = call
+		watched[try] = call
 	}
 	l.watched = watched
 	slices.Sort(lost)

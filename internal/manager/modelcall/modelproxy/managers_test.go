@@ -42,9 +42,9 @@ var _ = Describe("Two managers on PostgreSQL", Ordered, ContinueOnFailure, func(
 	})
 
 	sendAndDie := func(ctx context.Context, name string) {
-		claim := journal.Claim{Ref: run, Name: name, ID: "never beats"}
-		Expect(a.journal.ClaimCall(ctx, claim)).To(BeZero())
-		Expect(a.journal.NoteSent(ctx, claim, protocol.CallSummary{Name: name, InputTokens: 1000})).To(Succeed())
+		try := journal.Try{Ref: run, Name: name, ID: "never beats"}
+		Expect(a.journal.BeginTry(ctx, try)).To(BeZero())
+		Expect(a.journal.NoteSent(ctx, try, protocol.CallSummary{Name: name, InputTokens: 1000})).To(Succeed())
 	}
 
 	crowd := func(ctx context.Context, n int) {

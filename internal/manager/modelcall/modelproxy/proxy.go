@@ -70,8 +70,8 @@ func New(j *journal.Journal, quota *memory.Quota) *Proxy {
 	}
 	p.accepting, p.stopAccepting = context.WithCancel(context.Background())
 	p.running, p.stopRunning = context.WithCancel(context.Background())
-	go p.every(journal.ClaimBeat, p.beat)
-	go p.every(journal.ClaimBeat, p.lost.count)
+	go p.every(journal.TryBeat, p.beat)
+	go p.every(journal.TryBeat, p.lost.count)
 	go p.every(queueReport, p.reportQueued)
 	return p
 }
@@ -160,8 +160,8 @@ func (p *Proxy) start(ctx context.Context, call *sharedCall, req *request) error
 	req.body.Close()
 	dropping, cancelDropping := context.WithTimeout(context.WithoutCancel(ctx), lastWrite)
 	defer cancelDropping()
-	// If this fails too, the claim lapses for want of beats.
-	_ = p.journal.DropClaim(dropping, call.claim)
+	// If this fails too, the try lapses for want of beats.
+	_ = p.journal.DropTry(dropping, call.try)
 	p.finish(call, progress{state: dropped})
 	if p.accepting.Err() != nil {
 		return errDraining
@@ -173,7 +173,7 @@ func (p *Proxy) replayOrSend(ctx context.Context, call *sharedCall, req *request
 	if err := p.lost.countPredecessors(ctx); err != nil {
 		return err
 	}
-	recordedSize, err := p.journal.ClaimCall(ctx, call.claim)
+	recordedSize, err := p.journal.BeginTry(ctx, call.try)
 	if err != nil {
 		return err
 	}
@@ -204,10 +204,10 @@ func (p *Proxy) beat(ctx context.Context) error {
 	p.mu.Lock()
 	ids := make([]string, 0, len(p.calls))
 	for _, call := range p.calls {
-		ids = append(ids, call.claim.ID)
+		ids = append(ids, call.try.ID)
 	}
 	p.mu.Unlock()
-	return p.journal.BeatClaims(ctx, ids)
+	return p.journal.BeatTries(ctx, ids)
 }
 
 // every runs work on a period for as long as the proxy is running.

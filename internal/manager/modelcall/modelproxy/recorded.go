@@ -51,7 +51,7 @@ func (p *Proxy) record(call *sharedCall, o outcome) (bool, error) {
 		}
 		if try%100 == 0 {
 			log.Error(err, "Recording a model call; its reply is held back until that works",
-				"task", call.claim.Task, "run", call.claim.Run)
+				"task", call.try.Task, "run", call.try.Run)
 		}
 		select {
 		case <-ctx.Done():
@@ -63,9 +63,9 @@ func (p *Proxy) record(call *sharedCall, o outcome) (bool, error) {
 
 func (p *Proxy) recordOnce(ctx context.Context, call *sharedCall, o outcome) (bool, error) {
 	if !o.complete {
-		return p.journal.FinishCall(ctx, call.claim, nil, o.usage, o.summary)
+		return p.journal.FinishCall(ctx, call.try, nil, o.usage, o.summary)
 	}
-	reservation := p.memory.NewReservation(call.claim.Scope)
+	reservation := p.memory.NewReservation(call.try.Scope)
 	defer reservation.Release()
 	if err := reservation.Resize(ctx, recordCopies*call.body.Len()); err != nil {
 		return false, err
@@ -75,18 +75,18 @@ func (p *Proxy) recordOnce(ctx context.Context, call *sharedCall, o outcome) (bo
 		return false, err
 	}
 	stored := append([]byte(o.contentType+"\n"), s2.Encode(nil, body)...)
-	return p.journal.FinishCall(ctx, call.claim, stored, o.usage, o.summary)
+	return p.journal.FinishCall(ctx, call.try, stored, o.usage, o.summary)
 }
 
 // replay finishes a call with its recorded reply.
 func (p *Proxy) replay(ctx context.Context, call *sharedCall, req *request, storedSize int64) error {
-	reservation := p.memory.NewReservation(call.claim.Scope)
+	reservation := p.memory.NewReservation(call.try.Scope)
 	defer reservation.Release()
 	if err := reservation.Resize(ctx, readCopies*storedSize); err != nil {
 		return err
 	}
 	stored, err := memory.Read(ctx, reservation, func() ([]byte, int64, error) {
-		stored, err := p.journal.RecordedReply(ctx, call.claim)
+		stored, err := p.journal.RecordedReply(ctx, call.try)
 		_, compressed, _ := bytes.Cut(stored, []byte("\n"))
 		// Decode reports a length that cannot be read.
 		size, _ := s2.DecodedLen(compressed)

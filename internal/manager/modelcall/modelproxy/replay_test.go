@@ -126,12 +126,12 @@ var _ = Describe("Recording", func() {
 			recorded bool
 		}{{"broken", nil, false}, {"first", []byte("first"), true}, {"late", []byte("late"), false}} {
 			for range 2 {
-				claim := journal.Claim{Ref: run, Name: "1", ID: try.id}
-				Expect(g.journal.FinishCall(ctx, claim, try.reply, journal.Usage{Calls: 1}, protocol.CallSummary{})).To(Equal(try.recorded))
+				named := journal.Try{Ref: run, Name: "1", ID: try.id}
+				Expect(g.journal.FinishCall(ctx, named, try.reply, journal.Usage{Calls: 1}, protocol.CallSummary{})).To(Equal(try.recorded))
 			}
 		}
 		Expect(g.usage(ctx).Calls).To(BeEquivalentTo(3))
-		Expect(g.journal.RecordedReply(ctx, journal.Claim{Ref: run, Name: "1"})).To(BeEquivalentTo("first"))
+		Expect(g.journal.RecordedReply(ctx, journal.Try{Ref: run, Name: "1"})).To(BeEquivalentTo("first"))
 	})
 
 	DescribeTable("ends a call that takes too long", func(ctx context.Context, reply scripted.Reply, idle, total v1alpha1.Duration, status int, message string) {

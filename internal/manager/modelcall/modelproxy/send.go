@@ -36,7 +36,7 @@ func (p *Proxy) prepareToSend(ctx context.Context, call *sharedCall, req *reques
 	if err != nil {
 		return nil, err
 	}
-	if err := p.noteSent(call.claim, req); err != nil {
+	if err := p.noteSent(call.try, req); err != nil {
 		x.upload.close()
 		return nil, err
 	}
@@ -60,7 +60,7 @@ func (p *Proxy) sendAndRecord(call *sharedCall, x *exchange, permit permit) {
 	brokenOff := x.broken != nil && p.running.Err() != nil
 
 	o := x.outcome(took)
-	o.summary.Name = call.claim.Name
+	o.summary.Name = call.try.Name
 	o.usage.Queued = permit.queued
 	x.observe(o, took)
 	verdict := x.verdict()

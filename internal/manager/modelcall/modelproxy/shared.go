@@ -64,8 +64,8 @@ type callKey struct{ run, name string }
 // sharedCall is a call in this manager, with all who asked for it. Its reply only grows, and each caller reads it at
 // its own pace, so that none can hold up the provider.
 type sharedCall struct {
-	claim journal.Claim
-	body  *memory.Buffer
+	try  journal.Try
+	body *memory.Buffer
 	// users counts the callers, and one more until the call is finished. The Proxy's mutex guards it.
 	users int
 
@@ -76,8 +76,8 @@ type sharedCall struct {
 
 // join returns the call, and whether the caller is its first and so must start it. The caller must leave it again.
 func (p *Proxy) join(c Call) (call *sharedCall, first bool, err error) {
-	claim := journal.Claim{Ref: c.Ref, Name: cmp.Or(c.Key, rand.Text()), ID: rand.Text()}
-	key := callKey{claim.Run, claim.Name}
+	try := journal.Try{Ref: c.Ref, Name: cmp.Or(c.Key, rand.Text()), ID: rand.Text()}
+	key := callKey{try.Run, try.Name}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if call, ok := p.calls[key]; ok {
@@ -87,7 +87,7 @@ func (p *Proxy) join(c Call) (call *sharedCall, first bool, err error) {
 	if p.accepting.Err() != nil {
 		return nil, false, errDraining
 	}
-	call = &sharedCall{claim: claim, body: p.memory.NewBuffer(c.Ref.Scope), users: 2, changed: make(chan struct{})}
+	call = &sharedCall{try: try, body: p.memory.NewBuffer(c.Ref.Scope), users: 2, changed: make(chan struct{})}
 	p.calls[key] = call
 	p.unfinished.Add(1)
 	return call, true, nil
@@ -106,7 +106,7 @@ func (p *Proxy) leave(call *sharedCall) {
 // finish ends a call. From here on the journal answers for it.
 func (p *Proxy) finish(call *sharedCall, last progress) {
 	p.mu.Lock()
-	delete(p.calls, callKey{call.claim.Run, call.claim.Name})
+	delete(p.calls, callKey{call.try.Run, call.try.Name})
 	p.mu.Unlock()
 	call.update(last)
 	p.leave(call)
