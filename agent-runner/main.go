@@ -62,7 +62,7 @@ func run(ctx context.Context, secrets *redact.Secrets, args []string) error {
 	is := func(command string, operands int) bool { return len(args) == 1+operands && args[0] == command }
 	switch {
 	case is("serve", 0):
-		client, err := host()
+		client, err := preparePod()
 		if err != nil {
 			return err
 		}
@@ -73,11 +73,12 @@ func run(ctx context.Context, secrets *redact.Secrets, args []string) error {
 		}
 		return err
 	case is("job", 0):
-		client, err := host()
+		client, err := preparePod()
 		if err != nil {
 			return err
 		}
-		return job.Run(ctx, job.Config{Client: client, Env: os.Environ(), Secrets: secrets, Workspace: protocol.WorkspaceDir, Log: os.Stdout})
+		return job.Run(ctx, job.Config{Client: client, Env: os.Environ(), Secrets: secrets,
+			Workspace: protocol.WorkspaceDir, Log: os.Stdout})
 	case is("clone", 2):
 		return workspace.Clone{URL: args[1], Revision: args[2], Dir: protocol.WorkspaceDir,
 			SecretDir: protocol.GitSecretDir, Env: os.Environ(), Secrets: secrets}.Run(ctx)
@@ -94,8 +95,8 @@ func run(ctx context.Context, secrets *redact.Secrets, args []string) error {
 	return errors.New(usage)
 }
 
-// host readies the Pod for an agent's programs, and returns its client of the gateway.
-func host() (*protocol.Client, error) {
+// preparePod readies the Pod for an agent's programs, and returns its client of the gateway.
+func preparePod() (*protocol.Client, error) {
 	process.Adopt()
 	// Those programs run as the same user. This keeps them out of the runner's memory and variables.
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
@@ -115,7 +116,8 @@ func podSecrets() *redact.Secrets {
 	for _, name := range list(protocol.EnvSecretVars) {
 		values = append(values, os.Getenv(name))
 	}
-	return redact.New(values, append(list(protocol.EnvSecretDirs), filepath.Dir(protocol.TokenPath), protocol.GitSecretDir))
+	dirs := append(list(protocol.EnvSecretDirs), filepath.Dir(protocol.TokenPath), protocol.GitSecretDir)
+	return redact.New(values, dirs)
 }
 
 func install(dir string) error {

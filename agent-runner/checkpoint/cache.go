@@ -73,7 +73,9 @@ func (c *cache) load(o objects) {
 }
 
 func (c *cache) update(o objects, paths map[string]known, work int64) {
-	if c.paths, c.unshared = paths, c.unshared+work; c.unshared < shareAfter {
+	c.paths = paths
+	c.unshared += work
+	if c.unshared < shareAfter {
 		return
 	}
 	c.unshared = 0

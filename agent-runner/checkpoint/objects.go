@@ -135,7 +135,8 @@ type batch struct {
 
 func (b *batch) put(ctx context.Context, content *io.SectionReader) (hash, error) {
 	h, err := digest(ctx, content, io.Discard)
-	if _, staged := b.pending[h]; err != nil || staged || h == empty {
+	_, staged := b.pending[h]
+	if err != nil || staged || h == empty {
 		return h, err
 	}
 	if _, err := os.Lstat(b.path(h)); err == nil {
@@ -152,7 +153,8 @@ func (b *batch) put(ctx context.Context, content *io.SectionReader) (hash, error
 	}
 	// A file that is being written may now hash differently. What was copied is what counts.
 	h, err = digest(ctx, io.NewSectionReader(content, 0, content.Size()), file)
-	if err = errors.Join(err, file.Close()); err != nil || b.pending[h] != "" {
+	err = errors.Join(err, file.Close())
+	if err != nil || b.pending[h] != "" {
 		return h, errors.Join(err, os.Remove(file.Name()))
 	}
 	b.pending[h] = file.Name()

@@ -48,7 +48,8 @@ func (r restoring) verify(ctx context.Context, folder hash, path string) error {
 		return fmt.Errorf("%s: %w", path, err)
 	}
 	for _, e := range r.folders[folder] {
-		switch path := filepath.Join(path, e.name); {
+		path := filepath.Join(path, e.name)
+		switch {
 		case e.kind == kindFolder:
 			if err := r.verify(ctx, e.hash, path); err != nil {
 				return err
@@ -76,7 +77,8 @@ func (r restoring) folder(ctx context.Context, folder hash, dir string) error {
 	kept := map[string]bool{}
 	for _, have := range found {
 		path := filepath.Join(dir, have.Name())
-		if kept[have.Name()] = matches(ctx, path, have.Type(), wanted[have.Name()]); ctx.Err() != nil {
+		kept[have.Name()] = matches(ctx, path, have.Type(), wanted[have.Name()])
+		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
 		if !kept[have.Name()] {

@@ -37,7 +37,11 @@ func (s *Store) Save(ctx context.Context) (id string, err error) {
 	if s.cache.paths == nil {
 		s.cache.load(s.objects)
 	}
-	pass := &saving{batch: batch{s.objects, map[hash]string{}}, old: s.cache.paths, next: make(map[string]known, len(s.cache.paths))}
+	pass := &saving{
+		batch: batch{objects: s.objects, pending: map[hash]string{}},
+		old:   s.cache.paths,
+		next:  make(map[string]known, len(s.cache.paths)),
+	}
 	defer pass.discard()
 	root, err := pass.folder(ctx, s.workspace)
 	if err == nil {
@@ -85,7 +89,8 @@ func (s *saving) folder(ctx context.Context, path string) (hash, error) {
 		if err != nil {
 			return hash{}, err
 		}
-		if e.name = child.Name(); e.kind != 0 {
+		e.name = child.Name()
+		if e.kind != 0 {
 			list = e.appendTo(list)
 		}
 	}
@@ -97,7 +102,8 @@ func (s *saving) entry(ctx context.Context, path string) (e entry, err error) {
 	if err := syscall.Lstat(path, &st); err != nil {
 		return e, unreadable{&fs.PathError{Op: "lstat", Path: path, Err: err}}
 	}
-	switch e.mode = st.Mode & 0o7777; st.Mode & syscall.S_IFMT {
+	e.mode = st.Mode & 0o7777
+	switch st.Mode & syscall.S_IFMT {
 	case syscall.S_IFDIR:
 		e.kind = kindFolder
 		e.hash, err = s.folder(ctx, path)
@@ -106,7 +112,8 @@ func (s *saving) entry(ctx context.Context, path string) (e entry, err error) {
 		e.hash, err = s.file(ctx, path, stampOf(&st))
 	case syscall.S_IFLNK:
 		var target string
-		if target, err = os.Readlink(path); err != nil {
+		target, err = os.Readlink(path)
+		if err != nil {
 			return e, unreadable{err}
 		}
 		e.kind = kindLink
@@ -116,7 +123,8 @@ func (s *saving) entry(ctx context.Context, path string) (e entry, err error) {
 }
 
 func (s *saving) file(ctx context.Context, path string, now stamp) (hash, error) {
-	if last := s.old[path]; last.Stamp == now {
+	last := s.old[path]
+	if last.Stamp == now {
 		s.next[path] = last
 		return last.Hash, nil
 	}
@@ -127,7 +135,8 @@ func (s *saving) file(ctx context.Context, path string, now stamp) (hash, error)
 	}
 	defer func() { _ = file.Close() }()
 	h, err := s.put(ctx, io.NewSectionReader(file, 0, now.Size))
-	if s.work += now.Size + openCost; settled {
+	s.work += now.Size + openCost
+	if settled {
 		s.next[path] = known{now, h}
 	}
 	return h, err
@@ -141,7 +150,8 @@ func openFile(path string) (*os.File, error) {
 // small stores a folder's list or a link's target.
 func (s *saving) small(ctx context.Context, path string, content []byte) (hash, error) {
 	h := hash(sha256.Sum256(content))
-	if s.next[path] = (known{Hash: h}); s.old[path].Hash == h {
+	s.next[path] = known{Hash: h}
+	if s.old[path].Hash == h {
 		return h, nil
 	}
 	return s.put(ctx, io.NewSectionReader(bytes.NewReader(content), 0, int64(len(content))))

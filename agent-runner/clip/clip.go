@@ -74,9 +74,11 @@ type Capped struct {
 
 // Write implements io.Writer.
 func (c *Capped) Write(p []byte) (int, error) {
-	if room := c.Limit - c.written; room >= 0 {
+	room := c.Limit - c.written
+	if room >= 0 {
 		_, _ = c.To.Write(p[:min(len(p), room)])
-		if c.written += len(p); c.written > c.Limit {
+		c.written += len(p)
+		if c.written > c.Limit {
 			_, _ = fmt.Fprintf(c.To, "\n[what follows the first %d bytes is left out]\n", c.Limit)
 		}
 	}

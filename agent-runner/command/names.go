@@ -22,7 +22,8 @@ func (n *callNames) take(path string, body []byte) string {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for count := 1; ; count++ {
-		if name := fmt.Sprintf("%x/%d", sum[:16], count); !n.used[name] {
+		name := fmt.Sprintf("%x/%d", sum[:16], count)
+		if !n.used[name] {
 			n.used[name] = true
 			return name
 		}

@@ -25,7 +25,8 @@ func (a *agent) needsApproval(call protocol.ToolCall) bool {
 // that have their result, or that a rewind has left out.
 func (a *agent) noteAsked(approvals []string) {
 	for _, call := range a.state.Open {
-		if key := a.approvalKey(call); slices.Contains(approvals, key) {
+		key := a.approvalKey(call)
+		if slices.Contains(approvals, key) {
 			a.asked = append(a.asked, key)
 		}
 	}
@@ -42,7 +43,7 @@ func (a *agent) askApproval(ctx context.Context, call protocol.ToolCall) (approv
 		return false, err
 	}
 	if reply.IsError {
-		a.refuse(call, "This call was not approved and did not run. %s", defuse(reply.Text))
+		a.refuse(call, "This call was not approved and did not run. %s", escapeTags(reply.Text))
 	}
 	return !reply.IsError, nil
 }

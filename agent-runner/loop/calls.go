@@ -46,8 +46,10 @@ func (a *agent) runCall(ctx context.Context) error {
 	return a.collectJobs(ctx)
 }
 
+// callRefused is a refusal by the gateway that fails one call, and not the task.
 type callRefused struct{ *protocol.RefusedError }
 
+// forModel makes a refusal by the gateway the result of the present call.
 func forModel(err error) error {
 	if refused, ok := errors.AsType[*protocol.RefusedError](err); ok {
 		return &callRefused{refused}
@@ -55,6 +57,7 @@ func forModel(err error) error {
 	return err
 }
 
+// dispatch runs a call, or refuses it with a result that tells the model why.
 func (a *agent) dispatch(ctx context.Context, call protocol.ToolCall) error {
 	s := &a.state
 	local := slices.IndexFunc(a.Tools, func(tool tools.Tool) bool { return tool.Name == call.Name })
@@ -99,11 +102,12 @@ func (a *agent) dispatch(ctx context.Context, call protocol.ToolCall) error {
 const malformedArguments = "The arguments were not a valid JSON object, so the call did not run. Send it again."
 
 func (a *agent) runLocal(ctx context.Context, call protocol.ToolCall, tool tools.Tool) error {
-	// A turn that only reads is journaled at its end: until then, the gateway has the reply, and the reads can be made again.
+	// A turn that only reads is journaled at its end. After a crash before then, the gateway replays
+	// the model's reply, and the reads are made again.
 	if !tool.ReadOnly {
 		a.start(call)
 	}
-	if a.precious {
+	if a.mustFlush {
 		if err := a.flush(ctx); err != nil {
 			return err
 		}
@@ -115,14 +119,14 @@ func (a *agent) runLocal(ctx context.Context, call protocol.ToolCall, tool tools
 		return context.Cause(ctx)
 	}
 	a.answer(call, result, note{Finding: memory.Finding})
-	a.precious = !tool.ReadOnly
+	a.mustFlush = !tool.ReadOnly
 	return nil
 }
 
 // start records that a call is about to change something. It may run once that is flushed.
 func (a *agent) start(call protocol.ToolCall) {
 	a.record(protocol.Entry{Kind: protocol.EntryToolStart, CallID: call.ID}, note{})
-	a.precious = true
+	a.mustFlush = true
 }
 
 func (a *agent) answer(call protocol.ToolCall, result tools.Result, n note) {

@@ -52,38 +52,53 @@ func planCompaction(messages []provider.Message, window int, hard bool) (plan co
 	for unseen > 0 && messages[unseen-1].Role == provider.User {
 		unseen--
 	}
-	plan.Drop = unseen
-	for i, tail := unseen-1, 0; i >= 0; i-- {
-		if tail += messages[i].Size(); messages[i].Role != provider.Assistant {
-			continue
-		}
-		if plan.Drop < unseen && (tail > budget || hard && unseen-i > hardKeep) {
-			break
-		}
-		plan.Drop = i
-	}
-	if last, budget := messages[plan.Drop:unseen], max(budget, 4*leastText); size(last) > budget {
+	plan.Drop = firstKept(messages[:unseen], budget, hard)
+	lastTurn := messages[plan.Drop:unseen]
+	budget = max(budget, 4*leastText)
+	if size(lastTurn) > budget {
 		// The last turn alone is too long. Its texts can be shortened, but not its calls' arguments.
-		texts, room := make([]int, len(last)), budget-size(last)
-		for i, message := range last {
+		texts := make([]int, len(lastTurn))
+		room := budget - size(lastTurn)
+		for i, message := range lastTurn {
 			texts[i] = len(message.Text)
 			room += texts[i]
 		}
-		if plan.Clip = fairShare(texts, room); room < 0 {
+		plan.Clip = fairShare(texts, room)
+		if room < 0 {
 			plan = compaction{Drop: unseen}
 		}
 	}
-	if freed = total - size(plan.kept(messages)); freed <= 0 {
+	freed = total - size(plan.kept(messages))
+	if freed <= 0 {
 		return compaction{Drop: unseen}, size(messages[:unseen])
 	}
 	return plan, freed
+}
+
+// firstKept returns the earliest reply from which on the messages fit in budget. The last reply is kept
+// even if it does not fit.
+func firstKept(messages []provider.Message, budget int, hard bool) int {
+	first, keptSize := len(messages), 0
+	for i, message := range slices.Backward(messages) {
+		keptSize += message.Size()
+		if message.Role != provider.Assistant {
+			continue
+		}
+		tooMuch := keptSize > budget || hard && len(messages)-i > hardKeep
+		if tooMuch && first < len(messages) {
+			break
+		}
+		first = i
+	}
+	return first
 }
 
 // fairShare returns the length to shorten the longest texts to, so that all fit in room.
 func fairShare(lengths []int, room int) int {
 	slices.Sort(lengths)
 	for i, length := range lengths {
-		if share := room / (len(lengths) - i); length > share {
+		share := room / (len(lengths) - i)
+		if length > share {
 			return max(share, leastText)
 		}
 		room -= length
@@ -116,8 +131,8 @@ func (a *agent) nearsWindow() bool {
 
 // compact asks for a summary and journals the compaction, or else a recovery step of that call.
 func (a *agent) compact(ctx context.Context, rs recovery.State) error {
-	s, window := &a.state, a.policy.Window(rs)
-	plan, _ := planCompaction(s.Messages, window, rs.Overflowed)
+	s := &a.state
+	plan, _ := planCompaction(s.Messages, a.policy.Window(rs), rs.Overflowed)
 	if plan.Drop == 0 {
 		// The compaction belongs to the next turn, and the files to the last.
 		if err := a.checkpoint(ctx); err != nil {
@@ -128,35 +143,26 @@ func (a *agent) compact(ctx context.Context, rs recovery.State) error {
 		return nil
 	}
 	dropped := s.Messages[:plan.Drop]
-	tokens, budget := min(a.policy.Cap(rs, 0), summaryTokens), len(s.Task)+len(s.Summary)+size(dropped)
-	if rs.Overflowed {
-		budget = min(budget, max((len(s.Task)+size(s.Messages))/2, 4096))
-	}
-	if window > 0 {
-		tokens, budget = min(tokens, max(window/8, providererror.LeastCap)), min(budget, window*bytesPerToken*2/3)
-	}
-	budget >>= rs.Shrinks
-	request := a.request(rs, "-summary", tokens)
-	task := shorten(s.Task, max(budget/4, budget-len(s.Summary)-size(dropped)))
-	request.System, request.Messages = summarySystem, []provider.Message{{Role: provider.User,
-		Text: frame(tagTranscript, task+"\n\n"+transcript(s.Summary, dropped, budget-len(task))) + "\n\n" + summaryPrompt}}
-
-	reply, wrong, err := a.send(ctx, request)
+	request := a.summaryRequest(rs, dropped)
+	reply, fault, err := a.send(ctx, request)
 	if err != nil {
 		return err
 	}
-	summary, how := reply.Text, fmt.Sprintf("%d messages became a summary", plan.Drop)
-	if wrong == nil && blank(summary) {
-		wrong = &providererror.Fault{Class: providererror.Empty}
+	summary := reply.Text
+	how := fmt.Sprintf("%d messages became a summary", plan.Drop)
+	if fault == nil && blank(summary) {
+		fault = &providererror.Fault{Class: providererror.Empty}
 	}
 	// A summary that was cut off is still better than none.
-	if wrong != nil && (wrong.Class != providererror.Truncated || blank(summary)) {
-		step := a.decide(rs, request, *wrong)
+	if fault != nil && (fault.Class != providererror.Truncated || blank(summary)) {
+		step := a.decide(rs, request, *fault)
 		if step.Action != recovery.Trim {
 			a.recover(step, provider.Reply{})
 			return nil
 		}
-		rs, summary = step.State, transcript(s.Summary, dropped, min(tokens*bytesPerToken, len(s.Summary)+size(dropped)/4))
+		rs = step.State
+		excerptSize := min(request.MaxTokens*bytesPerToken, len(s.Summary)+size(dropped)/4)
+		summary = transcript(s.Summary, dropped, excerptSize)
 		how = fmt.Sprintf("%d messages became an excerpt, since %s", plan.Drop, step.Message)
 	}
 	plan.Summary = summaryMessage(summary, s.Jobs)
@@ -164,9 +170,35 @@ func (a *agent) compact(ctx context.Context, rs recovery.State) error {
 	return nil
 }
 
+// summaryRequest asks for a summary of the dropped messages, shortened so that the request fits.
+func (a *agent) summaryRequest(rs recovery.State, dropped []provider.Message) provider.Request {
+	s := &a.state
+	tokens := min(a.policy.Cap(rs, 0), summaryTokens)
+	// budget is the size of the request's text, in bytes.
+	budget := len(s.Task) + len(s.Summary) + size(dropped)
+	if rs.Overflowed {
+		budget = min(budget, max((len(s.Task)+size(s.Messages))/2, 4096))
+	}
+	window := a.policy.Window(rs)
+	if window > 0 {
+		tokens = min(tokens, max(window/8, providererror.LeastCap))
+		budget = min(budget, window*bytesPerToken*2/3)
+	}
+	budget >>= rs.Shrinks
+
+	task := shorten(s.Task, max(budget/4, budget-len(s.Summary)-size(dropped)))
+	conversation := task + "\n\n" + transcript(s.Summary, dropped, budget-len(task))
+	text := frame(tagTranscript, conversation) + "\n\n" + summaryPrompt
+	request := a.request(rs, "-summary", tokens)
+	request.System = summarySystem
+	request.Messages = []provider.Message{{Role: provider.User, Text: text}}
+	return request
+}
+
 func (a *agent) recordCompaction(rs recovery.State, plan compaction, how string) {
-	a.recordStep(recovery.Step{State: rs.Compacted(), Reason: recovery.ContextCompacted,
-		Message: fmt.Sprintf("compacted a conversation of about %d tokens: %s", a.state.estimate(), how)}, note{Compaction: &plan})
+	message := fmt.Sprintf("compacted a conversation of about %d tokens: %s", a.state.estimate(), how)
+	step := recovery.Step{State: rs.Compacted(), Reason: recovery.ContextCompacted, Message: message}
+	a.recordStep(step, note{Compaction: &plan})
 	a.snapshot()
 }
 
@@ -177,7 +209,8 @@ func transcript(summary string, messages []provider.Message, budget int) string 
 	var lengths []int
 	add := func(who, text string) {
 		if !blank(text) {
-			pieces, lengths = append(pieces, who+": "+text+"\n"), append(lengths, len(who)+len(text))
+			pieces = append(pieces, who+": "+text+"\n")
+			lengths = append(lengths, len(who)+len(text))
 		}
 	}
 	for _, message := range messages {

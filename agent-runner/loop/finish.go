@@ -21,17 +21,20 @@ var errTooLarge = fmt.Errorf("the output is larger than %d bytes; put it in a fi
 
 func (a *agent) finish(call protocol.ToolCall) {
 	if len(a.state.Jobs) > 0 {
-		a.answer(call, tools.Result{IsError: true, Text: "The task has not ended, because you have yet to see the end of " +
-			strings.Join(a.jobIDs(), ", ") + ". Call Finish again once you have."}, note{Waiting: true})
+		text := "The task has not ended, because you have yet to see the end of " + strings.Join(a.jobIDs(), ", ") +
+			". Call Finish again once you have."
+		a.answer(call, tools.Result{Text: text, IsError: true}, note{Waiting: true})
 		return
 	}
 	// The model chose its result before it knew that another call was rejected, interrupted or failed.
 	if a.state.callFailed() {
-		a.refuse(call, "The task has not ended, because another call of this turn did not succeed. Read its result, then call Finish again.")
+		a.refuse(call, "The task has not ended, because another call of this turn did not succeed. "+
+			"Read its result, then call Finish again.")
 		return
 	}
 	if a.state.askedUser() {
-		a.refuse(call, "The task has not ended, because you asked a question in this turn. Read the answer, then call Finish again.")
+		a.refuse(call, "The task has not ended, because you asked a question in this turn. "+
+			"Read the answer, then call Finish again.")
 		return
 	}
 	finish, err := a.goal.check(call.Input)
@@ -40,7 +43,8 @@ func (a *agent) finish(call protocol.ToolCall) {
 	}
 	if err != nil {
 		n := a.reject("InvalidOutput", err)
-		a.answer(call, tools.Result{IsError: true, Text: fmt.Sprintf("The task has not ended: %v. Call Finish again.", err)}, n)
+		text := fmt.Sprintf("The task has not ended: %v. Call Finish again.", err)
+		a.answer(call, tools.Result{Text: text, IsError: true}, n)
 		return
 	}
 	a.answer(call, tools.Result{Text: "The task has ended."}, note{Finish: &finish})
@@ -70,9 +74,10 @@ func (a *agent) reject(reason string, cause error) note {
 		// Another try at this size costs too much to be made unasked.
 		return note{Fail: &protocol.Fail{Reason: "OutputTooLarge", Message: cause.Error()}}
 	case a.state.Rejections >= maxCorrections:
-		return note{Fail: &protocol.Fail{Reason: reason, Message: fmt.Sprintf("after %d corrections, %v", maxCorrections, cause)}}
+		message := fmt.Sprintf("after %d corrections, %v", maxCorrections, cause)
+		return note{Fail: &protocol.Fail{Reason: reason, Message: message}}
 	}
-	a.record(protocol.Entry{Kind: protocol.EntryRecovery, Reason: recovery.OutputRejected,
-		Text: fmt.Sprintf("%v; the model is asked again (%d of %d)", cause, a.state.Rejections+1, maxCorrections)}, note{})
+	text := fmt.Sprintf("%v; the model is asked again (%d of %d)", cause, a.state.Rejections+1, maxCorrections)
+	a.record(protocol.Entry{Kind: protocol.EntryRecovery, Reason: recovery.OutputRejected, Text: text}, note{})
 	return note{Rejected: true}
 }

@@ -35,18 +35,21 @@ func (g goal) tool() provider.Tool {
 	if g.schema != nil {
 		input = g.schema.Within(input, "output")
 	}
-	return provider.Tool{Name: finishTool, Description: "Ends the task with its result. Call it once, when all the work is done.", Schema: input}
+	const description = "Ends the task with its result. Call it once, when all the work is done."
+	return provider.Tool{Name: finishTool, Description: description, Schema: input}
 }
 
 // check returns the result in the input of a Finish call, or what is wrong with it.
 func (g goal) check(input json.RawMessage) (finish protocol.Finish, err error) {
 	if len(g.outcomes) > 0 {
-		if finish.Outcome = gjson.GetBytes(input, "outcome").String(); !slices.Contains(g.outcomes, finish.Outcome) {
+		finish.Outcome = gjson.GetBytes(input, "outcome").String()
+		if !slices.Contains(g.outcomes, finish.Outcome) {
 			return finish, fmt.Errorf("the outcome %.70q is not one of %s", finish.Outcome, marshal(g.outcomes))
 		}
 	}
 	output := gjson.GetBytes(input, "output")
-	if finish.Output = clip.Text(output.String()); blank(finish.Output) {
+	finish.Output = clip.Text(output.String())
+	if blank(finish.Output) {
 		return finish, errors.New("the output is empty")
 	}
 	if g.schema != nil {

@@ -29,13 +29,15 @@ func (a *agent) interrupted(call protocol.ToolCall) {
 
 	event := "a call of " + call.Name + " was interrupted and is not run again; " +
 		"the model is told that its outcome is unknown"
-	a.record(protocol.Entry{Kind: protocol.EntryRecovery, Reason: recovery.ToolInterrupted, CallID: call.ID, Text: event},
-		note{Killed: killed})
+	entry := protocol.Entry{
+		Kind: protocol.EntryRecovery, Reason: recovery.ToolInterrupted, CallID: call.ID, Text: event,
+	}
+	a.record(entry, note{Killed: killed})
 
 	text := "This call was interrupted, and its outcome is unknown: it may have run in full, in part or not at all. " +
 		"Check its effects before you repeat it."
 	if lost != "" {
-		text += "\nThe Pod that ran it was lost: " + defuse(lost)
+		text += "\nThe Pod that ran it was lost: " + escapeTags(lost)
 	}
 	if killed {
 		text += "\nIf the call used up the Pod's memory or disk, it will do so again. Find a way that needs less."

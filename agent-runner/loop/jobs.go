@@ -58,8 +58,11 @@ func (a *agent) jobOutput(ctx context.Context, call protocol.ToolCall, in protoc
 }
 
 // reportJob answers a call with how one job stands, after waiting at most so long for its end.
-func (a *agent) reportJob(ctx context.Context, call protocol.ToolCall, query protocol.JobQuery, wait time.Duration) error {
-	if n, _ := strconv.Atoi(strings.TrimPrefix(query.IDs[0], "bg_")); n < 1 || n > a.state.JobCount || jobID(n) != query.IDs[0] {
+func (a *agent) reportJob(
+	ctx context.Context, call protocol.ToolCall, query protocol.JobQuery, wait time.Duration,
+) error {
+	n, _ := strconv.Atoi(strings.TrimPrefix(query.IDs[0], "bg_"))
+	if n < 1 || n > a.state.JobCount || jobID(n) != query.IDs[0] {
 		a.refuse(call, "There is no background task %.40q.", query.IDs[0])
 		return nil
 	}
@@ -84,7 +87,8 @@ func (a *agent) reportJob(ctx context.Context, call protocol.ToolCall, query pro
 	if len(jobs) != 1 {
 		return fmt.Errorf("the gateway reported %d jobs for %s", len(jobs), query.IDs[0])
 	}
-	a.answer(call, tools.Result{Text: defuse("Background task " + jobs[0].ID + "\n" + describeJob(jobs[0], outputTail))}, note{})
+	text := "Background task " + jobs[0].ID + "\n" + describeJob(jobs[0], outputTail)
+	a.answer(call, tools.Result{Text: escapeTags(text)}, note{})
 	return nil
 }
 
@@ -101,7 +105,7 @@ func (a *agent) untilOneEnds(ctx context.Context, ids []string) ([]protocol.Job,
 // collectJobs adds the notifications that are ready to the entries that end a turn. It adds none
 // once those are flushed: the next call may then be under way, and a resume must repeat its request.
 func (a *agent) collectJobs(ctx context.Context) error {
-	if s := &a.state; len(s.Jobs) == 0 || len(s.Open) > 0 || len(a.pending) == 0 {
+	if len(a.state.Jobs) == 0 || len(a.state.Open) > 0 || len(a.pending) == 0 {
 		return nil
 	}
 	jobs, err := a.Session.Jobs(ctx, protocol.JobQuery{IDs: a.jobIDs()})
@@ -143,7 +147,8 @@ func describeJob(job protocol.Job, tail int) string {
 		text += "\nmessage: " + protocol.Cut(job.Message, 1024)
 	}
 	skipped := max(len(job.Output)-tail, 0)
-	switch dropped := job.Dropped + int64(skipped); {
+	dropped := job.Dropped + int64(skipped)
+	switch {
 	case dropped > 0:
 		return text + fmt.Sprintf("\noutput, with its first %d bytes left out:\n%s", dropped, job.Output[skipped:])
 	case job.Output == "":

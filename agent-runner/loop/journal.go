@@ -17,8 +17,9 @@ type journal struct {
 	pending []protocol.Entry
 	// sinceSnapshot is how many entries a resume would read.
 	sinceSnapshot int
-	// precious means that pending holds something that a resume could not get again.
-	precious bool
+	// mustFlush means that pending holds something that a resume could not get again, such as a
+	// command's result. It is then written before the next tool runs.
+	mustFlush bool
 }
 
 // load reads the run's history, and reduces its entries to the state.
@@ -41,8 +42,9 @@ func (j *journal) load(ctx context.Context) (protocol.History, error) {
 
 // record applies an entry and holds it for the next flush. Without a Turn, it has the last entry's.
 func (j *journal) record(entry protocol.Entry, n note) {
-	entry.Turn, entry.Text = max(entry.Turn, j.state.Mark), clip.Text(entry.Text)
-	if data := marshal(n); string(data) != "{}" {
+	entry.Turn, entry.Text = max(entry.Turn, j.state.EntryTurn), clip.Text(entry.Text)
+	data := marshal(n)
+	if string(data) != "{}" {
 		entry.Data = data
 	}
 	j.state.apply(entry, n)
@@ -61,7 +63,7 @@ func (j *journal) say(text string, n note) {
 }
 
 func (j *journal) snapshot() {
-	j.hold(protocol.Entry{Kind: protocol.EntrySnapshot, Turn: j.state.Mark, Data: marshal(j.state)})
+	j.hold(protocol.Entry{Kind: protocol.EntrySnapshot, Turn: j.state.EntryTurn, Data: marshal(j.state)})
 	j.sinceSnapshot = 0
 }
 
@@ -76,7 +78,7 @@ func (j *journal) flush(ctx context.Context) error {
 		j.snapshot()
 	}
 	err := j.session.Append(ctx, j.pending...)
-	j.pending, j.precious = nil, false
+	j.pending, j.mustFlush = nil, false
 	return err
 }
 

@@ -2,6 +2,17 @@
 //
 // What it does next depends only on its state, and its state only on the journal. So a resume sends
 // the same request under the same name, and the gateway replays the reply that was paid for.
+//
+// The package's words:
+//
+//   - An entry is one step in the journal. Its note holds what the loop decided at that step.
+//   - To record an entry is to apply it to the state. To flush is to send the recorded entries to the gateway.
+//   - A turn is one whole reply of the model, with the results of its tool calls.
+//   - A call is open until it has a result. It is started once it may have had an effect.
+//
+// A turn with one Bash call goes like this. The loop records the reply and a toolStart entry, flushes,
+// and only then runs the command. It records the result, flushes again, and calls the model. A runner
+// that finds a toolStart with no result does not run the command again, but tells the model.
 package loop
 
 import (
@@ -50,7 +61,8 @@ func Run(ctx context.Context, config Config) error {
 		return context.Cause(ctx)
 	}
 	if refused, ok := errors.AsType[*protocol.RefusedError](err); ok {
-		_, err = a.Session.Ask(ctx, protocol.Request{Key: protocol.KeyEnd, Fail: &protocol.Fail{Reason: "GatewayRefused", Message: refused.Message}})
+		fail := &protocol.Fail{Reason: "GatewayRefused", Message: refused.Message}
+		_, err = a.Session.Ask(ctx, protocol.Request{Key: protocol.KeyEnd, Fail: fail})
 	}
 	return err
 }
@@ -60,11 +72,15 @@ func (a *agent) run(ctx context.Context) (err error) {
 		return errors.New("the assignment names no model")
 	}
 	a.goal.outcomes = a.Assignment.Outcomes
-	if a.goal.schema, err = outputschema.ForOutput(a.Assignment.OutputSchema); err != nil {
+	a.goal.schema, err = outputschema.ForOutput(a.Assignment.OutputSchema)
+	if err != nil {
 		return err
 	}
-	for err = a.open(ctx); err == nil; {
-		switch s, limit := &a.state, a.Assignment.Agent.MaxTurns; {
+	s := &a.state
+	limit := a.Assignment.Agent.MaxTurns
+	err = a.open(ctx)
+	for err == nil {
+		switch {
 		case s.Finish != nil || s.Fail != nil:
 			return a.end(ctx, s.Finish, s.Fail)
 		case len(s.Open) > 0:
@@ -76,8 +92,8 @@ func (a *agent) run(ctx context.Context) (err error) {
 				return a.end(ctx, &protocol.Finish{Output: output}, nil)
 			}
 		case s.Turn-s.FirstTurn >= limit:
-			return a.end(ctx, nil, &protocol.Fail{Reason: "MaxTurnsExceeded",
-				Message: fmt.Sprintf("the agent did not finish in %d turns; retry to go on, or raise its maxTurns", limit)})
+			message := fmt.Sprintf("the agent did not finish in %d turns; retry to go on, or raise its maxTurns", limit)
+			return a.end(ctx, nil, &protocol.Fail{Reason: "MaxTurnsExceeded", Message: message})
 		default:
 			err = a.callModel(ctx)
 		}
@@ -100,7 +116,8 @@ func (a *agent) open(ctx context.Context) error {
 		}
 	}
 	if a.state.Task == "" {
-		a.record(protocol.Entry{Kind: protocol.EntryStart, Text: a.systemPrompt()}, note{Tools: a.offer(), Since: time.Now()})
+		start := protocol.Entry{Kind: protocol.EntryStart, Text: a.systemPrompt()}
+		a.record(start, note{Tools: a.offer(), Since: time.Now()})
 		a.say(handover(a.Assignment), note{})
 	}
 	// A journal need not say when its conversation began.
@@ -137,12 +154,14 @@ func (a *agent) checkpoint(ctx context.Context) error {
 	if !a.checkpointDue() {
 		return nil
 	}
-	switch id, err := a.Checkpoint(ctx); {
+	id, err := a.Checkpoint(ctx)
+	switch {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	case err != nil:
-		a.record(protocol.Entry{Kind: protocol.EntryRecovery, Reason: recovery.CheckpointFailed,
-			Text: fmt.Sprintf("the workspace was not saved after turn %d, so a rewind gets older files: %v", a.state.Turn, err)}, note{})
+		text := fmt.Sprintf("the workspace was not saved after turn %d, so a rewind gets older files: %v",
+			a.state.Turn, err)
+		a.record(protocol.Entry{Kind: protocol.EntryRecovery, Reason: recovery.CheckpointFailed, Text: text}, note{})
 	default:
 		a.record(protocol.Entry{Kind: protocol.EntryCheckpoint, Text: id}, note{})
 	}

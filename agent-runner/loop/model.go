@@ -22,7 +22,8 @@ func (a *agent) callModel(ctx context.Context) error {
 		return err
 	}
 	s := &a.state
-	if wait := min(time.Until(s.Pause.Until), s.Pause.Length); wait > 0 {
+	wait := min(time.Until(s.Pause.Until), s.Pause.Length)
+	if wait > 0 {
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
@@ -30,30 +31,35 @@ func (a *agent) callModel(ctx context.Context) error {
 		}
 	}
 	rs := s.Recovery
-	if rs.Compacting = rs.Compacting || a.nearsWindow(); rs.Compacting {
+	rs.Compacting = rs.Compacting || a.nearsWindow()
+	if rs.Compacting {
 		return a.compact(ctx, rs)
 	}
 	request := a.request(rs, "", a.policy.Cap(rs, s.estimate()))
-	request.System, request.Tools, request.Messages, request.Cache = s.System, s.Tools, s.conversation(a.author()), true
+	request.System, request.Tools = s.System, s.Tools
+	request.Messages = s.conversation(a.author())
+	request.Cache = true
 	// Where the higher cap was refused, the reply that was discarded for it is replayed and not bought again.
 	if request.MaxTokens == rs.Accepted && s.Discarded > 0 {
 		request.Call = strconv.Itoa(s.Discarded)
 	}
-	reply, wrong, err := a.send(ctx, request)
+	reply, fault, err := a.send(ctx, request)
 	switch {
 	case err != nil:
 		return err
-	case wrong == nil:
+	case fault == nil:
 		a.recordReply(reply, note{Native: reply.Native, Malformed: reply.Malformed})
 	default:
-		a.recover(a.decide(rs, request, *wrong), reply)
+		a.recover(a.decide(rs, request, *fault), reply)
 	}
 	return nil
 }
 
 func (a *agent) request(rs recovery.State, suffix string, maxTokens int) provider.Request {
-	return provider.Request{Model: a.policy.Model(rs), RunID: a.Assignment.RunID, Call: strconv.Itoa(a.state.Calls+1) + suffix,
-		MaxTokens: maxTokens, Quirks: rs.Quirks}
+	return provider.Request{
+		Model: a.policy.Model(rs), RunID: a.Assignment.RunID, Call: strconv.Itoa(a.state.Calls+1) + suffix,
+		MaxTokens: maxTokens, Quirks: rs.Quirks,
+	}
 }
 
 // author tells models apart, also when an AgentModel is edited between leases.
@@ -65,8 +71,11 @@ func (a *agent) author() string {
 // send returns a reply, its fault if it is of no use, or an error that ends the lease's work.
 func (a *agent) send(ctx context.Context, request provider.Request) (provider.Reply, *providererror.Fault, error) {
 	reply, err := a.whileCheckpointing(ctx, func(ctx context.Context) (provider.Reply, error) {
-		reply, err := provider.Call(ctx, protocol.ModelTransport{Session: a.Session, Model: request.Model.Name}, request)
-		if refused, ok := errors.AsType[*protocol.RefusedError](err); ok && refused.Status == http.StatusRequestEntityTooLarge {
+		transport := protocol.ModelTransport{Session: a.Session, Model: request.Model.Name}
+		reply, err := provider.Call(ctx, transport, request)
+		// A request that is too large for the gateway is compacted like one that is too large for the model.
+		refused, ok := errors.AsType[*protocol.RefusedError](err)
+		if ok && refused.Status == http.StatusRequestEntityTooLarge {
 			err = &provider.Error{Status: refused.Status, Body: refused.Message}
 		}
 		return reply, err
@@ -87,9 +96,11 @@ func faultIn(reply provider.Reply) *providererror.Fault {
 	case reply.Stop == provider.Paused:
 		return &providererror.Fault{Class: providererror.Paused}
 	case reply.Stop == provider.WindowFull:
-		return &providererror.Fault{Class: providererror.Overflow, Words: "the reply reached the end of the context window"}
+		return &providererror.Fault{Class: providererror.Overflow,
+			Words: "the reply reached the end of the context window"}
 	case reply.Stop == provider.Refused:
-		return &providererror.Fault{Class: providererror.Refused, Words: providererror.OneLine(cmp.Or(reply.Refusal, reply.Text, "it gave no reason"))}
+		words := cmp.Or(reply.Refusal, reply.Text, "it gave no reason")
+		return &providererror.Fault{Class: providererror.Refused, Words: providererror.OneLine(words)}
 	case len(reply.Calls) == 0 && blank(reply.Text):
 		return &providererror.Fault{Class: providererror.Empty}
 	}
@@ -97,7 +108,9 @@ func faultIn(reply provider.Reply) *providererror.Fault {
 }
 
 // whileCheckpointing saves the files during a model call, when no tool runs, so that a turn does not wait for it.
-func (a *agent) whileCheckpointing(ctx context.Context, call func(context.Context) (provider.Reply, error)) (provider.Reply, error) {
+func (a *agent) whileCheckpointing(
+	ctx context.Context, call func(context.Context) (provider.Reply, error),
+) (provider.Reply, error) {
 	if !a.checkpointDue() {
 		return call(ctx)
 	}
@@ -111,6 +124,7 @@ func (a *agent) whileCheckpointing(ctx context.Context, call func(context.Contex
 		done <- err
 	}()
 	err := a.checkpoint(ctx)
+	// If the reply is there already, the checkpoint's entry is written together with it.
 	if err == nil && len(done) == 0 {
 		err = a.flush(ctx)
 	}
@@ -122,36 +136,39 @@ func (a *agent) whileCheckpointing(ctx context.Context, call func(context.Contex
 }
 
 func (a *agent) recordReply(reply provider.Reply, n note) {
-	if author := a.author(); author != a.state.Author {
+	author := a.author()
+	if author != a.state.Author {
 		n.Author = author
 	}
 	if reply.InputTokens > 0 {
 		n.Tokens = reply.InputTokens + reply.OutputTokens
 	}
-	a.record(protocol.Entry{Kind: protocol.EntryAssistant, Turn: a.state.Turn + 1, Text: reply.Text, Calls: reply.Calls}, n)
+	turn := a.state.Turn + 1
+	a.record(protocol.Entry{Kind: protocol.EntryAssistant, Turn: turn, Text: reply.Text, Calls: reply.Calls}, n)
 }
 
-func (a *agent) decide(rs recovery.State, request provider.Request, wrong providererror.Fault) recovery.Step {
+func (a *agent) decide(rs recovery.State, request provider.Request, fault providererror.Fault) recovery.Step {
 	_, freed := planCompaction(a.state.Messages, a.policy.Window(rs), true)
-	return recovery.Decide(a.policy, rs, recovery.Call{Fault: wrong, Cap: request.MaxTokens,
+	return recovery.Decide(a.policy, rs, recovery.Call{Fault: fault, Cap: request.MaxTokens,
 		Estimate: a.state.estimate(), Compactable: freed > 0, Jitter: rand.Float64()})
 }
 
 // recover carries out a step. reply is the one at fault, if there was one.
 func (a *agent) recover(step recovery.Step, reply provider.Reply) {
 	// Of a reply that was cut off, only the text is kept: its calls and its reasoning may be incomplete.
-	piece := provider.Reply{Text: reply.Text, InputTokens: reply.InputTokens, OutputTokens: len(reply.Text) / bytesPerToken}
+	piece := provider.Reply{Text: reply.Text, InputTokens: reply.InputTokens}
+	piece.OutputTokens = len(reply.Text) / bytesPerToken
 	droppedCall := len(reply.Calls) > 0
 	switch step.Action {
 	case recovery.Fail:
 		fail := &protocol.Fail{Reason: step.Reason, Message: step.Message, Final: step.Final, Transient: step.Transient}
 		if step.Reason == recovery.OutputTruncated {
-			a.recordReply(piece, note{Cut: true, Aside: droppedCall, Fail: fail})
+			a.recordReply(piece, note{Cut: true, NotOutput: droppedCall, Fail: fail})
 		}
 		// Any other failure leaves the conversation as it was. The request that ends the attempt is its record.
 		a.state.Fail = fail
 	case recovery.Continue:
-		a.recordReply(piece, note{Cut: true, Aside: droppedCall})
+		a.recordReply(piece, note{Cut: true, NotOutput: droppedCall})
 		a.recordStep(step, note{})
 		if droppedCall {
 			a.say(smallerPrompt, note{})
@@ -172,5 +189,6 @@ func (a *agent) recover(step recovery.Step, reply provider.Reply) {
 
 func (a *agent) recordStep(step recovery.Step, n note) {
 	n.Recovery = &step.State
-	a.record(protocol.Entry{Kind: protocol.EntryRecovery, Turn: a.state.Turn + 1, Reason: step.Reason, Text: step.Message}, n)
+	turn := a.state.Turn + 1
+	a.record(protocol.Entry{Kind: protocol.EntryRecovery, Turn: turn, Reason: step.Reason, Text: step.Message}, n)
 }

@@ -43,7 +43,7 @@ func (a *agent) runRequest(ctx context.Context, call protocol.ToolCall, tool req
 	request.Key = a.requestKey(call)
 	reply, err := a.ask(ctx, request)
 	if err == nil {
-		a.answer(call, tools.Result{Text: defuse(reply.Text), IsError: reply.IsError}, note{})
+		a.answer(call, tools.Result{Text: escapeTags(reply.Text), IsError: reply.IsError}, note{})
 	}
 	return err
 }

@@ -26,9 +26,9 @@ type state struct {
 	Tokens  int `json:"tokens,omitempty"`
 	Counted int `json:"counted,omitempty"`
 
-	// Turn is the last whole turn, and Mark that of the last entry. maxTurns counts from FirstTurn.
+	// Turn is the last whole turn, and EntryTurn that of the last entry. maxTurns counts from FirstTurn.
 	Turn      int32 `json:"turn,omitempty"`
-	Mark      int32 `json:"mark,omitempty"`
+	EntryTurn int32 `json:"mark,omitempty"`
 	FirstTurn int32 `json:"firstTurn,omitempty"`
 	// Calls counts the model calls that have been dealt with. Discarded is the one given up for a higher cap.
 	Calls     int            `json:"calls,omitempty"`
@@ -66,51 +66,15 @@ type pause struct {
 	Length time.Duration `json:"length"`
 }
 
-// A note is the Data of any entry but a snapshot. It holds decisions and not their causes, so that
-// a later version with other rules reduces a journal to the same state.
-type note struct {
-	// Of the start.
-	Tools []provider.Tool `json:"tools,omitempty"`
-	Since time.Time       `json:"since,omitzero"`
-
-	// Of a tool's result.
-	Finding tools.Finding `json:"finding,omitzero"`
-
-	// Of a reply. Cut marks one that is continued, and Aside one whose text is no part of the output.
-	Author    string            `json:"author,omitempty"`
-	Native    []json.RawMessage `json:"native,omitempty"`
-	Malformed []string          `json:"malformed,omitempty"`
-	Tokens    int               `json:"tokens,omitempty"`
-	Cut       bool              `json:"cut,omitempty"`
-	Aside     bool              `json:"aside,omitempty"`
-
-	// Of a step in the recovery of a model call.
-	Recovery   *recovery.State `json:"recovery,omitempty"`
-	Pause      pause           `json:"pause,omitzero"`
-	Strip      bool            `json:"strip,omitempty"`
-	Compaction *compaction     `json:"compaction,omitempty"`
-
-	// Of an interruption. Killed adds its turn to Kills.
-	Killed bool `json:"killed,omitempty"`
-
-	// Of any entry.
-	JobStarted *job             `json:"jobStarted,omitempty"`
-	JobEnded   string           `json:"jobEnded,omitempty"`
-	Waiting    bool             `json:"waiting,omitempty"`
-	Rejected   bool             `json:"rejected,omitempty"`
-	Finish     *protocol.Finish `json:"finish,omitempty"`
-	Fail       *protocol.Fail   `json:"fail,omitempty"`
-}
-
 // replay applies an entry that was read from the journal.
 func (s *state) replay(entry protocol.Entry) (err error) {
 	var n note
 	if entry.Kind == protocol.EntrySnapshot {
 		*s = state{}
 		err = json.Unmarshal(entry.Data, s)
-		respell(s.Open)
+		restoreSpelling(s.Open)
 		for _, message := range s.Messages {
-			respell(message.Calls)
+			restoreSpelling(message.Calls)
 		}
 	} else if len(entry.Data) > 0 {
 		err = json.Unmarshal(entry.Data, &n)
@@ -118,20 +82,20 @@ func (s *state) replay(entry protocol.Entry) (err error) {
 	if err != nil {
 		return fmt.Errorf("entry %d of the journal cannot be read: %w", entry.Seq, err)
 	}
-	respell(entry.Calls)
+	restoreSpelling(entry.Calls)
 	s.apply(entry, n)
 	return nil
 }
 
-// respell gives arguments the bytes that they had before the journal.
-func respell(calls []protocol.ToolCall) {
+// restoreSpelling gives arguments the bytes that they had before the journal.
+func restoreSpelling(calls []protocol.ToolCall) {
 	for i := range calls {
 		calls[i].Input = provider.Plain(calls[i].Input)
 	}
 }
 
 func (s *state) apply(entry protocol.Entry, n note) {
-	s.Mark = entry.Turn
+	s.EntryTurn = entry.Turn
 	switch entry.Kind {
 	case protocol.EntryStart:
 		s.System, s.Tools, s.Dirty = entry.Text, n.Tools, true
@@ -149,7 +113,9 @@ func (s *state) apply(entry protocol.Entry, n note) {
 		s.Started, s.Dirty = entry.CallID, true
 		s.Files.Started(s.toolOf(entry.CallID))
 	case protocol.EntryToolResult:
-		s.Messages = append(s.Messages, provider.Message{Role: provider.Result, CallID: entry.CallID, Text: entry.Text, IsError: entry.IsError})
+		s.Messages = append(s.Messages, provider.Message{
+			Role: provider.Result, CallID: entry.CallID, Text: entry.Text, IsError: entry.IsError,
+		})
 		s.Open = slices.DeleteFunc(s.Open, func(call protocol.ToolCall) bool { return call.ID == entry.CallID })
 		s.Started = ""
 		s.Files.Add(n.Finding)
@@ -159,7 +125,8 @@ func (s *state) apply(entry protocol.Entry, n note) {
 		s.Dirty = false
 	}
 	if n.JobStarted != nil {
-		s.Jobs, s.JobCount = append(s.Jobs, *n.JobStarted), s.JobCount+1
+		s.Jobs = append(s.Jobs, *n.JobStarted)
+		s.JobCount++
 	}
 	if n.JobEnded != "" {
 		s.Jobs = slices.DeleteFunc(s.Jobs, func(j job) bool { return j.ID == n.JobEnded })
@@ -179,17 +146,23 @@ func (s *state) applyReply(entry protocol.Entry, n note) {
 		s.Messages, s.Author = provider.Portable(s.Messages), n.Author
 	}
 	if len(entry.Calls) > 0 || !blank(entry.Text) {
-		s.Messages = append(s.Messages, provider.Message{Role: provider.Assistant, Text: entry.Text, Calls: entry.Calls, Native: n.Native})
+		s.Messages = append(s.Messages, provider.Message{
+			Role: provider.Assistant, Text: entry.Text, Calls: entry.Calls, Native: n.Native,
+		})
 	}
 	if !s.Cut {
 		s.Output = ""
 	}
-	if s.Output += entry.Text; n.Aside || len(entry.Calls) > 0 {
+	s.Output += entry.Text
+	if n.NotOutput || len(entry.Calls) > 0 {
 		s.Output = ""
 	}
 	// A reply that is cut has a recovery step after it, which ends its call.
-	if s.Cut = n.Cut; !n.Cut {
-		s.Turn, s.Calls, s.Recovery, s.Pause = entry.Turn, s.Calls+1, s.Recovery.Replied(), pause{}
+	s.Cut = n.Cut
+	if !n.Cut {
+		s.Turn = entry.Turn
+		s.Calls++
+		s.Recovery, s.Pause = s.Recovery.Replied(), pause{}
 	}
 	s.Open, s.Malformed = slices.Clone(entry.Calls), n.Malformed
 	s.Tokens, s.Counted = n.Tokens, len(s.Messages)
@@ -200,7 +173,8 @@ func (s *state) applyRecovery(entry protocol.Entry, n note) {
 		s.Dirty = false
 	}
 	if n.Recovery != nil {
-		s.Recovery, s.Calls, s.Pause = *n.Recovery, s.Calls+1, n.Pause
+		s.Calls++
+		s.Recovery, s.Pause = *n.Recovery, n.Pause
 	}
 	if entry.Reason == recovery.OutputEscalated {
 		s.Discarded = s.Calls
@@ -226,7 +200,10 @@ func (s *state) inherit(retry bool, now time.Time) {
 		// A rewind has just put the files back, which makes them look changed.
 		s.Files.Since = now
 	}
-	s.Mark, s.Pause, s.Fail, s.Dirty = s.Turn, pause{}, nil, true
+	s.EntryTurn = s.Turn
+	s.Pause, s.Fail = pause{}, nil
+	// A new run starts with a checkpoint, and names its model calls from 1.
+	s.Dirty = true
 	s.Calls, s.Discarded = 0, 0
 	if s.Cut && s.endsWithReply() {
 		s.Messages = append(s.Messages, provider.Message{Role: provider.User, Text: continuePrompt})
@@ -254,7 +231,9 @@ func (s *state) callFailed() bool {
 func (s *state) askedUser() bool {
 	for _, message := range slices.Backward(s.Messages) {
 		if message.Role == provider.Assistant {
-			return slices.ContainsFunc(message.Calls, func(call protocol.ToolCall) bool { return call.Name == "AskUser" })
+			return slices.ContainsFunc(message.Calls, func(call protocol.ToolCall) bool {
+				return call.Name == "AskUser"
+			})
 		}
 	}
 	return false
@@ -272,7 +251,12 @@ func (s *state) toolOf(callID string) string {
 
 // nextCall returns the open call to run now. Finish comes last, so that it knows of every job.
 func (s *state) nextCall() protocol.ToolCall {
-	return s.Open[max(slices.IndexFunc(s.Open, func(call protocol.ToolCall) bool { return call.Name != finishTool }), 0)]
+	for _, call := range s.Open {
+		if call.Name != finishTool {
+			return call
+		}
+	}
+	return s.Open[0]
 }
 
 // conversation returns the messages as the given model may be sent them.
@@ -286,30 +270,4 @@ func (s *state) conversation(author string) []provider.Message {
 		opening[0].Text += "\n\n" + s.Summary
 	}
 	return append(opening, messages...)
-}
-
-// Bytes to a token: a cautious guess, and a count that a truthful provider is not below.
-const (
-	bytesPerToken     = 3
-	mostBytesPerToken = 6
-)
-
-// estimate returns about how many tokens the next request has.
-func (s *state) estimate() int {
-	total := len(s.System) + len(s.Task) + len(s.Summary) + size(s.Messages)
-	for _, tool := range s.Tools {
-		total += len(tool.Name) + len(tool.Description) + len(tool.Schema)
-	}
-	if s.Tokens == 0 {
-		return total / bytesPerToken
-	}
-	// Ollama counts only what it has not silently dropped.
-	return max(s.Tokens+size(s.Messages[s.Counted:])/bytesPerToken, total/mostBytesPerToken)
-}
-
-func size(messages []provider.Message) (total int) {
-	for _, message := range messages {
-		total += message.Size()
-	}
-	return total
 }

@@ -68,7 +68,8 @@ func Connect(ctx context.Context, agent protocol.Agent, host Host) (*Servers, er
 		s := &server{MCPServer: spec, host: host}
 		all.servers = append(all.servers, s)
 		group.Go(func() (err error) {
-			if listed[i], err = s.list(ctx); err != nil {
+			listed[i], err = s.list(ctx)
+			if err != nil {
 				return &ServerError{s.Name, err}
 			}
 			return nil
@@ -77,7 +78,8 @@ func Connect(ctx context.Context, agent protocol.Agent, host Host) (*Servers, er
 	err := group.Wait()
 	for i, s := range all.servers {
 		if err == nil {
-			if cause := all.add(s, listed[i], agent.RequireApproval); cause != nil {
+			cause := all.add(s, listed[i], agent.RequireApproval)
+			if cause != nil {
 				err = &ServerError{s.Name, cause}
 			}
 		}
@@ -116,7 +118,8 @@ func (all *Servers) add(s *server, listed map[string]*mcp.Tool, approvals []stri
 		if len(s.Tools) > 0 && !slices.Contains(s.Tools, name) {
 			continue
 		}
-		tool, full, secrets := listed[name], prefix+"__"+name, s.host.Secrets.Values()
+		tool, full := listed[name], prefix+"__"+name
+		secrets := s.host.Secrets.Values()
 		schema, err := portableSchema(tool.InputSchema, secrets)
 		if err != nil {
 			return fmt.Errorf("tool %q: %w", name, err)
@@ -124,17 +127,19 @@ func (all *Servers) add(s *server, listed map[string]*mcp.Tool, approvals []stri
 		if slices.Contains(approvals, prefix) || slices.Contains(approvals, full) {
 			all.RequireApproval = append(all.RequireApproval, toolName(full))
 		}
+		description := clip.Text(secrets.String(cmp.Or(tool.Description, tool.Title, name)))
 		// A server's hint that a tool only reads is not trusted with running it twice.
 		all.Tools = append(all.Tools, tools.Tool{
 			Name: toolName(full), Schema: schema,
-			Description: protocol.Cut(clip.Text(secrets.String(cmp.Or(tool.Description, tool.Title, name))), maxDescription),
+			Description: protocol.Cut(description, maxDescription),
 			Run: tools.Guard(s.host.Secrets, func(ctx context.Context, input json.RawMessage) (string, error) {
 				return s.run(ctx, name, input)
 			}),
 		})
 	}
 	if len(all.Tools) > maxTools {
-		return fmt.Errorf("with it the agent has %d MCP tools, and the limit is %d; list those it needs in tools", len(all.Tools), maxTools)
+		return fmt.Errorf("with it the agent has %d MCP tools, and the limit is %d; list those it needs in tools",
+			len(all.Tools), maxTools)
 	}
 	return nil
 }
@@ -175,7 +180,8 @@ func describe(result *mcp.CallToolResult) (string, error) {
 		case *mcp.ResourceLink:
 			parts = append(parts, fmt.Sprintf("[link to %s: %s]", c.URI, cmp.Or(c.Description, c.Name)))
 		case *mcp.EmbeddedResource:
-			if r := c.Resource; r != nil {
+			r := c.Resource
+			if r != nil {
 				parts = append(parts, fmt.Sprintf("[%s]\n%s", r.URI, cmp.Or(r.Text, binary(r.MIMEType, r.Blob))))
 			}
 		}

@@ -24,14 +24,16 @@ func portableSchema(original any, secrets redact.Values) (json.RawMessage, error
 	for _, key := range []string{"allOf", "anyOf", "oneOf", "not", "enum", "required", "$schema", "$ref"} {
 		delete(root, key)
 	}
-	if root["type"], root["properties"] = "object", merged.properties; len(required) > 0 {
+	root["type"], root["properties"] = "object", merged.properties
+	if len(required) > 0 {
 		slices.Sort(required)
 		root["required"] = slices.Compact(required)
 	}
 	outputschema.Walk(root, outputschema.FillItems)
 	portable, err := json.Marshal(redacted(root, secrets))
 	if err == nil && len(portable) > maxSchema {
-		err = fmt.Errorf("its schema has %d bytes, and the limit is %d; leave it out of tools", len(portable), maxSchema)
+		err = fmt.Errorf("its schema has %d bytes, and the limit is %d; leave it out of tools",
+			len(portable), maxSchema)
 	}
 	return portable, err
 }
@@ -64,7 +66,8 @@ func (m merger) add(value any) (required []string) {
 	for _, key := range []string{"allOf", "anyOf", "oneOf"} {
 		branches, _ := part[key].([]any)
 		for _, branch := range branches {
-			if needs := m.add(branch); key == "allOf" {
+			needs := m.add(branch)
+			if key == "allOf" {
 				required = append(required, needs...)
 			}
 		}

@@ -38,7 +38,7 @@ type server struct {
 	protocol.MCPServer
 	host    Host
 	session *mcp.ClientSession
-	// stop kills a server that was started here, and returns how it ended.
+	// stop ends a server that was started here, and returns how it ended.
 	stop func() string
 }
 
@@ -53,7 +53,8 @@ func (s *server) list(ctx context.Context) (map[string]*mcp.Tool, error) {
 		if err != nil {
 			return nil, fmt.Errorf("listing its tools: %w", err)
 		}
-		if listed[tool.Name] = tool; len(listed) > maxListed {
+		listed[tool.Name] = tool
+		if len(listed) > maxListed {
 			return nil, fmt.Errorf("it lists more than %d tools", maxListed)
 		}
 	}
@@ -78,7 +79,8 @@ func (s *server) call(ctx context.Context, tool string, input json.RawMessage) (
 	case answered(err, jsonrpc.CodeInvalidParams), answered(err, jsonrpc.CodeMethodNotFound):
 		return nil, fmt.Errorf("the server refused the call: %w", err)
 	}
-	return nil, fmt.Errorf("the call got no result, and its outcome is unknown; check its effects before you repeat it: %w", &ServerError{s.Name, err})
+	return nil, fmt.Errorf("the call got no result, and its outcome is unknown; "+
+		"check its effects before you repeat it: %w", &ServerError{s.Name, err})
 }
 
 func (s *server) alive(ctx context.Context) bool {
@@ -98,7 +100,8 @@ func answered(err error, code int64) bool {
 }
 
 func (s *server) connect(ctx context.Context) (err error) {
-	client := mcp.NewClient(&mcp.Implementation{Name: "belay", Version: "v1alpha1"}, &mcp.ClientOptions{Capabilities: &mcp.ClientCapabilities{}})
+	options := &mcp.ClientOptions{Capabilities: &mcp.ClientCapabilities{}}
+	client := mcp.NewClient(&mcp.Implementation{Name: "belay", Version: "v1alpha1"}, options)
 	if s.URL != "" {
 		return s.dial(ctx, client)
 	}
@@ -108,7 +111,8 @@ func (s *server) connect(ctx context.Context) (err error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
-	if s.session, err = client.Connect(ctx, transport, nil); err != nil {
+	s.session, err = client.Connect(ctx, transport, nil)
+	if err != nil {
 		return fmt.Errorf("%w; %s", err, s.stop())
 	}
 	return nil
@@ -179,9 +183,10 @@ func (s *server) start() (mcp.Transport, error) {
 	}
 	defer func() { _ = stdin.Close() }()
 	replies, stdout := io.Pipe()
-	lastWords := &clip.Buffer{Tail: 512}
-	stderr := s.host.Secrets.Writer(io.MultiWriter(lastWords, &clip.Capped{To: s.host.Log, Limit: clip.PodLog}))
-	started, err := s.host.Processes.Start(process.Command{Args: s.Command, Stdin: stdin, Stdout: stdout, Stderr: stderr})
+	stderrEnd := &clip.Buffer{Tail: 512}
+	stderr := s.host.Secrets.Writer(io.MultiWriter(stderrEnd, &clip.Capped{To: s.host.Log, Limit: clip.PodLog}))
+	command := process.Command{Args: s.Command, Stdin: stdin, Stdout: stdout, Stderr: stderr}
+	started, err := s.host.Processes.Start(command)
 	if err != nil {
 		return nil, errors.Join(err, requests.Close())
 	}
@@ -191,22 +196,26 @@ func (s *server) start() (mcp.Transport, error) {
 	go func() {
 		defer close(ended)
 		code, _ = started.Wait(running)
-		_, _, _ = stderr.Flush(), stdout.Close(), requests.Close()
+		_ = stderr.Flush()
+		_ = stdout.Close()
+		_ = requests.Close()
 	}()
 	s.stop = func() string {
 		kill()
 		_ = replies.Close()
 		<-ended
-		return fmt.Sprintf("it ended with code %d, and last wrote %q", code, lastWords.End())
+		return fmt.Sprintf("it ended with code %d, and last wrote %q", code, stderrEnd.End())
 	}
 	return &mcp.IOTransport{Reader: replies, Writer: requests}, nil
 }
 
 func (s *server) disconnect() {
-	if session := s.session; session != nil {
+	session := s.session
+	if session != nil {
 		go func() { _ = session.Close() }()
 	}
-	if s.session = nil; s.stop != nil {
+	s.session = nil
+	if s.stop != nil {
 		s.stop()
 	}
 }

@@ -125,7 +125,8 @@ func (g *Group) Start(c Command) (*Process, error) {
 			return nil, err
 		}
 		defer func() { _ = end.Close() }()
-		if pipes = append(pipes, p); cmd.Stdout == nil {
+		pipes = append(pipes, p)
+		if cmd.Stdout == nil {
 			cmd.Stdout = end
 		}
 		cmd.Stderr = end
@@ -214,7 +215,8 @@ func exitCode(state *os.ProcessState) int {
 	if state == nil {
 		return -1
 	}
-	if status := state.Sys().(syscall.WaitStatus); status.Signaled() {
+	status := state.Sys().(syscall.WaitStatus)
+	if status.Signaled() {
 		return 128 + int(status.Signal())
 	}
 	return state.ExitCode()

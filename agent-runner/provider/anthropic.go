@@ -64,7 +64,8 @@ func encodeMessages(request Request) ([]byte, error) {
 		if message.Role == Assistant {
 			role = Assistant
 		}
-		if n := len(body.Messages); n == 0 || body.Messages[n-1].Role != role {
+		n := len(body.Messages)
+		if n == 0 || body.Messages[n-1].Role != role {
 			body.Messages = append(body.Messages, messagesMessage{Role: role})
 		}
 		last := &body.Messages[len(body.Messages)-1]
@@ -81,7 +82,8 @@ func encodeMessages(request Request) ([]byte, error) {
 }
 
 func markCached(content []json.RawMessage) {
-	if last := len(content) - 1; last >= 0 {
+	last := len(content) - 1
+	if last >= 0 {
 		content[last] = set(content[last], "cache_control.type", "ephemeral")
 	}
 }
@@ -101,17 +103,21 @@ func blocks(message Message) (content []json.RawMessage) {
 		content = append(content, marshal(text))
 	}
 	for _, call := range message.Calls {
-		content = append(content, marshal(messagesBlock{Type: "tool_use", ID: call.ID, Name: call.Name, Input: call.Input}))
+		block := messagesBlock{Type: "tool_use", ID: call.ID, Name: call.Name, Input: call.Input}
+		content = append(content, marshal(block))
 	}
 	return content
 }
 
 // withCalls returns a message's Native parts, with those of the given type filled from its Calls.
-func withCalls(message Message, callType string, fill func(json.RawMessage, protocol.ToolCall) json.RawMessage) []json.RawMessage {
+func withCalls(
+	message Message, callType string, fill func(json.RawMessage, protocol.ToolCall) json.RawMessage,
+) []json.RawMessage {
 	parts, calls := slices.Clone(message.Native), message.Calls
 	for i, part := range parts {
 		if typeOf(part) == callType && len(calls) > 0 {
-			parts[i], calls = fill(part, calls[0]), calls[1:]
+			parts[i] = fill(part, calls[0])
+			calls = calls[1:]
 		}
 	}
 	return parts
@@ -149,7 +155,8 @@ func decodeMessages(events iter.Seq[gjson.Result]) (d draft) {
 			count(event.Get("message.usage"))
 		case "content_block_start":
 			block := &streamedBlock{start: event.Get("content_block")}
-			content, byIndex[event.Get("index").Int()] = append(content, block), block
+			content = append(content, block)
+			byIndex[event.Get("index").Int()] = block
 		case "content_block_delta":
 			block, delta := byIndex[event.Get("index").Int()], event.Get("delta")
 			if block == nil {
@@ -161,7 +168,8 @@ func decodeMessages(events iter.Seq[gjson.Result]) (d draft) {
 			block.input.WriteString(delta.Get("partial_json").Str)
 		case "message_delta":
 			count(event.Get("usage"))
-			if reason := event.Get("delta.stop_reason").Str; reason != "" {
+			reason := event.Get("delta.stop_reason").Str
+			if reason != "" {
 				d.Stop = cmp.Or(messagesStops[reason], Done)
 				d.promisedCalls = reason == "tool_use"
 				d.Refusal = event.Get("delta.stop_details.explanation").Str
@@ -185,7 +193,8 @@ func (d *draft) addBlocks(content []*streamedBlock) {
 		switch start.Get("type").Str {
 		case "text":
 			text := start.Get("text").Str + block.text.String()
-			if d.Text += text; blank(text) {
+			d.Text += text
+			if blank(text) {
 				continue
 			}
 			native = marshal(messagesBlock{Type: "text", Text: text})
@@ -199,7 +208,8 @@ func (d *draft) addBlocks(content []*streamedBlock) {
 			native = set(native, "signature", cmp.Or(block.signature.String(), start.Get("signature").Str))
 		default:
 			plain = false
-			if input := json.RawMessage(block.input.String()); json.Valid(input) {
+			input := json.RawMessage(block.input.String())
+			if json.Valid(input) {
 				native = set(native, "input", input)
 			}
 		}

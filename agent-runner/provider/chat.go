@@ -79,9 +79,11 @@ func encodeChat(request Request) ([]byte, error) {
 		body.Messages = append(body.Messages, chatMessage{Role: "system", Content: request.System})
 	}
 	for _, message := range request.Messages {
-		switch last := len(body.Messages) - 1; {
+		last := len(body.Messages) - 1
+		switch {
 		case message.Role == Result:
-			body.Messages = append(body.Messages, chatMessage{Role: Result, ToolCallID: message.CallID, Content: resultText(message)})
+			result := chatMessage{Role: Result, ToolCallID: message.CallID, Content: resultText(message)}
+			body.Messages = append(body.Messages, result)
 		case message.Role == Assistant:
 			reply, err := chatReply(message, request.Quirks)
 			if err != nil {
@@ -160,13 +162,15 @@ func joinPieces(blocks []json.RawMessage, pieces gjson.Result) []json.RawMessage
 			last = gjson.ParseBytes(blocks[len(blocks)-1])
 		}
 		same := func(field string) bool { return last.Get(field).Raw == piece.Get(field).Raw }
-		if !last.IsObject() || !same("type") || !same("index") || has(piece, "data") || last.Get("signature").Str != "" {
+		lastIsOpen := last.IsObject() && last.Get("signature").Str == ""
+		if !lastIsOpen || !same("type") || !same("index") || has(piece, "data") {
 			blocks = append(blocks, json.RawMessage(piece.Raw))
 			continue
 		}
 		block := &blocks[len(blocks)-1]
 		for _, field := range []string{"text", "summary", "thinking", "signature"} {
-			if more := piece.Get(field).Str; more != "" {
+			more := piece.Get(field).Str
+			if more != "" {
 				*block = set(*block, field, last.Get(field).Str+more)
 			}
 		}
@@ -175,7 +179,8 @@ func joinPieces(blocks []json.RawMessage, pieces gjson.Result) []json.RawMessage
 }
 
 func (p *streamedPart) native() json.RawMessage {
-	if p.state.Reasoning = p.reasoning.String(); p.state.ReasoningContent != nil {
+	p.state.Reasoning = p.reasoning.String()
+	if p.state.ReasoningContent != nil {
 		*p.state.ReasoningContent = p.reasoningContent.String()
 	}
 	return marshal(p.state)
@@ -192,8 +197,12 @@ func addCall(calls []*streamedPart, delta gjson.Result) []*streamedPart {
 		}
 	}
 	more := delta.Get("function.arguments").String()
-	if call == nil || name != "" && call.name != "" && (id != "" && id != call.id ||
-		(index == "" || more != "") && json.Valid([]byte(call.text.String()))) {
+	startsAnother := false
+	if call != nil && name != "" && call.name != "" {
+		newID := id != "" && id != call.id
+		startsAnother = newID || (index == "" || more != "") && json.Valid([]byte(call.text.String()))
+	}
+	if call == nil || startsAnother {
 		call = &streamedPart{index: index}
 		calls = append(calls, call)
 	}
@@ -203,14 +212,17 @@ func addCall(calls []*streamedPart, delta gjson.Result) []*streamedPart {
 	return calls
 }
 
+var refusalReasons = []string{"refusal", "safety", "recitation", "prohibited_content", "sensitive"}
+
 // chatStop reads a finish reason, of which the set is open. It returns no Stop for a server's fault.
 func chatStop(reason string) Stop {
-	switch reason = strings.ToLower(reason); {
+	reason = strings.ToLower(reason)
+	switch {
 	case reason == "length", reason == "max_tokens":
 		return Length
 	case reason == "model_length", reason == "model_context_window_exceeded":
 		return WindowFull
-	case strings.HasPrefix(reason, "content_filter"), slices.Contains([]string{"refusal", "safety", "recitation", "prohibited_content", "sensitive"}, reason):
+	case strings.HasPrefix(reason, "content_filter"), slices.Contains(refusalReasons, reason):
 		return Refused
 	case providererror.GaveUp(reason):
 		return ""
@@ -230,8 +242,10 @@ func decodeChat(events iter.Seq[gjson.Result]) (d draft) {
 		if has(choice, "error") {
 			return draft{failure: choice.Get("error").Raw}
 		}
-		if usage := event.Get("usage"); usage.IsObject() {
-			d.InputTokens, d.OutputTokens = int(usage.Get("prompt_tokens").Int()), int(usage.Get("completion_tokens").Int())
+		usage := event.Get("usage")
+		if usage.IsObject() {
+			d.InputTokens = int(usage.Get("prompt_tokens").Int())
+			d.OutputTokens = int(usage.Get("completion_tokens").Int())
 		}
 		delta := choice.Get("delta")
 		message.text.WriteString(delta.Get("content").Str)
@@ -248,7 +262,8 @@ func decodeChat(events iter.Seq[gjson.Result]) (d draft) {
 	if reason == "" {
 		return draft{}
 	}
-	switch d.Stop = chatStop(reason); {
+	d.Stop = chatStop(reason)
+	switch {
 	case d.Stop == "":
 		return draft{failure: "the reply ended with the finish reason " + reason}
 	case d.Refusal != "" || d.Stop == Refused:
@@ -257,7 +272,8 @@ func decodeChat(events iter.Seq[gjson.Result]) (d draft) {
 	d.promisedCalls = reason == "tool_calls"
 	d.Text, d.Native = message.text.String(), []json.RawMessage{message.native()}
 	for _, call := range calls {
-		d.Calls = append(d.Calls, protocol.ToolCall{ID: call.id, Name: call.name, Input: json.RawMessage(call.text.String())})
+		input := json.RawMessage(call.text.String())
+		d.Calls = append(d.Calls, protocol.ToolCall{ID: call.id, Name: call.name, Input: input})
 		d.Native = append(d.Native, call.native())
 	}
 	if !slices.ContainsFunc(d.Native, func(part json.RawMessage) bool { return string(part) != "{}" }) {

@@ -58,7 +58,8 @@ func Unbound(messages []Message) []Message {
 		messages[i].Native = nil
 		for _, part := range message.Native {
 			if typeOf(part) == "" {
-				messages[i].Native = append(messages[i].Native, without(string(part), "reasoning_details", "thinking_blocks", "provider_specific_fields"))
+				plain := without(string(part), "reasoning_details", "thinking_blocks", "provider_specific_fields")
+				messages[i].Native = append(messages[i].Native, plain)
 			}
 		}
 	}

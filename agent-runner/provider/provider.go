@@ -124,7 +124,8 @@ func (d dialect) newPost(ctx context.Context, request Request) (*http.Request, e
 		return nil, err
 	}
 	// The transport picks the host, and the gateway adds the key.
-	post, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://gateway.invalid"+d.path, bytes.NewReader(body))
+	url := "https://gateway.invalid" + d.path
+	post, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}

@@ -80,7 +80,8 @@ func (d draft) finish(request Request) Reply {
 		taken[call.ID] = true
 		call.Name = cmp.Or(protocol.Cut(PortableName(call.Name), 64), "unnamed")
 		var ok bool
-		if call.Input, ok = arguments(call.Input); !ok {
+		call.Input, ok = arguments(call.Input)
+		if !ok {
 			reply.Malformed = append(reply.Malformed, call.ID)
 		}
 	}
@@ -119,7 +120,8 @@ func arguments(raw []byte) (json.RawMessage, bool) {
 	}
 	if bytes.Contains(raw, []byte(`\u`)) {
 		for _, match := range escapes.FindAllSubmatchIndex(raw, -1) {
-			if lone := match[2]; lone >= 0 {
+			lone := match[2]
+			if lone >= 0 {
 				copy(raw[lone:], `\ufffd`)
 			}
 		}
@@ -128,7 +130,8 @@ func arguments(raw []byte) (json.RawMessage, bool) {
 }
 
 // The first pair steps over an escaped backslash.
-var htmlEscapes = strings.NewReplacer(`\\`, `\\`, `\u003c`, "<", `\u003e`, ">", `\u0026`, "&", `\u2028`, "\u2028", `\u2029`, "\u2029")
+var htmlEscapes = strings.NewReplacer(`\\`, `\\`,
+	`\u003c`, "<", `\u003e`, ">", `\u0026`, "&", `\u2028`, "\u2028", `\u2029`, "\u2029")
 
 // Plain returns valid JSON without spaces and without the escapes that encoding/json adds. Models
 // and people read arguments as they are spelled, and the journal may spell them either way.

@@ -52,7 +52,8 @@ type responsesItem struct {
 }
 
 func encodeResponses(request Request) ([]byte, error) {
-	body := responsesRequest{Model: request.Model.ID, MaxTokens: request.MaxTokens, Stream: true, Instructions: request.System}
+	body := responsesRequest{Model: request.Model.ID, MaxTokens: request.MaxTokens, Stream: true}
+	body.Instructions = request.System
 	if request.Quirks&providererror.NoReasoning == 0 {
 		body.Include = []string{"reasoning.encrypted_content"}
 	}
@@ -71,7 +72,8 @@ func encodeResponses(request Request) ([]byte, error) {
 
 func items(message Message) (input []json.RawMessage) {
 	if message.Role == Result {
-		return append(input, marshal(responsesItem{Type: "function_call_output", CallID: message.CallID, Output: resultText(message)}))
+		item := responsesItem{Type: "function_call_output", CallID: message.CallID, Output: resultText(message)}
+		return append(input, marshal(item))
 	}
 	if message.Native != nil {
 		return withCalls(message, "function_call", func(item json.RawMessage, call protocol.ToolCall) json.RawMessage {
@@ -82,7 +84,8 @@ func items(message Message) (input []json.RawMessage) {
 		input = append(input, marshal(responsesItem{Type: "message", Role: message.Role, Content: message.Text}))
 	}
 	for _, call := range message.Calls {
-		input = append(input, marshal(responsesItem{Type: "function_call", CallID: call.ID, Name: call.Name, Arguments: string(call.Input)}))
+		item := responsesItem{Type: "function_call", CallID: call.ID, Name: call.Name, Arguments: string(call.Input)}
+		input = append(input, marshal(item))
 	}
 	return input
 }
@@ -100,7 +103,8 @@ var incompleteStops = map[string]Stop{"max_output_tokens": Length, "": Length, "
 func decodeResponses(events iter.Seq[gjson.Result]) (d draft) {
 	var output []gjson.Result
 	for event := range events {
-		switch kind := event.Get("type").Str; kind {
+		kind := event.Get("type").Str
+		switch kind {
 		case "response.output_item.done":
 			output = append(output, event.Get("item"))
 		case "response.completed", "response.incomplete", "response.failed":
@@ -109,14 +113,16 @@ func decodeResponses(events iter.Seq[gjson.Result]) (d draft) {
 			if kind == "response.failed" || status == "failed" || status == "cancelled" || has(response, "error") {
 				return draft{failure: cmp.Or(response.Get("error").String(), "the response failed")}
 			}
-			if d.Stop = Done; kind == "response.incomplete" || status == "incomplete" {
+			d.Stop = Done
+			if kind == "response.incomplete" || status == "incomplete" {
 				d.Refusal = response.Get("incomplete_details.reason").Str
 				d.Stop = cmp.Or(incompleteStops[d.Refusal], Paused)
 			}
 			d.InputTokens = int(response.Get("usage.input_tokens").Int())
 			d.OutputTokens = int(response.Get("usage.output_tokens").Int())
 			// An item that was cut off may have had no event of its own.
-			if all := response.Get("output").Array(); len(all) > len(output) {
+			all := response.Get("output").Array()
+			if len(all) > len(output) {
 				output = append(output, all[len(output):]...)
 			}
 		default:

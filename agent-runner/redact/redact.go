@@ -45,7 +45,8 @@ type Span struct{ Start, End int }
 // Find returns, in order, the parts of a text that String replaces. Secrets that overlap are one part.
 func (v Values) Find(text string) (merged []Span) {
 	for _, s := range v.occurrences([]byte(text)) {
-		if last := len(merged) - 1; last >= 0 && s.Start < merged[last].End {
+		last := len(merged) - 1
+		if last >= 0 && s.Start < merged[last].End {
 			merged[last].End = max(merged[last].End, s.End)
 		} else {
 			merged = append(merged, s)

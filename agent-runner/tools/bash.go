@@ -38,9 +38,10 @@ var bashParameters = toolargs.Parameters{
 
 var bash = define(Tool{
 	Name: bashName,
-	Description: "Runs a shell command and returns its standard output and error. Each call starts a new shell in the " +
-		"workspace, with no input and no terminal. Only files in the workspace last: other files, and processes left " +
-		"running, can be gone at any later call. Of long output, the start and the end are returned.",
+	Description: "Runs a shell command and returns its standard output and error. " +
+		"Each call starts a new shell in the workspace, with no input and no terminal. " +
+		"Only files in the workspace last: other files, and processes left running, can be gone at any later call. " +
+		"Of long output, the start and the end are returned.",
 }, bashParameters, Workspace.bash)
 
 // InBackground returns the arguments of a call, if it is a valid call of Bash that asks for a job.
@@ -60,7 +61,8 @@ func (w Workspace) bash(ctx context.Context, in BashInput) (string, error) {
 	if in.Timeout > 0 {
 		timeout = time.Duration(min(in.Timeout, protocol.MaxCommandTime.Milliseconds())) * time.Millisecond
 	}
-	overdue := fmt.Errorf("the command was killed after %s; give it a longer timeout, or set run_in_background", timeout)
+	overdue := fmt.Errorf("the command was killed after %s; give it a longer timeout, or set run_in_background",
+		timeout)
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, overdue)
 	defer cancel()
 

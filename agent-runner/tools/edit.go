@@ -80,7 +80,8 @@ func (f files) applyEdit(in editInput, text string) (string, int, error) {
 	matches, replacement := f.find(text, in.OldString), in.NewString
 	// Read shows no line endings, so the model's are adapted to the file's.
 	if len(matches) == 0 || mostlyCRLF(text) {
-		if withCR := f.find(text, toCRLF.Replace(in.OldString)); len(withCR) > 0 {
+		withCR := f.find(text, toCRLF.Replace(in.OldString))
+		if len(withCR) > 0 {
 			matches, replacement = withCR, toCRLF.Replace(replacement)
 		}
 	}
@@ -105,7 +106,8 @@ func (f files) replaceMatches(text string, matches []redact.Span, replacement st
 		old := text[match.Start:match.End]
 		if _, done := restored[old]; !done {
 			var err error
-			if restored[old], err = restorer.restore(old, replacement); err != nil {
+			restored[old], err = restorer.restore(old, replacement)
+			if err != nil {
 				return "", err
 			}
 		}

@@ -40,7 +40,9 @@ type files struct {
 }
 
 // withFiles adapts a tool that acts on files.
-func withFiles[In any](run func(files, context.Context, In) (string, error)) func(Workspace, context.Context, In) (string, error) {
+func withFiles[In any](
+	run func(files, context.Context, In) (string, error),
+) func(Workspace, context.Context, In) (string, error) {
 	return func(w Workspace, ctx context.Context, in In) (string, error) {
 		real, err := filepath.EvalSymlinks(w.Dir)
 		if err != nil {
@@ -51,7 +53,8 @@ func withFiles[In any](run func(files, context.Context, In) (string, error)) fun
 			return "", err
 		}
 		defer func() { _ = root.Close() }()
-		ctx, cancel := context.WithTimeoutCause(ctx, scanTimeout, fmt.Errorf("stopped after %s; ask for less at once", scanTimeout))
+		overdue := fmt.Errorf("stopped after %s; ask for less at once", scanTimeout)
+		ctx, cancel := context.WithTimeoutCause(ctx, scanTimeout, overdue)
 		defer cancel()
 		// Without a Memory, every file counts as older than the conversation.
 		memory := cmp.Or(w.Memory, &Memory{Knowledge: Knowledge{Since: time.Now().Add(time.Hour)}})
@@ -69,12 +72,14 @@ func (f files) locate(path string) (string, error) {
 	}
 	for {
 		if real, err := filepath.EvalSymlinks(existing); err == nil {
-			if name, _ := filepath.Rel(f.real, filepath.Join(real, rest)); filepath.IsLocal(name) {
+			name, _ := filepath.Rel(f.real, filepath.Join(real, rest))
+			if filepath.IsLocal(name) {
 				return name, nil
 			}
 			return "", fmt.Errorf("%s is outside the workspace; use a path under %s", path, f.dir)
 		}
-		existing, rest = filepath.Dir(existing), filepath.Join(filepath.Base(existing), rest)
+		rest = filepath.Join(filepath.Base(existing), rest)
+		existing = filepath.Dir(existing)
 	}
 }
 
@@ -124,7 +129,8 @@ func (f files) lines(ctx context.Context, name string, visit func(number int, li
 	}
 	defer func() { _ = file.Close() }()
 	reader := bufio.NewReaderSize(file, 8<<10)
-	if start, _ := reader.Peek(reader.Size()); bytes.IndexByte(start, 0) >= 0 {
+	start, _ := reader.Peek(reader.Size())
+	if bytes.IndexByte(start, 0) >= 0 {
 		return errBinary
 	}
 	var line []byte

@@ -62,7 +62,8 @@ type search struct {
 }
 
 func (f files) grep(ctx context.Context, in grepInput) (string, error) {
-	if in.OutputMode = cmp.Or(in.OutputMode, modeContent); in.OutputMode != modeContent && in.OutputMode != modeFiles && in.OutputMode != modeCount {
+	in.OutputMode = cmp.Or(in.OutputMode, modeContent)
+	if in.OutputMode != modeContent && in.OutputMode != modeFiles && in.OutputMode != modeCount {
 		return "", fmt.Errorf("output_mode %q is not %s, %s or %s", in.OutputMode, modeContent, modeFiles, modeCount)
 	}
 	if in.IgnoreCase {
@@ -72,7 +73,8 @@ func (f files) grep(ctx context.Context, in grepInput) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if in.Glob = cmp.Or(in.Glob, "*"); !strings.Contains(in.Glob, "/") {
+	in.Glob = cmp.Or(in.Glob, "*")
+	if !strings.Contains(in.Glob, "/") {
 		in.Glob = "**/" + in.Glob
 	}
 	if err := checkPattern(in.Glob); err != nil {
@@ -82,7 +84,8 @@ func (f files) grep(ctx context.Context, in grepInput) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	in.Before, in.After = min(max(in.Before, in.Around, 0), maxContext), min(max(in.After, in.Around, 0), maxContext)
+	in.Before = min(max(in.Before, in.Around, 0), maxContext)
+	in.After = min(max(in.After, in.Around, 0), maxContext)
 	s := &search{files: f, in: in, re: re}
 	if info, statErr := f.Stat(start); statErr == nil && info.IsDir() {
 		err = f.walk(ctx, start, in.Glob, func(name string) bool {
@@ -91,8 +94,8 @@ func (f files) grep(ctx context.Context, in grepInput) (string, error) {
 			return !s.full
 		})
 		err = cmp.Or(err, context.Cause(ctx))
-	} else if err = s.file(ctx, start); err != nil {
-		err = f.failed("search", start, err)
+	} else if fileErr := s.file(ctx, start); fileErr != nil {
+		err = f.failed("search", start, fileErr)
 	}
 	if err != nil {
 		return s.out.String(), err
@@ -108,7 +111,8 @@ func (s *search) file(ctx context.Context, name string) error {
 		row := func(mark rune) string {
 			return fmt.Sprintf("%s%c%d%c%s", path, mark, number, mark, s.shown(string(line)))
 		}
-		switch match := s.re.Match(line); {
+		match := s.re.Match(line)
+		switch {
 		case match && s.in.OutputMode == modeFiles:
 			s.add(path)
 			return false
@@ -132,7 +136,8 @@ func (s *search) file(ctx context.Context, name string) error {
 
 func (s *search) add(rows ...string) {
 	for _, row := range rows {
-		if s.full = s.out.Len() >= maxText || s.in.HeadLimit > 0 && s.rows >= s.in.HeadLimit; s.full {
+		s.full = s.out.Len() >= maxText || s.in.HeadLimit > 0 && s.rows >= s.in.HeadLimit
+		if s.full {
 			s.out.WriteString(moreNote)
 			return
 		}

@@ -167,7 +167,8 @@ func (r restorer) takeApart(text string) (between, values []string) {
 func (r restorer) restoreLine(text string, sources []source) (string, error) {
 	replaced, whole := sources[0], sources[1]
 	for _, s := range sources {
-		if same := s.lines[text]; len(same) == 1 {
+		same := s.lines[text]
+		if len(same) == 1 {
 			return same[0], nil
 		}
 	}

@@ -77,7 +77,8 @@ func (c Clone) Run(ctx context.Context) error {
 	}
 	for _, entry := range entries {
 		if exists(filepath.Join(c.Dir, entry.Name())) {
-			return fmt.Errorf("cannot clone %s: the workspace already has %q; remove it, or use an empty claim", c.URL, entry.Name())
+			return fmt.Errorf("cannot clone %s: the workspace already has %q; remove it, or use an empty claim",
+				c.URL, entry.Name())
 		}
 	}
 	for _, entry := range entries {
@@ -91,7 +92,8 @@ func (c Clone) Run(ctx context.Context) error {
 func (c Clone) checkOrigin(ctx context.Context) error {
 	origin, _ := c.git(ctx, nil, "config", "--file", ".git/config", "remote.origin.url")
 	if origin != c.Secrets.Values().String(c.URL) {
-		return fmt.Errorf("cannot clone %s: the workspace already holds a clone of %.200q; use an empty claim", c.URL, origin)
+		return fmt.Errorf("cannot clone %s: the workspace already holds a clone of %.200q; use an empty claim",
+			c.URL, origin)
 	}
 	return nil
 }
@@ -114,7 +116,8 @@ func (c Clone) fetch(ctx context.Context) error {
 	if c.Revision != "" {
 		args = slices.Insert(args, 1, "--no-checkout")
 	}
-	if _, err = c.git(ctx, env, args...); err == nil && c.Revision != "" {
+	_, err = c.git(ctx, env, args...)
+	if err == nil && c.Revision != "" {
 		err = c.checkOut(ctx, env)
 	}
 	if err == nil {
@@ -150,7 +153,8 @@ func (c Clone) credentials(private string) ([]string, error) {
 	key, keyErr := os.ReadFile(filepath.Join(c.SecretDir, "ssh-privatekey"))
 	switch {
 	case keyErr == nil && !exists(filepath.Join(c.SecretDir, "known_hosts")):
-		return nil, errors.New("the Git Secret has ssh-privatekey but no known_hosts; add the output of ssh-keyscan for the server")
+		return nil, errors.New("the Git Secret has ssh-privatekey but no known_hosts; " +
+			"add the output of ssh-keyscan for the server")
 	case keyErr == nil:
 		// ssh wants a key that only its user can read, and that ends in a newline.
 		ssh := `GIT_SSH_COMMAND=ssh -i "$BELAY_PRIVATE/key" -o IdentitiesOnly=yes -o BatchMode=yes` +

@@ -47,7 +47,8 @@ func add(archive *tar.Writer, root *os.Root, name, packed string, entry fs.DirEn
 	}
 	var target string
 	if entry.Type() == fs.ModeSymlink {
-		if target, err = root.Readlink(name); err != nil {
+		target, err = root.Readlink(name)
+		if err != nil {
 			return err
 		}
 	}

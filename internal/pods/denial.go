@@ -14,5 +14,6 @@ var startingDenials = []string{"cannot create resource", "not yet ready to handl
 
 // DeniedForNow reports whether the API server has forbidden a create that it may allow in a moment.
 func DeniedForNow(err error) bool {
-	return apierrors.IsForbidden(err) && slices.ContainsFunc(startingDenials, func(text string) bool { return strings.Contains(err.Error(), text) })
+	says := func(text string) bool { return strings.Contains(err.Error(), text) }
+	return apierrors.IsForbidden(err) && slices.ContainsFunc(startingDenials, says)
 }

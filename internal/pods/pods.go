@@ -88,7 +88,8 @@ func (c Config) Clone(o Options, git v1alpha1.GitSource) (corev1.PodTemplateSpec
 	own.SecretVars = o.SecretVars
 	p, err := c.build(own, RoleWorkspace, "clone", git.URL, git.Revision)
 	if err == nil && git.SecretRef != nil {
-		p.mount("git", protocol.GitSecretDir, corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: git.SecretRef.Name}})
+		secret := &corev1.SecretVolumeSource{SecretName: git.SecretRef.Name}
+		p.mount("git", protocol.GitSecretDir, corev1.VolumeSource{Secret: secret})
 	}
 	return p.template(), err
 }
@@ -119,7 +120,8 @@ func HeaderVar(ref v1alpha1.SecretKeyRef) string {
 func Inherit(from map[string]string, scope string) map[string]string {
 	labels := map[string]string{v1alpha1.LabelScope: scope}
 	for _, key := range []string{v1alpha1.LabelWorkflow, v1alpha1.LabelTask} {
-		if value := from[key]; value != "" {
+		value := from[key]
+		if value != "" {
 			labels[key] = value
 		}
 	}
@@ -166,7 +168,10 @@ func (c Config) build(o Options, role string, args ...string) (*pod, error) {
 		AutomountServiceAccountToken:  new(false),
 		EnableServiceLinks:            new(false),
 		SecurityContext: &corev1.PodSecurityContext{
-			RunAsNonRoot: new(true), RunAsUser: new(int64(user)), RunAsGroup: new(int64(user)), FSGroup: new(int64(user)),
+			RunAsNonRoot:        new(true),
+			RunAsUser:           new(int64(user)),
+			RunAsGroup:          new(int64(user)),
+			FSGroup:             new(int64(user)),
 			FSGroupChangePolicy: new(corev1.FSGroupChangeOnRootMismatch),
 			SeccompProfile:      &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
 		},
@@ -177,7 +182,8 @@ func (c Config) build(o Options, role string, args ...string) (*pod, error) {
 		return p, err
 	}
 	p.mountWorkspace(o)
-	if image := o.Settings.Image; image != "" && image != c.RunnerImage {
+	image := o.Settings.Image
+	if image != "" && image != c.RunnerImage {
 		p.useImage(image)
 	}
 	return p, nil
@@ -202,7 +208,8 @@ func (p *pod) mountWorkspace(o Options) {
 		return
 	}
 	claim := &corev1.PersistentVolumeClaimVolumeSource{ClaimName: o.Claim}
-	if mount := p.mount("workspace", protocol.WorkspaceDir, corev1.VolumeSource{PersistentVolumeClaim: claim}); !o.Existing {
+	mount := p.mount("workspace", protocol.WorkspaceDir, corev1.VolumeSource{PersistentVolumeClaim: claim})
+	if !o.Existing {
 		mount.SubPath = "workspace"
 	}
 	if !o.OneNode {
@@ -213,10 +220,11 @@ func (p *pod) mountWorkspace(o Options) {
 	if p.Spec.Affinity == nil {
 		p.Spec.Affinity = &corev1.Affinity{}
 	}
-	p.Spec.Affinity.PodAffinity = &corev1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{{
+	sameNode := []corev1.PodAffinityTerm{{
 		LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{labelClaim: digest(o.Claim)}},
 		TopologyKey:   corev1.LabelHostname,
-	}}}
+	}}
+	p.Spec.Affinity.PodAffinity = &corev1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: sameNode}
 }
 
 func (p *pod) mountCheckpoints(o Options) {

@@ -21,7 +21,8 @@ import (
 func (p *pod) apply(o Options) error {
 	s := o.Settings
 	p.Spec.ImagePullSecrets, p.Spec.ServiceAccountName = s.ImagePullSecrets, s.ServiceAccountName
-	p.Spec.PriorityClassName, p.Spec.NodeSelector, p.Spec.Tolerations = s.PriorityClassName, s.NodeSelector, s.Tolerations
+	p.Spec.PriorityClassName = s.PriorityClassName
+	p.Spec.NodeSelector, p.Spec.Tolerations = s.NodeSelector, s.Tolerations
 	if s.RuntimeClassName != "" {
 		p.Spec.RuntimeClassName = &s.RuntimeClassName
 	}
@@ -63,8 +64,10 @@ func (p *pod) applyEnv(o Options) error {
 	}
 	for _, server := range o.MCPServers {
 		for _, header := range server.Headers {
-			if ref := header.SecretKeyRef; ref != nil {
-				selector := &corev1.SecretKeySelector{LocalObjectReference: corev1.LocalObjectReference{Name: ref.Name}, Key: ref.Key}
+			ref := header.SecretKeyRef
+			if ref != nil {
+				selector := &corev1.SecretKeySelector{Key: ref.Key}
+				selector.Name = ref.Name
 				p.addEnv(corev1.EnvVar{Name: HeaderVar(*ref), ValueFrom: &corev1.EnvVarSource{SecretKeyRef: selector}})
 				secret = append(secret, HeaderVar(*ref))
 			}

@@ -31,14 +31,17 @@ const maxMessage = 1024
 
 // Waiting says why a Pod has not started. The reason is empty once it has.
 func Waiting(pod *corev1.Pod) (reason, message string) {
-	if state := mainState(pod); state.Running != nil || state.Terminated != nil {
+	state := mainState(pod)
+	if state.Running != nil || state.Terminated != nil {
 		return "", ""
 	}
-	if c := condition(pod, corev1.PodScheduled); c.Status == corev1.ConditionFalse {
+	c := condition(pod, corev1.PodScheduled)
+	if c.Status == corev1.ConditionFalse {
 		return cmp.Or(c.Reason, corev1.PodReasonUnschedulable), about(pod, "cannot be scheduled", c.Message)
 	}
 	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		if w := status.State.Waiting; w != nil && !slices.Contains([]string{"", "ContainerCreating", "PodInitializing"}, w.Reason) {
+		w := status.State.Waiting
+		if w != nil && !slices.Contains([]string{"", "ContainerCreating", "PodInitializing"}, w.Reason) {
 			return w.Reason, about(pod, "cannot start", cmp.Or(w.Message, w.Reason))
 		}
 	}
@@ -81,14 +84,15 @@ func Ended(pod *corev1.Pod) (reason, message string, ended bool) {
 	case exit != nil && causeIsToCome(pod, exit):
 		return "", "", false
 	case exitedWell:
-		return ReasonStopped, about(pod, "was told to stop", "by its node, or by a signal from one of its programs"), true
+		return ReasonStopped, about(pod, "was told to stop", "by its node, or by one of its own programs"), true
 	case exit != nil:
 		return ReasonError, about(pod, fmt.Sprintf("exited with code %d", exit.ExitCode), exit.Message), true
 	case !failed:
 		return "", "", false
 	}
 	for _, status := range pod.Status.InitContainerStatuses {
-		if t := status.State.Terminated; t != nil && t.ExitCode != 0 {
+		t := status.State.Terminated
+		if t != nil && t.ExitCode != 0 {
 			what := fmt.Sprintf("failed in init container %q with code %d", status.Name, t.ExitCode)
 			return ReasonError, about(pod, what, cmp.Or(t.Message, t.Reason)), true
 		}
@@ -133,7 +137,8 @@ func condition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodConditio
 // about returns one line of bounded length.
 func about(pod *corev1.Pod, what, detail string) string {
 	message := fmt.Sprintf("Pod %s %s", pod.Name, what)
-	if words := strings.Fields(detail); len(words) > 0 {
+	words := strings.Fields(detail)
+	if len(words) > 0 {
 		message += ": " + strings.Join(words, " ")
 	}
 	return protocol.Cut(message, maxMessage)

@@ -69,11 +69,13 @@ type call struct {
 func (g *Gateway) Session() protocol.Session {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.lease++; g.calls == nil {
+	g.lease++
+	if g.calls == nil {
 		g.calls, g.replies = map[string]*call{}, map[string]protocol.Reply{}
 	}
-	return protocol.Session{Lease: fmt.Sprint(g.lease),
-		Client: &protocol.Client{URL: "https://gateway.invalid", Transport: g, Token: func() (string, error) { return "token", nil }}}
+	token := func() (string, error) { return "token", nil }
+	client := &protocol.Client{URL: "https://gateway.invalid", Transport: g, Token: token}
+	return protocol.Session{Lease: fmt.Sprint(g.lease), Client: client}
 }
 
 // Reasons returns those of the recovery entries, in order.
@@ -89,7 +91,8 @@ func (g *Gateway) Reasons() (reasons []string) {
 // RoundTrip implements http.RoundTripper.
 func (g *Gateway) RoundTrip(req *http.Request) (*http.Response, error) {
 	body, err := io.ReadAll(req.Body)
-	if err = cmp.Or(err, req.Context().Err()); err != nil {
+	err = cmp.Or(err, req.Context().Err())
+	if err != nil {
 		return nil, err
 	}
 	lease, operation, _ := strings.Cut(strings.TrimPrefix(req.URL.Path, "/v1/leases/"), "/")
@@ -107,7 +110,8 @@ func (g *Gateway) RoundTrip(req *http.Request) (*http.Response, error) {
 	w := httptest.NewRecorder()
 	status := intercept(false)
 	if status == 0 {
-		if status, err = g.serve(w, req, operation, body); err != nil {
+		status, err = g.serve(w, req, operation, body)
+		if err != nil {
 			return nil, err
 		}
 		status = cmp.Or(status, intercept(true))
@@ -167,7 +171,8 @@ func (g *Gateway) load(struct{}) (protocol.History, int) {
 
 func (g *Gateway) append(entries []protocol.Entry) (struct{}, int) {
 	for _, entry := range entries {
-		switch n := len(g.Entries); {
+		n := len(g.Entries)
+		switch {
 		case entry.Seq != int64(n+1):
 			g.violate("entry %d came after entry %d", entry.Seq, n)
 		case n > 0 && entry.Turn < g.Entries[n-1].Turn:
@@ -225,7 +230,8 @@ func (g *Gateway) proxy(w http.ResponseWriter, req *http.Request, path string, b
 	name := req.Header.Get(protocol.HeaderCall)
 	sum := sha256.Sum256(body)
 	c := cmp.Or(g.calls[name], &call{request: sum})
-	if g.calls[name] = c; c.request != sum {
+	g.calls[name] = c
+	if c.request != sum {
 		g.violate("call %s was made with another body the second time: %s", name, body)
 	}
 	g.mu.Unlock()

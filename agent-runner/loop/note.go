@@ -1,0 +1,47 @@
+package loop
+
+import (
+	"encoding/json"
+	"time"
+
+	"belay.dev/belay/agent-runner/provider"
+	"belay.dev/belay/agent-runner/recovery"
+	"belay.dev/belay/agent-runner/tools"
+	"belay.dev/belay/internal/protocol"
+)
+
+// A note is the Data of any entry but a snapshot. It holds decisions and not their causes, so that
+// a later version with other rules reduces a journal to the same state.
+type note struct {
+	// Of the start.
+	Tools []provider.Tool `json:"tools,omitempty"`
+	Since time.Time       `json:"since,omitzero"`
+
+	// Of a tool's result.
+	Finding tools.Finding `json:"finding,omitzero"`
+
+	// Of a reply. Cut marks one that is continued, and NotOutput one whose text is no part of the output.
+	Author    string            `json:"author,omitempty"`
+	Native    []json.RawMessage `json:"native,omitempty"`
+	Malformed []string          `json:"malformed,omitempty"`
+	Tokens    int               `json:"tokens,omitempty"`
+	Cut       bool              `json:"cut,omitempty"`
+	NotOutput bool              `json:"aside,omitempty"`
+
+	// Of a step in the recovery of a model call.
+	Recovery   *recovery.State `json:"recovery,omitempty"`
+	Pause      pause           `json:"pause,omitzero"`
+	Strip      bool            `json:"strip,omitempty"`
+	Compaction *compaction     `json:"compaction,omitempty"`
+
+	// Of an interruption. Killed adds its turn to Kills.
+	Killed bool `json:"killed,omitempty"`
+
+	// Of any entry.
+	JobStarted *job             `json:"jobStarted,omitempty"`
+	JobEnded   string           `json:"jobEnded,omitempty"`
+	Waiting    bool             `json:"waiting,omitempty"`
+	Rejected   bool             `json:"rejected,omitempty"`
+	Finish     *protocol.Finish `json:"finish,omitempty"`
+	Fail       *protocol.Fail   `json:"fail,omitempty"`
+}
