@@ -29,7 +29,7 @@ var _ = It("memory: large calls", func(ctx context.Context) {
 	spec := workflow(independent(calls))
 	spec.Parallelism = calls
 	spec.Workspace.Checkpoints = new(false)
-	spec.Agents[0].Agent = v1alpha1.Agent{Command: []string{"sh", "-c", largeCall}}
+	spec.Agents[0].Agent = v1alpha1.Agent{Command: []string{"sh", "-c", largeCall}, TasksPerPod: 50}
 	wait := launch(ctx, s, 1, spec)
 	peak := 0.0
 	sample := func() { peak = max(peak, managerMemory(ctx)) }
