@@ -5,10 +5,12 @@ ARG BASE_IMAGE=docker.io/library/debian:bookworm-slim
 
 FROM --platform=$BUILDPLATFORM $GO_IMAGE AS build
 ARG TARGETARCH
+ARG VERSION
 WORKDIR /src
 COPY . .
 RUN --mount=type=cache,target=/go/pkg/mod --mount=type=cache,target=/root/.cache/go-build \
-    CGO_ENABLED=0 GOARCH=$TARGETARCH go build -ldflags='-s -w' -o /out/ ./cmd/manager ./agent-runner
+    CGO_ENABLED=0 GOARCH=$TARGETARCH go build \
+    -ldflags="-s -w -X belay.dev/belay/internal/version.stamped=$VERSION" -o /out/ ./cmd/manager ./agent-runner
 
 FROM $BASE_IMAGE AS base
 RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates curl git openssh-client procps && \

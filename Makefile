@@ -11,6 +11,8 @@ PROCS ?= 4
 # Passed on to a suite or the benchmark, as in `make e2e ARGS=--focus=diamond`.
 ARGS ?=
 
+# api/ is a module of its own, which ./... leaves out.
+PACKAGES := ./... belay.dev/belay/api/...
 # The suites in test/ that have targets of their own.
 OWN_TARGETS := e2e|chaos|bench|install|agents|compat|ui
 SCRIPTS = .ci/run $(shell grep -rlE '^\#(!/usr/bin/env bash| shellcheck shell)' hack test --exclude-dir node_modules)
@@ -29,7 +31,7 @@ PROGRAMS := bin/manager bin/agent-runner bin/kubectl-belay bin/scripted-model
 .PHONY: build $(PROGRAMS)
 build: $(PROGRAMS) ## Build the programs into bin/.
 bin/manager bin/kubectl-belay:
-	go build -o $@ ./cmd/$(@F)
+	hack/build -o $@ ./cmd/$(@F)
 bin/agent-runner:
 	go build -o $@ ./agent-runner
 bin/scripted-model:
@@ -39,7 +41,7 @@ bin/scripted-model:
 test: ## Run the unit and envtest suites. Needs no cluster and no root.
 	@hack/tools kubernetes etcd postgresql helm seaweedfs
 	KUBEBUILDER_ASSETS="$(CURDIR)/bin" PATH="$$(dirname "$$(realpath bin/postgres)"):$(CURDIR)/bin:$$PATH" \
-		go test -count=1 $(ARGS) $$(go list ./... | grep -vE '/test/($(OWN_TARGETS))(/|$$)')
+		go test -count=1 $(ARGS) $$(go list $(PACKAGES) | grep -vE '/test/($(OWN_TARGETS))(/|$$)')
 
 .PHONY: fixture
 fixture: ## Write test/fixtures/NAME from a run of this version.
@@ -59,8 +61,10 @@ lint: ## Run golangci-lint, go vet, shellcheck, tsc and mypy, and check that gen
 	hack/generate --check
 	npm --prefix internal/plugin/webui ci --no-audit --no-fund && npm --prefix internal/plugin/webui run check
 	test/agents/typecheck
-	go vet ./...
+	go vet $(PACKAGES)
 	bin/golangci-lint run
+	cd api && ../bin/golangci-lint run
+	go -C api mod tidy -diff
 
 ##@ Local cluster
 
@@ -126,8 +130,8 @@ bench: up build bin/ginkgo ## Measure latency, throughput and memory. Needs chro
 
 .PHONY: docker-build
 docker-build: ## Build IMG and RUNNER_IMG with Docker.
-	docker build --target manager --tag '$(IMG)' .
-	docker build --target runner --tag '$(RUNNER_IMG)' .
+	docker build --target manager --build-arg VERSION="$$(hack/version)" --tag '$(IMG)' .
+	docker build --target runner --build-arg VERSION="$$(hack/version)" --tag '$(RUNNER_IMG)' .
 
 .PHONY: docker-push
 docker-push: ## Push IMG and RUNNER_IMG.

@@ -9,9 +9,11 @@ import (
 // +kubebuilder:validation:XValidation:rule="!(has(self.human) && self.human) || !(has(self.outputSchema) || has(self.retries))",message="a human task takes no outputSchema or retries"
 type Work struct {
 	// description is the task's prompt, or the question put to a person. It is never a template.
+	// Only a task of a command agent may leave it out.
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=262144
-	Description string `json:"description"`
+	// +optional
+	Description string `json:"description,omitempty"`
 	// subject is a short title.
 	// +kubebuilder:validation:MaxLength=256
 	// +optional
@@ -51,6 +53,7 @@ type Work struct {
 
 // AgentTaskSpec is one task. On a task that Belay made, only answer, suspend and cancel are for users to set.
 // +kubebuilder:validation:XValidation:rule="has(self.agent) != (has(self.human) && self.human)",message="set either agent or human: true"
+// +kubebuilder:validation:XValidation:rule="has(self.description) || has(self.agent) && has(self.agent.command)",fieldPath=".description",reason=FieldValueRequired,message="only a command needs none"
 type AgentTaskSpec struct {
 	Work `json:",inline"`
 	// agent does the task.

@@ -13,6 +13,7 @@ const (
 )
 
 // AgentWorkflowSpec is a team of agents, their tasks and the order of those.
+// +kubebuilder:validation:XValidation:rule="self.tasks.all(t, has(t.description)) || has(self.agents) && self.agents.exists(a, has(a.command))",fieldPath=".tasks",message="a task lacks its description, which only a command can do without"
 type AgentWorkflowSpec struct {
 	// agents do the tasks.
 	// +kubebuilder:validation:MaxItems=64

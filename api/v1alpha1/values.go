@@ -1,9 +1,11 @@
 package v1alpha1
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"math"
+	"regexp"
 	"strconv"
 	"time"
 )
@@ -11,17 +13,34 @@ import (
 // The types here decode whatever the API server accepts for them. One object that failed to
 // decode would stop the informer for all objects of its kind.
 
-// Duration is a positive time such as 90s, 30m or 1h30m.
+// Duration is a positive time such as 90s, 1h30m or 7d. A day is 24 hours.
 // +kubebuilder:validation:MaxLength=32
-// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){1,3}$') && duration(self) > duration('0s')",message="must be a positive duration in h, m, s or ms, such as 90s or 1h30m"
+// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]{1,4}([.][0-9]{1,3})?d)?([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){0,3}$') && self.matches('[1-9]')",message="must be a positive duration in d, h, m, s or ms, such as 90s or 1h30m"
 type Duration string
+
+var leadingDays = regexp.MustCompile(`^([0-9]{1,4}(?:\.[0-9]+)?)d([0-9].*)?$`)
+
+// Parse reads the duration as time.ParseDuration does, but it may start with days.
+func (d Duration) Parse() (time.Duration, error) {
+	parts := leadingDays.FindStringSubmatch(string(d))
+	if parts == nil {
+		return time.ParseDuration(string(d))
+	}
+	daysAsHours, err := time.ParseDuration(parts[1] + "h")
+	if err != nil {
+		return 0, err
+	}
+	rest, err := time.ParseDuration(cmp.Or(parts[2], "0s"))
+	return 24*daysAsHours + rest, err
+}
 
 // Or returns the duration, or fallback if it is unset.
 func (d Duration) Or(fallback time.Duration) time.Duration {
-	if parsed, err := time.ParseDuration(string(d)); err == nil {
-		return parsed
+	parsed, err := d.Parse()
+	if err != nil {
+		return fallback
 	}
-	return fallback
+	return parsed
 }
 
 // Text is a string. A number, boolean, list or map in its place is taken as its JSON text. In inputs

@@ -45,6 +45,12 @@ crds:
   # Helm upgrades the CRDs with the chart. Uninstalling leaves them, and so every workflow, in place.
   install: true
 
+# error, info, or debug, which adds each of the controller's decisions.
+logLevel: info
+# Go's profiles, on the manager's loopback port 6060. Reach them with kubectl port-forward.
+pprof:
+  enabled: false
+
 serviceMonitor:
   enabled: false
   labels: {}

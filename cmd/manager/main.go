@@ -1,4 +1,4 @@
-// Command manager runs Belay's controllers and gateway. Its settings are environment variables.
+// Command manager runs Belay's controllers and gateway. Its settings are environment variables, and two flags.
 // With the argument backup or restore, it copies the journal out or in. With adopt, it takes over
 // the journal of another installation.
 package main
@@ -7,8 +7,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"flag"
 	"fmt"
-	"log/slog"
 	"net"
 	"os"
 	"strings"
@@ -24,29 +24,39 @@ import (
 	"belay.dev/belay/internal/manager/archive"
 	"belay.dev/belay/internal/manager/memory"
 	"belay.dev/belay/internal/manager/tracing"
+	"belay.dev/belay/internal/version"
 )
 
 const probeAddress = ":8081"
 
 func main() {
-	log := logr.FromSlogHandler(slog.NewJSONHandler(os.Stderr, nil))
+	settings, err := parseFlags(os.Args[1:], os.Getenv, os.Stderr)
+	if errors.Is(err, flag.ErrHelp) {
+		return
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "manager:", err)
+		os.Exit(2)
+	}
+	log := logr.FromSlogHandler(settings.logHandler(os.Stderr))
 	logf.SetLogger(log)
 	klog.SetLogger(log)
-	if len(os.Args) > 1 {
-		if err := command(context.Background(), strings.Join(os.Args[1:], " ")); err != nil {
+	if len(settings.command) > 0 {
+		if err := command(context.Background(), strings.Join(settings.command, " ")); err != nil {
 			fmt.Fprintln(os.Stderr, "manager:", err)
 			os.Exit(1)
 		}
 		return
 	}
-	if err := run(signals.SetupSignalHandler()); err != nil {
+	log.Info("Starting the manager", "version", version.String())
+	if err := run(signals.SetupSignalHandler(), settings); err != nil {
 		log.Error(err, "The manager has stopped")
-		_ = os.WriteFile("/dev/termination-log", []byte(err.Error()), 0o600) // for kubectl describe
+		_ = os.WriteFile("/dev/termination-log", []byte(err.Error()), 0o600) // kubectl describe shows this file.
 		os.Exit(1)
 	}
 }
 
-func run(ctx context.Context) (err error) {
+func run(ctx context.Context, settings flags) (err error) {
 	if paused() {
 		return pause(ctx)
 	}
@@ -54,7 +64,11 @@ func run(ctx context.Context) (err error) {
 		Namespace:   ownNamespace(),
 		Namespaces:  strings.Fields(strings.ReplaceAll(os.Getenv("BELAY_NAMESPACES"), ",", " ")),
 		RunnerImage: cmp.Or(os.Getenv("BELAY_RUNNER_IMAGE"), "localhost/belay-runner:dev"),
-		Clock:       clock.RealClock{}, MetricsAddress: ":8080", ProbeAddress: probeAddress,
+		Clock:       clock.RealClock{},
+
+		MetricsAddress: ":8080",
+		ProbeAddress:   probeAddress,
+		PprofAddress:   settings.pprofAddress,
 	}
 	o.GatewayURL = fmt.Sprintf("https://belay-gateway.%s.svc", o.Namespace)
 	o.MemoryLimit, err = memory.LimitFromEnv(os.Getenv)
@@ -62,23 +76,29 @@ func run(ctx context.Context) (err error) {
 		return err
 	}
 	memory.LimitRuntime(o.MemoryLimit)
-	if o.Archive, err = archive.FromEnv(os.Getenv); err != nil {
+	o.Archive, err = archive.FromEnv(os.Getenv)
+	if err != nil {
 		return err
 	}
-	if o.Traces, err = tracing.FromEnv(os.Getenv); err != nil {
+	o.Traces, err = tracing.FromEnv(os.Getenv)
+	if err != nil {
 		return err
 	}
-	if o.Config, err = config.GetConfig(); err != nil {
+	o.Config, err = config.GetConfig()
+	if err != nil {
 		return err
 	}
-	if o.Installation, err = manager.Identify(ctx, o.Config, o.Namespace); err != nil {
+	o.Installation, err = manager.Identify(ctx, o.Config, o.Namespace)
+	if err != nil {
 		return err
 	}
-	if o.Journal, err = takeJournal(ctx, o.Installation); err != nil {
+	o.Journal, err = takeJournal(ctx, o.Installation)
+	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, o.Journal.Close()) }()
-	if o.Gateway, err = new(net.ListenConfig).Listen(ctx, "tcp", ":8443"); err != nil {
+	o.Gateway, err = new(net.ListenConfig).Listen(ctx, "tcp", ":8443")
+	if err != nil {
 		return err
 	}
 	return manager.Run(ctx, o)

@@ -30,10 +30,12 @@ func pause(ctx context.Context) error {
 func takeJournal(ctx context.Context, as journal.Installation) (*journal.Journal, error) {
 	defer answerProbe("/healthz")()
 	// The kubelet may start the successor before it has told the last manager to stop.
-	patience, leaving := time.Now().Add(3*time.Second), false
+	deadline := time.Now().Add(3 * time.Second)
+	leaving := false
 	j, err := journal.Open(ctx, journalLocation(), as)
-	for errors.Is(err, journal.ErrInUse) && ctx.Err() == nil && (leaving || time.Now().Before(patience)) {
-		if _, missing := os.Stat(leavingFile); missing == nil && !leaving {
+	for errors.Is(err, journal.ErrInUse) && ctx.Err() == nil && (leaving || time.Now().Before(deadline)) {
+		_, statErr := os.Stat(leavingFile)
+		if statErr == nil && !leaving {
 			logf.Log.Info("Waiting for the last manager to finish its model calls")
 			leaving = true
 		}
@@ -51,10 +53,11 @@ func takeJournal(ctx context.Context, as journal.Installation) (*journal.Journal
 func answerProbe(path string) (stop func()) {
 	mux := http.NewServeMux()
 	mux.HandleFunc(path, func(http.ResponseWriter, *http.Request) {})
-	server, stopped := &http.Server{Addr: probeAddress, Handler: mux, ReadHeaderTimeout: time.Minute}, make(chan struct{})
+	server := &http.Server{Addr: probeAddress, Handler: mux, ReadHeaderTimeout: time.Minute}
+	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
-		_ = server.ListenAndServe() // the probes tell of a failure
+		_ = server.ListenAndServe() // If this fails, the probes fail and the kubelet reports it.
 	}()
 	return func() {
 		_ = server.Close()

@@ -57,6 +57,8 @@ type Options struct {
 	Clock                        clock.PassiveClock
 	// MemoryLimit is the container's, in bytes. Zero stands for memory.DefaultLimit.
 	MemoryLimit int64
+	// PprofAddress is where Go's profiles are served. It is empty for none.
+	PprofAddress string
 }
 
 // Run serves until ctx ends or leadership is lost, and then drains the model calls in flight.
@@ -90,7 +92,8 @@ func run(ctx context.Context, o Options) error {
 	mgr, err := ctrl.New(o.Config, ctrl.Options{
 		Scheme: scheme, Cache: controller.CacheOptions(o.Namespaces),
 		Metrics: metricsserver.Options{BindAddress: o.MetricsAddress}, HealthProbeBindAddress: o.ProbeAddress,
-		Controller: config.Controller{SkipNameValidation: new(true)},
+		PprofBindAddress: o.PprofAddress,
+		Controller:       config.Controller{SkipNameValidation: new(true)},
 		// SQLite's file lock already admits one manager, which then need not stop when the API server does.
 		LeaderElection: o.Journal.Shared(), LeaderElectionID: leaseName, LeaderElectionResourceLockInterface: term,
 		LeaderElectionReleaseOnCancel: true,

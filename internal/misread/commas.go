@@ -20,7 +20,7 @@ import (
 const CommaAdvice = "inside {braces}, put quotes around text that has a comma"
 
 // identifier fits the keys that are null on purpose in a schema or a request, such as "default".
-var identifier = regexp.MustCompile(`^[$A-Za-z_][\w./-]*\w$`)
+var identifier = regexp.MustCompile(`^[$A-Za-z_]([\w./-]*\w)?$`)
 
 // MayHaveDroppedKeys is a quick test. If it is false, kubectl's record of the object has no key without a value.
 func MayHaveDroppedKeys(object metav1.Object) bool {
@@ -50,7 +50,7 @@ func droppedKeys(object *unstructured.Unstructured) (faults Faults) {
 			if value != nil || !hasTextsOf(stored[path], m) {
 				continue
 			}
-			if path == inputsPath || unknown[withoutItems(path+"."+key)] || !identifier.MatchString(key) && len(key) > 1 {
+			if path == inputsPath || unknown[withoutItems(path+"."+key)] || !identifier.MatchString(key) {
 				faults = append(faults, droppedKey(path, key))
 			}
 		}

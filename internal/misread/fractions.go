@@ -48,7 +48,8 @@ func hasFraction(value any) bool {
 func Fractions(object *unstructured.Unstructured) (faults Faults) {
 	eachFraction(object, func(path string, _ mapping, key, text string) {
 		faults = append(faults, Fault(fmt.Sprintf(
-			"%.120s.%.63s has a bare number, %.40s, which may have lost digits as 3.10 does; quote it", path, key, text)))
+			"%.120s.%.63s has a bare number, %.40s, which may have lost digits as 3.10 does; quote it",
+			path, key, text)))
 	})
 	return faults
 }

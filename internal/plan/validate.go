@@ -74,7 +74,8 @@ func (c *checker) checkAgent(agent v1alpha1.NamedAgent) {
 
 func (c *checker) checkTask(task v1alpha1.WorkflowTask) {
 	who := c.subject("task", task.Name)
-	c.require(strings.TrimSpace(task.Description) != "", "%s has a blank description", who)
+	c.require(strings.TrimSpace(task.Description) != "" || c.runsCommand(task),
+		"%s has a blank description, which only a command can do without", who)
 	switch {
 	case task.Human:
 	case task.Agent != "":
@@ -93,6 +94,13 @@ func (c *checker) checkTask(task v1alpha1.WorkflowTask) {
 		_, err := outputschema.ForOutput(task.OutputSchema.Raw)
 		c.require(err == nil, "%s has an outputSchema that cannot be checked: %v", who, err)
 	}
+}
+
+// runsCommand reports whether a task's agent is a program, which needs no prompt.
+func (c *checker) runsCommand(task v1alpha1.WorkflowTask) bool {
+	return !task.Human && slices.ContainsFunc(c.Agents, func(agent v1alpha1.NamedAgent) bool {
+		return len(agent.Command) > 0 && (task.Agent == agent.Name || task.Agent == "")
+	})
 }
 
 // events returns all that a task can end with.

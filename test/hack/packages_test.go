@@ -91,7 +91,12 @@ var _ = Describe("The local cluster's packages", func() {
 	BeforeEach(func() {
 		m = newMachine()
 		m.has("docker-ce", "Depends: containerd.io")
-		m.has("containerd.io", "Conflicts: containerd, runc", "Provides: containerd, runc", "Replaces: containerd, runc")
+		m.has(
+			"containerd.io",
+			"Conflicts: containerd, runc",
+			"Provides: containerd, runc",
+			"Replaces: containerd, runc",
+		)
 		m.has("busybox")
 		for _, name := range []string{"iptables", "iproute2", "conntrack", "libseccomp2", "procps"} {
 			m.has(name)

@@ -23,7 +23,7 @@ var _ = Describe("Bad input", func() {
 			"agents: [{name: a, tools: [Shell]}], " + task:                  `Unsupported value: "Shell"`,
 			"agents: [{name: a, command: [x], tools: [Bash]}], " + task:     "a command agent runs its own loop",
 			"tasks: [{name: Write_It, description: x}]":                     "should match",
-			"tasks: [{name: a}]": "description: Required value",
+			"tasks: [{name: a}]": "a task lacks its description",
 			"tasks: [{name: a, description: x, blockdBy: [b]}]":         "blockdBy",
 			"tasks: [{name: a, description: x, human: true, agent: b}]": "a human task has no agent",
 			"timeout: 2 days, " + task:                                  "such as 90s or 1h30m",

@@ -69,6 +69,15 @@ spec:
         - name: BELAY_JOURNAL_URL
           valueFrom:
             secretKeyRef: {name: {{ quote .Values.journal.secretName }}, key: url, optional: {{ $sqlite }}}
+        {{- /* Defaults are left out, so that kubectl set env and helm upgrade --reuse-values both work. */}}
+        {{- if ne (.Values.logLevel | default "info") "info" }}
+        - name: BELAY_LOG_LEVEL
+          value: {{ .Values.logLevel }}
+        {{- end }}
+        {{- if (.Values.pprof).enabled }}
+        - name: BELAY_PPROF
+          value: "true"
+        {{- end }}
         {{- with .Values.tracing.endpoint }}
         - name: OTEL_EXPORTER_OTLP_ENDPOINT
           value: {{ quote . }}

@@ -101,10 +101,10 @@ spec:
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
-                - message: must be a positive duration in h, m, s or ms, such as 90s
-                    or 1h30m
-                  rule: self.matches('^([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){1,3}$')
-                    && duration(self) > duration('0s')
+                - message: must be a positive duration in d, h, m, s or ms, such as
+                    90s or 1h30m
+                  rule: self.matches('^([0-9]{1,4}([.][0-9]{1,3})?d)?([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){0,3}$')
+                    && self.matches('[1-9]')
               contextWindow:
                 description: contextWindow is the model's window in tokens. If set,
                   the loop compacts ahead of it.
@@ -165,10 +165,10 @@ spec:
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
-                - message: must be a positive duration in h, m, s or ms, such as 90s
-                    or 1h30m
-                  rule: self.matches('^([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){1,3}$')
-                    && duration(self) > duration('0s')
+                - message: must be a positive duration in d, h, m, s or ms, such as
+                    90s or 1h30m
+                  rule: self.matches('^([0-9]{1,4}([.][0-9]{1,3})?d)?([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){0,3}$')
+                    && self.matches('[1-9]')
               limits:
                 description: limits are the provider's rate limits, shared by all
                   users of one endpoint, key and model.

@@ -637,10 +637,10 @@ spec:
                         maxLength: 32
                         type: string
                         x-kubernetes-validations:
-                        - message: must be a positive duration in h, m, s or ms, such
-                            as 90s or 1h30m
-                          rule: self.matches('^([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){1,3}$')
-                            && duration(self) > duration('0s')
+                        - message: must be a positive duration in d, h, m, s or ms,
+                            such as 90s or 1h30m
+                          rule: self.matches('^([0-9]{1,4}([.][0-9]{1,3})?d)?([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){0,3}$')
+                            && self.matches('[1-9]')
                       continuations:
                         description: continuations is how often cut-off output is
                           continued. Defaults to 3.
@@ -841,8 +841,9 @@ spec:
                   retry, a rewind or an edit then does.
                 type: boolean
               description:
-                description: description is the task's prompt, or the question put
-                  to a person. It is never a template.
+                description: |-
+                  description is the task's prompt, or the question put to a person. It is never a template.
+                  Only a task of a command agent may leave it out.
                 maxLength: 262144
                 minLength: 1
                 type: string
@@ -901,10 +902,10 @@ spec:
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
-                - message: must be a positive duration in h, m, s or ms, such as 90s
-                    or 1h30m
-                  rule: self.matches('^([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){1,3}$')
-                    && duration(self) > duration('0s')
+                - message: must be a positive duration in d, h, m, s or ms, such as
+                    90s or 1h30m
+                  rule: self.matches('^([0-9]{1,4}([.][0-9]{1,3})?d)?([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){0,3}$')
+                    && self.matches('[1-9]')
               subject:
                 description: subject is a short title.
                 maxLength: 256
@@ -920,10 +921,10 @@ spec:
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
-                - message: must be a positive duration in h, m, s or ms, such as 90s
-                    or 1h30m
-                  rule: self.matches('^([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){1,3}$')
-                    && duration(self) > duration('0s')
+                - message: must be a positive duration in d, h, m, s or ms, such as
+                    90s or 1h30m
+                  rule: self.matches('^([0-9]{1,4}([.][0-9]{1,3})?d)?([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){0,3}$')
+                    && self.matches('[1-9]')
               workspace:
                 description: workspace is the volume at /workspace. There is one if
                   any agent has file tools, Bash or a command.
@@ -989,10 +990,10 @@ spec:
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
-                    - message: must be a positive duration in h, m, s or ms, such
+                    - message: must be a positive duration in d, h, m, s or ms, such
                         as 90s or 1h30m
-                      rule: self.matches('^([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){1,3}$')
-                        && duration(self) > duration('0s')
+                      rule: self.matches('^([0-9]{1,4}([.][0-9]{1,3})?d)?([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){0,3}$')
+                        && self.matches('[1-9]')
                   size:
                     description: size of the volume. Defaults to 10Gi.
                     maxLength: 32
@@ -1008,12 +1009,14 @@ spec:
                     retention or checkpoints
                   rule: '!has(self.claimName) || !(has(self.storageClassName) || has(self.accessMode)
                     || has(self.retention) || has(self.size) || has(self.checkpoints))'
-            required:
-            - description
             type: object
             x-kubernetes-validations:
             - message: 'set either agent or human: true'
               rule: has(self.agent) != (has(self.human) && self.human)
+            - fieldPath: .description
+              message: only a command needs none
+              reason: FieldValueRequired
+              rule: has(self.description) || has(self.agent) && has(self.agent.command)
             - message: a human task takes no outputSchema or retries
               rule: '!(has(self.human) && self.human) || !(has(self.outputSchema)
                 || has(self.retries))'

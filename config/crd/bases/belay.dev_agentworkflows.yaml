@@ -623,10 +623,10 @@ spec:
                           maxLength: 32
                           type: string
                           x-kubernetes-validations:
-                          - message: must be a positive duration in h, m, s or ms,
-                              such as 90s or 1h30m
-                            rule: self.matches('^([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){1,3}$')
-                              && duration(self) > duration('0s')
+                          - message: must be a positive duration in d, h, m, s or
+                              ms, such as 90s or 1h30m
+                            rule: self.matches('^([0-9]{1,4}([.][0-9]{1,3})?d)?([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){0,3}$')
+                              && self.matches('[1-9]')
                         continuations:
                           description: continuations is how often cut-off output is
                             continued. Defaults to 3.
@@ -867,8 +867,9 @@ spec:
                       type: array
                       x-kubernetes-list-type: set
                     description:
-                      description: description is the task's prompt, or the question
-                        put to a person. It is never a template.
+                      description: |-
+                        description is the task's prompt, or the question put to a person. It is never a template.
+                        Only a task of a command agent may leave it out.
                       maxLength: 262144
                       minLength: 1
                       type: string
@@ -915,10 +916,10 @@ spec:
                       maxLength: 32
                       type: string
                       x-kubernetes-validations:
-                      - message: must be a positive duration in h, m, s or ms, such
-                          as 90s or 1h30m
-                        rule: self.matches('^([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){1,3}$')
-                          && duration(self) > duration('0s')
+                      - message: must be a positive duration in d, h, m, s or ms,
+                          such as 90s or 1h30m
+                        rule: self.matches('^([0-9]{1,4}([.][0-9]{1,3})?d)?([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){0,3}$')
+                          && self.matches('[1-9]')
                     subject:
                       description: subject is a short title.
                       maxLength: 256
@@ -930,12 +931,11 @@ spec:
                       maxLength: 32
                       type: string
                       x-kubernetes-validations:
-                      - message: must be a positive duration in h, m, s or ms, such
-                          as 90s or 1h30m
-                        rule: self.matches('^([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){1,3}$')
-                          && duration(self) > duration('0s')
+                      - message: must be a positive duration in d, h, m, s or ms,
+                          such as 90s or 1h30m
+                        rule: self.matches('^([0-9]{1,4}([.][0-9]{1,3})?d)?([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){0,3}$')
+                          && self.matches('[1-9]')
                   required:
-                  - description
                   - name
                   type: object
                   x-kubernetes-validations:
@@ -956,10 +956,10 @@ spec:
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
-                - message: must be a positive duration in h, m, s or ms, such as 90s
-                    or 1h30m
-                  rule: self.matches('^([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){1,3}$')
-                    && duration(self) > duration('0s')
+                - message: must be a positive duration in d, h, m, s or ms, such as
+                    90s or 1h30m
+                  rule: self.matches('^([0-9]{1,4}([.][0-9]{1,3})?d)?([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){0,3}$')
+                    && self.matches('[1-9]')
               transitions:
                 description: transitions are the exceptions to the order that blockedBy
                   gives.
@@ -1078,10 +1078,10 @@ spec:
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
-                    - message: must be a positive duration in h, m, s or ms, such
+                    - message: must be a positive duration in d, h, m, s or ms, such
                         as 90s or 1h30m
-                      rule: self.matches('^([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){1,3}$')
-                        && duration(self) > duration('0s')
+                      rule: self.matches('^([0-9]{1,4}([.][0-9]{1,3})?d)?([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){0,3}$')
+                        && self.matches('[1-9]')
                   size:
                     description: size of the volume. Defaults to 10Gi.
                     maxLength: 32
@@ -1100,6 +1100,11 @@ spec:
             required:
             - tasks
             type: object
+            x-kubernetes-validations:
+            - fieldPath: .tasks
+              message: a task lacks its description, which only a command can do without
+              rule: self.tasks.all(t, has(t.description)) || has(self.agents) && self.agents.exists(a,
+                has(a.command))
           status:
             default:
               observedGeneration: -1

@@ -512,10 +512,10 @@ spec:
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
-                - message: must be a positive duration in h, m, s or ms, such as 90s
-                    or 1h30m
-                  rule: self.matches('^([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){1,3}$')
-                    && duration(self) > duration('0s')
+                - message: must be a positive duration in d, h, m, s or ms, such as
+                    90s or 1h30m
+                  rule: self.matches('^([0-9]{1,4}([.][0-9]{1,3})?d)?([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){0,3}$')
+                    && self.matches('[1-9]')
               tolerations:
                 description: tolerations let the Pod run on tainted nodes.
                 items:

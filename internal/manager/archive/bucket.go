@@ -18,6 +18,7 @@ import (
 	"github.com/minio/minio-go/v7/pkg/credentials"
 	"github.com/minio/minio-go/v7/pkg/s3utils"
 
+	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/manager/journal"
 )
 
@@ -51,9 +52,9 @@ func FromEnv(getenv func(string) string) (*Bucket, error) {
 	if id == "" || secret == "" {
 		return nil, errors.New("the archive needs BELAY_ARCHIVE_ACCESS_KEY_ID and BELAY_ARCHIVE_SECRET_ACCESS_KEY")
 	}
-	b.after, err = time.ParseDuration(cmp.Or(get("AFTER"), "24h"))
+	b.after, err = v1alpha1.Duration(cmp.Or(get("AFTER"), "24h")).Parse()
 	if err != nil || b.after < time.Second {
-		return nil, fmt.Errorf("BELAY_ARCHIVE_AFTER is %q; it must be a duration of 1s or more, such as 30m or 168h",
+		return nil, fmt.Errorf("BELAY_ARCHIVE_AFTER is %q; it must be a duration of 1s or more, such as 30m or 7d",
 			get("AFTER"))
 	}
 	b.client, err = minio.New(address.Host, &minio.Options{Creds: credentials.NewStaticV4(id, secret, ""),

@@ -68,6 +68,7 @@ func (g *Gateway) routes() http.Handler {
 	mux.Handle("POST /v1/job/report", forPod(g, g.reportJob))
 	mux.Handle("/v1/leases/{lease}/models/{model}/{path...}", handler(g.callModel))
 	mux.Handle("GET "+protocol.HistoryPath+"{scope}", handler(g.history))
+	mux.HandleFunc("GET "+protocol.VersionPath, serveVersion)
 	mux.Handle("/", handler(func(_ http.ResponseWriter, r *http.Request) error {
 		return refuse(http.StatusNotFound, "the gateway has no %s %q", r.Method, r.URL.Path)
 	}))

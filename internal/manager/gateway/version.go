@@ -1,0 +1,13 @@
+package gateway
+
+import (
+	"net/http"
+
+	"belay.dev/belay/internal/protocol"
+	"belay.dev/belay/internal/version"
+)
+
+// serveVersion asks for no token, as the API server's own /version does not.
+func serveVersion(w http.ResponseWriter, _ *http.Request) {
+	writeJSON(w, protocol.Version{Version: version.String()})
+}
