@@ -6,6 +6,7 @@ linters:
   enable:
     - bodyclose
     - copyloopvar
+    - depguard
     - durationcheck
     - errorlint
     - ginkgolinter
@@ -25,6 +26,94 @@ linters:
   disable:
     - govet # `make lint` runs go vet itself.
   settings:
+    depguard:
+      # Each rule lists the packages of Belay that some files may import. Other modules are free, unless it says so.
+      rules:
+        # The runner is copied into every Pod, and holds no Kubernetes client.
+        runner:
+          list-mode: lax
+          files: ["**/agent-runner/**", "!$test"]
+          allow:
+            - belay.dev/belay/agent-runner/
+            - belay.dev/belay/internal/outputschema
+            - belay.dev/belay/internal/protocol
+            - belay.dev/belay/internal/providererror
+          deny:
+            - {pkg: belay.dev/belay/, desc: see the direction of imports in docs/architecture.md}
+            - {pkg: k8s.io/, desc: the runner has no Kubernetes rights}
+            - {pkg: sigs.k8s.io/, desc: the runner has no Kubernetes rights}
+        # What the runner shares with the manager brings nothing else into it.
+        shared:
+          list-mode: lax
+          files: ["**/internal/outputschema/**", "**/internal/protocol/**", "**/internal/providererror/**", "!$test"]
+          allow:
+            - belay.dev/belay/internal/protocol
+          deny:
+            - {pkg: belay.dev/belay/, desc: see the direction of imports in docs/architecture.md}
+            - {pkg: k8s.io/, desc: the runner imports this package}
+        # The plugin reaches the manager only over the network.
+        plugin:
+          list-mode: lax
+          files: ["**/internal/plugin/**", "**/cmd/kubectl-belay/**", "!$test"]
+          allow:
+            - belay.dev/belay/api/
+            - belay.dev/belay/config/crd
+            - belay.dev/belay/internal/misread
+            - belay.dev/belay/internal/plan
+            - belay.dev/belay/internal/plugin/
+            - belay.dev/belay/internal/pods
+            - belay.dev/belay/internal/protocol
+            - belay.dev/belay/internal/version
+          deny:
+            - {pkg: belay.dev/belay/, desc: see the direction of imports in docs/architecture.md}
+        # The planner is pure: it knows neither Pods nor the journal.
+        plan:
+          list-mode: lax
+          files: ["**/internal/plan/**", "!$test"]
+          allow:
+            - belay.dev/belay/api/
+            - belay.dev/belay/internal/outputschema
+            - belay.dev/belay/internal/plan/
+            - belay.dev/belay/internal/pods
+            - belay.dev/belay/internal/protocol
+          deny:
+            - {pkg: belay.dev/belay/, desc: see the direction of imports in docs/architecture.md}
+        # These serve both the manager and the plugin.
+        leaves:
+          list-mode: lax
+          files: ["**/internal/misread/**", "**/internal/pods/**", "**/internal/version/**", "!$test"]
+          allow:
+            - belay.dev/belay/api/
+            - belay.dev/belay/internal/protocol
+          deny:
+            - {pkg: belay.dev/belay/, desc: see the direction of imports in docs/architecture.md}
+        # The manager holds nothing of the other two programs.
+        manager:
+          list-mode: lax
+          files: ["**/cmd/manager/**", "**/internal/controller/**", "**/internal/manager/**", "!$test"]
+          deny:
+            - {pkg: belay.dev/belay/agent-runner, desc: that is the runner}
+            - {pkg: belay.dev/belay/internal/plugin, desc: that is the plugin}
+            - {pkg: belay.dev/belay/test/, desc: that is for tests}
+        # Only internal/manager itself puts the controllers and the gateway together.
+        manager-parts:
+          list-mode: lax
+          files: ["**/internal/controller/**", "**/internal/manager/*/**", "!$test"]
+          deny:
+            - {pkg: belay.dev/belay/internal/controller$, desc: imports point away from it}
+            - {pkg: belay.dev/belay/internal/manager$, desc: imports point away from it}
+            - {pkg: belay.dev/belay/internal/manager/gateway$, desc: imports point away from it}
+        # The journal is below all that reads or writes it.
+        journal:
+          list-mode: lax
+          files: ["**/internal/manager/journal/**", "!$test"]
+          allow:
+            - belay.dev/belay/api/
+            - belay.dev/belay/internal/manager/journal/
+            - belay.dev/belay/internal/manager/modelcall/ratelimit
+            - belay.dev/belay/internal/protocol
+          deny:
+            - {pkg: belay.dev/belay/, desc: see the direction of imports in docs/architecture.md}
     nolintlint:
       require-explanation: true
       require-specific: true
