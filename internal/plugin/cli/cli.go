@@ -5,9 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
@@ -30,13 +28,19 @@ type app struct {
 	streams  genericiooptions.IOStreams
 	out, err *screen
 	kube     *genericclioptions.ConfigFlags
-	system   string
+	// system is the namespace that Belay is installed in.
+	system string
 }
 
 // Run carries out a command line and returns the exit code.
 func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams) int {
 	logf.SetLogger(logr.Discard())
-	a := &app{streams: streams, out: newScreen(streams.Out), err: newScreen(streams.ErrOut), kube: genericclioptions.NewConfigFlags(true)}
+	a := &app{
+		streams: streams,
+		out:     newScreen(streams.Out),
+		err:     newScreen(streams.ErrOut),
+		kube:    genericclioptions.NewConfigFlags(true),
+	}
 	root := a.root()
 	root.SetArgs(args)
 	err := errors.Join(root.ExecuteContext(ctx), a.out.Flush())
@@ -48,7 +52,7 @@ func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams)
 		a.err.printf(plain, "error: %v\n", err)
 		code = exitFailure
 	}
-	_ = a.err.Flush() // there is nowhere left to report to
+	_ = a.err.Flush() // There is nowhere left to report a failure.
 	return code
 }
 
@@ -69,7 +73,8 @@ agentworkflow/NAME, agenttask/NAME or backgroundjob/NAME.`,
 	root.SetErr(a.streams.ErrOut)
 	root.SetUsageTemplate(usage)
 	a.kube.AddFlags(root.PersistentFlags())
-	root.PersistentFlags().StringVar(&a.system, "belay-namespace", "belay-system", "The namespace that Belay is installed in")
+	root.PersistentFlags().StringVar(&a.system, "belay-namespace", "belay-system",
+		"The namespace that Belay is installed in")
 	for _, group := range []struct {
 		title    string
 		commands []*cobra.Command
@@ -77,6 +82,7 @@ agentworkflow/NAME, agenttask/NAME or backgroundjob/NAME.`,
 		{"Run:", []*cobra.Command{a.validate(), a.run()}},
 		{"See:", []*cobra.Command{a.status(), a.logs(), a.output(), a.history(), a.graph(), a.cp(), a.ui()}},
 		{"Steer:", slices.Concat(a.answers(), a.controls(), a.requests())},
+		{"Other:", []*cobra.Command{a.version()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, command := range group.commands {
@@ -84,13 +90,8 @@ agentworkflow/NAME, agenttask/NAME or backgroundjob/NAME.`,
 			root.AddCommand(command)
 		}
 	}
-	cobra.CheckErr(root.RegisterFlagCompletionFunc("namespace", a.completion(func(ctx context.Context, c *kubeclient.Client, _ []string, _ string) ([]string, error) {
-		return c.Namespaces(ctx)
-	})))
-	cobra.CheckErr(root.RegisterFlagCompletionFunc("context", func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
-		config, _ := a.kube.ToRawKubeConfigLoader().RawConfig()
-		return slices.Sorted(maps.Keys(config.Contexts)), cobra.ShellCompDirectiveNoFileComp
-	}))
+	cobra.CheckErr(root.RegisterFlagCompletionFunc("namespace", a.completion(listNamespaces)))
+	cobra.CheckErr(root.RegisterFlagCompletionFunc("context", a.completeContext))
 	return root
 }
 
@@ -124,8 +125,11 @@ func (a *app) connect() (*kubeclient.Client, error) {
 	return kubeclient.New(config, namespace, a.system)
 }
 
-// online returns a RunE that is handed the cluster.
-func (a *app) online(run func(context.Context, *kubeclient.Client, []string) error) func(*cobra.Command, []string) error {
+// onlineCommand is the body of a command that needs the cluster.
+type onlineCommand func(ctx context.Context, c *kubeclient.Client, args []string) error
+
+// online returns a RunE that connects to the cluster first.
+func (a *app) online(run onlineCommand) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
 		c, err := a.connect()
 		if err != nil {
@@ -143,81 +147,4 @@ func arguments(least, most int) cobra.PositionalArgs {
 		}
 		return nil
 	}
-}
-
-func (a *app) completion(list func(ctx context.Context, c *kubeclient.Client, args []string, typed string) ([]string, error)) cobra.CompletionFunc {
-	return func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
-		var names []string
-		if c, err := a.connect(); err == nil {
-			names, _ = list(cmd.Context(), c, args, typed) // a shell has no place for an error
-		}
-		return slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, typed) }), cobra.ShellCompDirectiveNoFileComp
-	}
-}
-
-// completeName offers the objects of some kinds as the first argument, and tasks after "WORKFLOW/".
-func (a *app) completeName(kinds kubeclient.Kinds) cobra.CompletionFunc {
-	return a.completion(func(ctx context.Context, c *kubeclient.Client, args []string, typed string) ([]string, error) {
-		if len(args) > 0 {
-			return nil, nil
-		}
-		if workflow, _, ok := strings.Cut(typed, "/"); ok {
-			return taskIDs(ctx, c, workflow, workflow+"/")
-		}
-		return c.Names(ctx, kinds)
-	})
-}
-
-// completeRoot offers workflows and lone tasks as the first argument.
-func (a *app) completeRoot() cobra.CompletionFunc {
-	return a.completion(func(ctx context.Context, c *kubeclient.Client, args []string, _ string) (names []string, err error) {
-		if len(args) > 0 {
-			return nil, nil
-		}
-		roots, err := c.Roots(ctx)
-		for _, root := range roots {
-			names = append(names, root.Name)
-		}
-		return names, err
-	})
-}
-
-func taskIDs(ctx context.Context, c *kubeclient.Client, workflow, prefix string) (ids []string, err error) {
-	root, err := c.FindRoot(ctx, workflow)
-	if err != nil {
-		return nil, err
-	}
-	board, err := c.Board(ctx, root)
-	for _, task := range board.Tasks {
-		ids = append(ids, prefix+task.ID)
-	}
-	return ids, err
-}
-
-// choice is the value of --output.
-type choice struct {
-	value   string
-	options []string
-}
-
-const formatJSON = "json"
-
-// outputFlag adds --output, which defaults to the first of the options.
-func outputFlag(cmd *cobra.Command, options ...string) *choice {
-	c := &choice{options[0], options}
-	cmd.Flags().VarP(c, "output", "o", "One of "+strings.Join(options, ", "))
-	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(options, cobra.ShellCompDirectiveNoFileComp)))
-	return c
-}
-
-func (c *choice) String() string { return c.value }
-func (c *choice) Type() string   { return "format" }
-func (c *choice) json() bool     { return c.value == formatJSON }
-
-func (c *choice) Set(value string) error {
-	if !slices.Contains(c.options, value) {
-		return fmt.Errorf("use one of %s", strings.Join(c.options, ", "))
-	}
-	c.value = value
-	return nil
 }

@@ -21,7 +21,8 @@ import (
 func (a *app) cp() *cobra.Command {
 	var options kubeclient.CopyOptions
 	cmd := &cobra.Command{
-		Use: "cp WORKFLOW:PATH DESTINATION", Short: "Copy a file or folder out of a workflow's workspace",
+		Use:   "cp WORKFLOW:PATH DESTINATION",
+		Short: "Copy a file or folder out of a workflow's workspace",
 		Long: `Copy a file or folder out of a workflow's workspace, through a Pod that is started with your rights.
 
 If DESTINATION is a folder or ends with a slash, the copy goes into it. Links that lead out of the
@@ -38,37 +39,60 @@ copy are left out.`,
 				return err
 			}
 			// The absolute form cannot be taken for a flag.
-			if options.Path = path.Clean(source); !path.IsAbs(source) {
+			options.Path = path.Clean(source)
+			if !path.IsAbs(source) {
 				options.Path = path.Join(protocol.WorkspaceDir, source)
 			}
-			x := extraction{target: args[1], skipped: func(name, why string) { a.err.printf(plain, "warning: left out %q: %s\n", name, why) }}
-			if options.Path != protocol.WorkspaceDir {
-				x.base = path.Base(options.Path)
-				if info, err := os.Stat(x.target); err == nil && info.IsDir() || x.target != "" && os.IsPathSeparator(x.target[len(x.target)-1]) {
-					x.target = filepath.Join(x.target, x.base)
-				}
-			}
-			x.target = cmp.Or(x.target, ".")
-
-			ctx, stop := context.WithCancel(ctx)
-			defer stop()
-			archive, packed := io.Pipe()
-			done := make(chan error, 1)
-			go func() {
-				err := c.Pack(ctx, root, options, packed)
-				done <- cmp.Or(packed.CloseWithError(err), err)
-			}()
-			// Extraction reads to the end, so it fails whenever packing does.
-			err = x.extract(archive)
-			stop()
-			_ = archive.Close()
-			if failure := <-done; !errors.Is(failure, context.Canceled) && !errors.Is(err, failure) {
-				err = errors.Join(err, failure)
-			}
-			return err
+			pack := func(ctx context.Context, out io.Writer) error { return c.Pack(ctx, root, options, out) }
+			return transfer(ctx, pack, a.extractionOf(options.Path, args[1]))
 		}),
 	}
-	cmd.Flags().StringVar(&options.Image, "image", "", "Belay's runner image. Needed only for a claim that Belay did not make")
+	cmd.Flags().StringVar(&options.Image, "image", "",
+		"Belay's runner image. Needed only for a claim that Belay did not make")
 	cmd.Flags().DurationVar(&options.Timeout, "timeout", 2*time.Minute, "How long to wait for the Pod to start")
 	return cmd
+}
+
+// extractionOf decides where a path of the workspace goes, by the rules of cp(1).
+func (a *app) extractionOf(source, destination string) *extraction {
+	x := &extraction{target: destination}
+	x.skipped = func(name, why string) { a.err.printf(plain, "warning: left out %q: %s\n", name, why) }
+	if source != protocol.WorkspaceDir {
+		x.base = path.Base(source)
+		if isFolder(destination) {
+			x.target = filepath.Join(destination, x.base)
+		}
+	}
+	x.target = cmp.Or(x.target, ".")
+	return x
+}
+
+// isFolder reports whether a name is that of a folder, or ends with a slash.
+func isFolder(name string) bool {
+	if name != "" && os.IsPathSeparator(name[len(name)-1]) {
+		return true
+	}
+	info, err := os.Stat(name)
+	return err == nil && info.IsDir()
+}
+
+// transfer extracts an archive while it is packed.
+func transfer(ctx context.Context, pack func(context.Context, io.Writer) error, x *extraction) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	reader, writer := io.Pipe()
+	packed := make(chan error, 1)
+	go func() {
+		err := pack(ctx, writer)
+		packed <- cmp.Or(writer.CloseWithError(err), err)
+	}()
+	// Extraction reads to the end, so it fails whenever packing does.
+	err := x.extract(reader)
+	stop()
+	_ = reader.Close()
+	packErr := <-packed
+	if errors.Is(packErr, context.Canceled) || errors.Is(err, packErr) {
+		return err
+	}
+	return errors.Join(err, packErr)
 }

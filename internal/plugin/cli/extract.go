@@ -47,29 +47,33 @@ func (x *extraction) extract(from io.Reader) (err error) {
 		return err
 	}
 	if x.base == "" {
-		err = x.open(x.target) // even for an empty workspace
+		err = x.open(x.target) // An empty workspace still gives a folder.
 	}
 	return errors.Join(err, x.link())
 }
 
 func (x *extraction) open(dir string) (err error) {
-	if x.root == nil {
-		if err = os.MkdirAll(dir, 0o755); err == nil {
-			x.root, err = os.OpenRoot(dir)
-		}
+	if x.root != nil {
+		return nil
 	}
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	x.root, err = os.OpenRoot(dir)
 	return err
 }
 
 func (x *extraction) add(header *tar.Header, content io.Reader) error {
-	dir, name := x.target, path.Clean(header.Name)
+	dir := x.target
+	name := path.Clean(header.Name)
 	if x.base != "" {
 		rest, inside := strings.CutPrefix(name, x.base+"/")
 		switch {
 		case name == x.base && header.Typeflag == tar.TypeDir:
 			return x.open(dir)
 		case name == x.base && x.root == nil && header.Typeflag == tar.TypeReg:
-			dir, rest = filepath.Dir(x.target), filepath.Base(x.target)
+			dir = filepath.Dir(x.target)
+			rest = filepath.Base(x.target)
 		case name == x.base:
 			return fmt.Errorf("%s is a link to %s; copy that instead", name, header.Linkname)
 		case !inside || x.root == nil || x.root.Name() != dir:
@@ -101,7 +105,8 @@ func (x *extraction) write(name string, mode fs.FileMode, content io.Reader) err
 		return err
 	}
 	_, err = io.Copy(file, content)
-	if err = errors.Join(err, file.Close()); err == nil {
+	err = errors.Join(err, file.Close())
+	if err == nil {
 		err = x.root.Rename(partial, name)
 	}
 	if err != nil {
@@ -115,8 +120,9 @@ func (x *extraction) write(name string, mode fs.FileMode, content io.Reader) err
 func (x *extraction) link() error {
 	var made []*tar.Header
 	for _, link := range x.links {
-		if info, err := x.root.Lstat(link.Name); err == nil && !info.IsDir() {
-			_ = x.root.Remove(link.Name) // or else the next call fails
+		info, err := x.root.Lstat(link.Name)
+		if err == nil && !info.IsDir() {
+			_ = x.root.Remove(link.Name) // Symlink does not replace a file, and reports one that is left.
 		}
 		if err := x.root.Symlink(filepath.FromSlash(link.Linkname), link.Name); err != nil {
 			x.skipped(link.Name, err.Error())

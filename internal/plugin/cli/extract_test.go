@@ -44,7 +44,9 @@ var _ = Describe("Extracting a copy", func() {
 	AfterEach(func() {
 		entries, err := os.ReadDir(outer)
 		Expect(err).NotTo(HaveOccurred())
-		Expect(entries).To(Or(BeEmpty(), ConsistOf(HaveField("Name()", "copy"))), "nothing is written beside the target")
+		Expect(
+			entries,
+		).To(Or(BeEmpty(), ConsistOf(HaveField("Name()", "copy"))), "nothing is written beside the target")
 	})
 
 	It("gives a file the target's name, without its setuid bit", func() {
@@ -62,7 +64,18 @@ var _ = Describe("Extracting a copy", func() {
 	})
 
 	It("leaves out links that lead out of the copy, directly or through another", func() {
-		Expect(extract("", archive("absolute -> "+outer, "up -> ..", "here -> .", "indirect -> here/..", "dangling -> missing/../.."))).To(Succeed())
+		Expect(
+			extract(
+				"",
+				archive(
+					"absolute -> "+outer,
+					"up -> ..",
+					"here -> .",
+					"indirect -> here/..",
+					"dangling -> missing/../..",
+				),
+			),
+		).To(Succeed())
 		Expect(skipped).To(ConsistOf("absolute", "up", "indirect", "dangling"))
 		Expect(os.ReadDir(target)).To(ConsistOf(HaveField("Name()", "here")))
 	})

@@ -20,38 +20,41 @@ import (
 
 func (a *app) graph() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "graph WORKFLOW | -f FILE", Short: "Print a workflow's graph for Mermaid or Graphviz",
+		Use:     "graph WORKFLOW | -f FILE",
+		Short:   "Print a workflow's graph for Mermaid or Graphviz",
 		Example: "  kubectl belay graph -f report.yaml\n  kubectl belay graph report -o dot | dot -Tsvg > report.svg",
-		Args:    arguments(0, 1), ValidArgsFunction: a.completeRoot(),
+		Args:    arguments(0, 1), ValidArgsFunction: a.completion(listRoots),
 	}
-	files, format := fileFlags(cmd), outputFlag(cmd, "mermaid", "dot", formatJSON)
+	files := fileFlags(cmd)
+	format := outputFlag(cmd, "mermaid", "dot", formatJSON)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if fromFile := len(files.Filenames) > 0 || files.Kustomize != ""; fromFile == (len(args) == 1) {
+		fromFile := len(files.Filenames) > 0 || files.Kustomize != ""
+		if fromFile == (len(args) == 1) {
 			return errors.New("name either a workflow or, with -f, a file")
 		}
-		var board *viewmodel.Board
+		var overview *viewmodel.Overview
 		var err error
 		if len(args) == 1 {
-			board, err = a.liveBoard(cmd.Context(), args[0])
+			overview, err = a.liveOverview(cmd.Context(), args[0])
 		} else {
-			board, err = a.fileBoard(cmd.Context(), files)
+			overview, err = a.fileOverview(cmd.Context(), files)
 		}
 		switch {
 		case err != nil:
 			return err
 		case format.json():
-			return printJSON(a.out, "  ", board)
+			return printJSON(a.out, "  ", overview)
 		case format.value == "dot":
-			printDOT(a.out, board)
+			printDOT(a.out, overview)
 		default:
-			printMermaid(a.out, board)
+			printMermaid(a.out, overview)
 		}
 		return nil
 	}
 	return cmd
 }
 
-func (a *app) liveBoard(ctx context.Context, ref string) (*viewmodel.Board, error) {
+func (a *app) liveOverview(ctx context.Context, ref string) (*viewmodel.Overview, error) {
 	c, err := a.connect()
 	if err != nil {
 		return nil, err
@@ -60,28 +63,36 @@ func (a *app) liveBoard(ctx context.Context, ref string) (*viewmodel.Board, erro
 	if err != nil {
 		return nil, err
 	}
-	board, err := c.Board(ctx, root)
-	if board.Warning != "" {
-		a.err.printf(plain, "warning: the graph lacks who created which task: %s\n", board.Warning)
+	overview, err := c.Overview(ctx, root)
+	if overview.Warning != "" {
+		a.err.printf(plain, "warning: the graph lacks who created which task: %s\n", overview.Warning)
 	}
-	return board, err
+	return overview, err
 }
 
-func (a *app) fileBoard(ctx context.Context, files *resource.FilenameOptions) (*viewmodel.Board, error) {
+func (a *app) fileOverview(ctx context.Context, files *resource.FilenameOptions) (*viewmodel.Overview, error) {
 	documents, err := a.read(ctx, files)
 	if err != nil {
 		return nil, err
 	}
-	documents = slices.DeleteFunc(documents, func(d *manifest.Document) bool { return d.Object == nil || d.Raw.GetKind() != v1alpha1.KindWorkflow })
+	documents = slices.DeleteFunc(documents, func(d *manifest.Document) bool {
+		return d.Object == nil || d.Raw.GetKind() != v1alpha1.KindWorkflow
+	})
 	if len(documents) != 1 {
 		return nil, fmt.Errorf("a graph is of one AgentWorkflow, and the files hold %d", len(documents))
 	}
-	return viewmodel.NewBoard(documents[0].Object, nil), nil
+	return viewmodel.NewOverview(documents[0].Object, nil), nil
 }
 
+// fills are the colours of nodes, by phase.
 var fills = map[v1alpha1.Phase]string{
-	v1alpha1.Running: "#cfe3ff", v1alpha1.WaitingInput: "#ffe9b3", v1alpha1.Suspended: "#ffe9b3", v1alpha1.Completed: "#c9f0d3",
-	v1alpha1.Failed: "#ffd0cc", v1alpha1.Cancelled: "#e6d9f5", v1alpha1.Skipped: "#eeeeee",
+	v1alpha1.Running:      "#cfe3ff",
+	v1alpha1.WaitingInput: "#ffe9b3",
+	v1alpha1.Suspended:    "#ffe9b3",
+	v1alpha1.Completed:    "#c9f0d3",
+	v1alpha1.Failed:       "#ffd0cc",
+	v1alpha1.Cancelled:    "#e6d9f5",
+	v1alpha1.Skipped:      "#eeeeee",
 }
 
 // node has its label as lines. Both languages get only made-up ids, so that no name is a keyword.
@@ -90,14 +101,15 @@ type node struct {
 	label    []string
 }
 
-func nodesOf(b *viewmodel.Board) (nodes []node, ids map[string]string) {
+func nodesOf(overview *viewmodel.Overview) (nodes []node, ids map[string]string) {
 	ids = map[string]string{}
 	add := func(name, fill string, label ...string) {
 		ids[name] = fmt.Sprint("n", len(nodes))
 		nodes = append(nodes, node{ids[name], fill, label})
 	}
-	for _, task := range b.Tasks {
-		round, label := task.Current(), []string{plan.OneLine(task.Title, 80)}
+	for _, task := range overview.Tasks {
+		round := task.Current()
+		label := []string{plan.OneLine(task.Title, 80)}
 		if round.Name != "" {
 			label = append(label, cmp.Or(plan.OneLine(round.Outcome, 80), string(round.Phase)))
 		}
@@ -106,7 +118,7 @@ func nodesOf(b *viewmodel.Board) (nodes []node, ids map[string]string) {
 		}
 		add(task.ID, fills[round.Phase], label...)
 	}
-	for _, edge := range b.Edges() {
+	for _, edge := range overview.Edges() {
 		for _, end := range []string{edge.From, edge.To} {
 			if ids[end] == "" {
 				add(end, "", end)
@@ -116,7 +128,7 @@ func nodesOf(b *viewmodel.Board) (nodes []node, ids map[string]string) {
 	return nodes, ids
 }
 
-func printMermaid(s *screen, b *viewmodel.Board) {
+func printMermaid(s *screen, overview *viewmodel.Overview) {
 	// Mermaid reads HTML, Markdown and its own directives within quotes, but never within an entity.
 	quote := func(lines ...string) string {
 		var text strings.Builder
@@ -134,14 +146,15 @@ func printMermaid(s *screen, b *viewmodel.Board) {
 		}
 		return `"` + text.String() + `"`
 	}
-	nodes, ids := nodesOf(b)
+	nodes, ids := nodesOf(overview)
 	s.print(plain, "flowchart LR\n")
 	for _, n := range nodes {
-		if s.printf(plain, "  %s[%s]\n", n.id, quote(n.label...)); n.fill != "" {
+		s.printf(plain, "  %s[%s]\n", n.id, quote(n.label...))
+		if n.fill != "" {
 			s.printf(plain, "  style %s fill:%s,color:#000\n", n.id, n.fill)
 		}
 	}
-	for _, edge := range b.Edges() {
+	for _, edge := range overview.Edges() {
 		if edge.Label == "" {
 			s.printf(plain, "  %s --> %s\n", ids[edge.From], ids[edge.To])
 		} else {
@@ -150,15 +163,18 @@ func printMermaid(s *screen, b *viewmodel.Board) {
 	}
 }
 
-func printDOT(s *screen, b *viewmodel.Board) {
+func printDOT(s *screen, overview *viewmodel.Overview) {
 	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "&", "&amp;", "\n", `\n`)
-	quote := func(lines ...string) string { return `"` + escape.Replace(harmless(strings.Join(lines, "\n"))) + `"` }
-	nodes, ids := nodesOf(b)
-	s.printf(plain, "digraph %s {\n  rankdir=LR\n  node [shape=box, style=\"rounded,filled\", fontname=\"sans-serif\"]\n", quote(b.Name))
+	quote := func(lines ...string) string {
+		return `"` + escape.Replace(escapeControls(strings.Join(lines, "\n"))) + `"`
+	}
+	nodes, ids := nodesOf(overview)
+	s.printf(plain, "digraph %s {\n  rankdir=LR\n", quote(overview.Name))
+	s.print(plain, "  node [shape=box, style=\"rounded,filled\", fontname=\"sans-serif\"]\n")
 	for _, n := range nodes {
 		s.printf(plain, "  %s [label=%s, fillcolor=%q]\n", n.id, quote(n.label...), cmp.Or(n.fill, "white"))
 	}
-	for _, edge := range b.Edges() {
+	for _, edge := range overview.Edges() {
 		if edge.Label == "" {
 			s.printf(plain, "  %s -> %s\n", ids[edge.From], ids[edge.To])
 		} else {

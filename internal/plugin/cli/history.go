@@ -18,8 +18,10 @@ import (
 
 func (a *app) history() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "history WORKFLOW|TASK", Short: "List every transition in order, with inputs and outputs",
-		Args: arguments(1, 1), ValidArgsFunction: a.completeName(kubeclient.WorkflowsOrTasks),
+		Use:               "history WORKFLOW|TASK",
+		Short:             "List every transition in order, with inputs and outputs",
+		Args:              arguments(1, 1),
+		ValidArgsFunction: a.completeName(kubeclient.WorkflowsOrTasks),
 	}
 	format := outputFlag(cmd, "text", formatJSON)
 	full := cmd.Flags().Bool("full", false, "Print inputs and outputs whole, as JSON always does")
@@ -33,7 +35,7 @@ func (a *app) history() *cobra.Command {
 			return err
 		}
 		steps := history.Steps()
-		if id := object.GetLabels()[v1alpha1.LabelTask]; id != "" {
+		if id, ok := object.GetLabels()[v1alpha1.LabelTask]; ok {
 			steps = slices.DeleteFunc(steps, func(s viewmodel.Step) bool { return s.ID != id })
 		}
 		if format.json() {
@@ -48,14 +50,17 @@ func (a *app) history() *cobra.Command {
 func printHistory(s *screen, root string, steps []viewmodel.Step, full bool) {
 	rows := [][]cell{heading("TIME", "OBJECT", "PHASE", "DETAIL")}
 	for _, step := range steps {
-		name, phase := cell{text: root, style: bold}, cell{string(step.Phase), looks[step.Phase].style}
+		name := cell{root, bold}
+		phase := cell{string(step.Phase), phaseStyles[step.Phase].style}
 		if step.ID != "" {
 			name = cell{text: cmp.Or(step.Task, step.ID)}
 		}
 		if step.Abandoned {
-			name, phase.style = cell{name.text + " (abandoned)", faint}, faint
+			name = cell{name.text + " (abandoned)", faint}
+			phase.style = faint
 		}
-		rows = append(rows, []cell{{step.Time.Local().Format(time.DateTime), faint}, name, phase, {text: detail(step)}})
+		when := cell{step.Time.Local().Format(time.DateTime), faint}
+		rows = append(rows, []cell{when, name, phase, {text: detail(step)}})
 	}
 	field := func(label, text string) {
 		if !full {
@@ -69,9 +74,10 @@ func printHistory(s *screen, root string, steps []viewmodel.Step, full bool) {
 			return
 		}
 		step := steps[row-1]
-		if in := step.Input; in != nil {
+		in := step.Input
+		if in != nil {
 			field("description", in.Description)
-			if !maps.Equal(inputs, in.Inputs) { // every task is handed the same ones
+			if !maps.Equal(inputs, in.Inputs) { // Every task gets the same inputs, so they are printed once.
 				inputs = in.Inputs
 				for _, name := range slices.Sorted(maps.Keys(inputs)) {
 					field("input", name+": "+string(inputs[name]))
@@ -89,13 +95,15 @@ func printHistory(s *screen, root string, steps []viewmodel.Step, full bool) {
 
 func detail(step viewmodel.Step) string {
 	var parts []string
-	if in := step.Input; in != nil {
+	in := step.Input
+	if in != nil {
 		parts = append(parts, fmt.Sprintf("round %d, attempt %d", step.Round, step.Attempt))
 		if in.From != nil {
 			parts = append(parts, "goes on from "+viewmodel.Whence(*in.From))
 		}
 	}
-	if row := step.Transition; row != nil {
+	row := step.Transition
+	if row != nil {
 		parts = append(parts, step.Event+" → "+cmp.Or(string(row.To), "end "+row.End))
 	} else if step.Phase == v1alpha1.Completed && step.Event != v1alpha1.EventDone {
 		parts = append(parts, step.Event)

@@ -15,9 +15,11 @@ import (
 
 func (a *app) logs() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "logs TASK", Short: "Print a task's conversation, with its tool calls and recoveries",
-		Example: "  kubectl belay logs report/write -f\n  kubectl belay logs report-write-r2",
-		Args:    arguments(1, 1), ValidArgsFunction: a.completeName(kubeclient.Tasks),
+		Use:               "logs TASK",
+		Short:             "Print a task's conversation, with its tool calls and recoveries",
+		Example:           "  kubectl belay logs report/write -f\n  kubectl belay logs report-write-r2",
+		Args:              arguments(1, 1),
+		ValidArgsFunction: a.completeName(kubeclient.Tasks),
 	}
 	format := outputFlag(cmd, "text", formatJSON)
 	follow := cmd.Flags().BoolP("follow", "f", false, "Go on printing until the task ends")
@@ -43,7 +45,8 @@ func (a *app) logs() *cobra.Command {
 			return a.out.Flush()
 		})
 		if err == nil && last.Kind == "" {
-			a.err.printf(plain, "task %s has not run; it is %s\n", task.Name, viewmodel.Describe(viewmodel.Summarize(task).Standing))
+			state := viewmodel.Describe(viewmodel.Summarize(task).Standing)
+			a.err.printf(plain, "task %s has not run; it is %s\n", task.Name, state)
 		}
 		return err
 	})
@@ -51,8 +54,16 @@ func (a *app) logs() *cobra.Command {
 }
 
 var lineStyles = map[viewmodel.LineKind]style{
-	viewmodel.LineSystem: faint, viewmodel.LineUser: bold, viewmodel.LineAssistant: green, viewmodel.LineCall: cyan, viewmodel.LineResult: cyan,
-	viewmodel.LineRecovery: yellow, viewmodel.LineStderr: faint, viewmodel.LineQuestion: yellow, viewmodel.LineAnswer: yellow, viewmodel.LineOutput: green,
+	viewmodel.LineSystem:    faint,
+	viewmodel.LineUser:      bold,
+	viewmodel.LineAssistant: green,
+	viewmodel.LineCall:      cyan,
+	viewmodel.LineResult:    cyan,
+	viewmodel.LineRecovery:  yellow,
+	viewmodel.LineStderr:    faint,
+	viewmodel.LineQuestion:  yellow,
+	viewmodel.LineAnswer:    yellow,
+	viewmodel.LineOutput:    green,
 }
 
 func printLine(s *screen, last, line viewmodel.Line) {
@@ -74,7 +85,7 @@ func printLine(s *screen, last, line viewmodel.Line) {
 		rule(bold, line.Title, line.Text)
 		return
 	case line.Kind == viewmodel.LineEnd:
-		rule(looks[v1alpha1.Phase(line.Title)].style, line.Title, line.Text)
+		rule(phaseStyles[v1alpha1.Phase(line.Title)].style, line.Title, line.Text)
 		return
 	case line.Kind == last.Kind && (line.Kind == viewmodel.LineStdout || line.Kind == viewmodel.LineStderr):
 		s.block("  ", line.Text)

@@ -6,18 +6,20 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/plugin/kubeclient"
 	"belay.dev/belay/internal/plugin/viewmodel"
 )
 
 func (a *app) output() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "output TASK|WORKFLOW|JOB", Short: "Print a task's or a job's whole output, or a workflow's result",
-		Long: "Print a task's or a job's whole output. A workflow's result is the output of its last tasks.",
-		Args: arguments(1, 1), ValidArgsFunction: a.completeName(kubeclient.AllKinds),
+		Use:   "output TASK|WORKFLOW|JOB",
+		Short: "Print a task's or a job's whole output, or a workflow's result",
+		Long: `Print a task's or a job's whole output. A workflow's result is the output of its last tasks.
+
+For a workflow that failed or was cancelled, it prints how far the work came and why each failed task failed.`,
+		Args:              arguments(1, 1),
+		ValidArgsFunction: a.completeName(kubeclient.AllKinds),
 	}
 	format := outputFlag(cmd, "text", formatJSON)
 	raw := cmd.Flags().Bool("raw", false, "Print the exact bytes, control characters included, as for a file")
@@ -27,10 +29,16 @@ func (a *app) output() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if s := viewmodel.Summarize(object); s.Stale && s.Phase.Ended() {
-			return fmt.Errorf("%s has a spec that the manager has not seen yet, so its result may be out of date", s.Ref())
+		summary := viewmodel.Summarize(object)
+		if summary.Stale && summary.Phase.Ended() {
+			return fmt.Errorf("%s has a spec that the manager has not seen yet, so its result may be out of date",
+				summary.Ref())
 		}
-		results, err := resultsOf(ctx, c, object)
+		results, err := c.Results(ctx, object)
+		if err == nil && !summary.Succeeded() {
+			a.err.printf(plain, "warning: this is no result, since %s is %s\n",
+				summary.Ref(), viewmodel.Describe(summary.Standing))
+		}
 		switch {
 		case err != nil:
 			return err
@@ -41,18 +49,6 @@ func (a *app) output() *cobra.Command {
 		return nil
 	})
 	return cmd
-}
-
-func resultsOf(ctx context.Context, c *kubeclient.Client, object client.Object) ([]kubeclient.Result, error) {
-	switch object := object.(type) {
-	case *v1alpha1.AgentWorkflow:
-		return c.Results(ctx, object)
-	case *v1alpha1.AgentTask:
-		output, err := c.Output(ctx, object)
-		return []kubeclient.Result{{Task: object.Name, Outcome: object.Status.Outcome, Output: output}}, err
-	}
-	output, err := c.JobOutput(ctx, object.(*v1alpha1.BackgroundJob))
-	return []kubeclient.Result{{Task: object.GetName(), Output: output}}, err
 }
 
 // printResults prints one output bare, and several under their names.

@@ -10,6 +10,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/mattn/go-runewidth"
 	"golang.org/x/term"
 	"k8s.io/cli-runtime/pkg/printers"
 
@@ -31,15 +32,20 @@ const (
 	cyan    style = "36"
 )
 
-type look struct {
+// phaseStyles says how each phase is drawn.
+var phaseStyles = map[v1alpha1.Phase]struct {
 	mark  string
 	style style
-}
-
-var looks = map[v1alpha1.Phase]look{
-	v1alpha1.Pending: {"○", plain}, v1alpha1.Blocked: {"○", faint}, v1alpha1.Running: {"●", cyan},
-	v1alpha1.WaitingInput: {"?", yellow}, v1alpha1.Suspended: {"‖", yellow}, v1alpha1.Completed: {"✓", green},
-	v1alpha1.Failed: {"✗", red}, v1alpha1.Cancelled: {"■", magenta}, v1alpha1.Skipped: {"-", faint},
+}{
+	v1alpha1.Pending:      {"○", plain},
+	v1alpha1.Blocked:      {"○", faint},
+	v1alpha1.Running:      {"●", cyan},
+	v1alpha1.WaitingInput: {"?", yellow},
+	v1alpha1.Suspended:    {"‖", yellow},
+	v1alpha1.Completed:    {"✓", green},
+	v1alpha1.Failed:       {"✗", red},
+	v1alpha1.Cancelled:    {"■", magenta},
+	v1alpha1.Skipped:      {"-", faint},
 }
 
 // screen is a stream whose print methods write no control codes but their own. A failed write
@@ -66,7 +72,7 @@ func (s *screen) print(st style, text string) {
 		s.control(string(st) + "m")
 		defer s.control("m")
 	}
-	_, _ = s.WriteString(harmless(text))
+	_, _ = s.WriteString(escapeControls(text))
 }
 
 func (s *screen) printf(st style, format string, args ...any) {
@@ -83,10 +89,11 @@ func (s *screen) block(indent, text string) {
 
 // height returns the terminal's number of lines.
 func (s *screen) height() int {
-	if _, height, err := term.GetSize(int(s.terminal.Fd())); err == nil && height > 0 {
-		return height
+	_, height, err := term.GetSize(int(s.terminal.Fd()))
+	if err != nil || height <= 0 {
+		return 24
 	}
-	return 24
+	return height
 }
 
 // printJSON prints one value, on a single line if indent is empty.
@@ -100,9 +107,9 @@ func printJSON[T any](s *screen, indent string, value T) error {
 	return err
 }
 
-// harmless spells out the characters that would move a terminal's cursor, change its state or turn
+// escapeControls spells out the characters that would move a terminal's cursor, change its state or turn
 // the text around. It spells them as JSON does, so JSON keeps its meaning.
-func harmless(text string) string {
+func escapeControls(text string) string {
 	var safe strings.Builder
 	done := 0
 	for i, r := range text {
@@ -121,22 +128,27 @@ func harmless(text string) string {
 
 var flatten = strings.NewReplacer("\n", " ", "\t", " ")
 
+// columns measures text as a terminal draws it: two columns for Chinese or an emoji, and none for an accent. It ignores
+// the locale, which would make the marks and lines of a table double width in East Asia, unlike most terminals there.
+var columns = &runewidth.Condition{StrictEmojiNeutral: true}
+
 // cell is one field of a table.
 type cell struct {
 	text  string
 	style style
 }
 
-// table prints rows in columns. The last cell of a row may be of any width.
+// table prints rows in columns. The last cell of a row may be of any width. If after is set, it is called after each
+// row.
 func (s *screen) table(rows [][]cell, after func(row int)) {
 	var widths []int
 	for _, row := range rows {
 		for i := range row {
-			row[i].text = harmless(flatten.Replace(row[i].text))
+			row[i].text = escapeControls(flatten.Replace(row[i].text))
 			if i == len(widths) {
 				widths = append(widths, 0)
 			}
-			widths[i] = max(widths[i], utf8.RuneCountInString(row[i].text))
+			widths[i] = max(widths[i], columns.StringWidth(row[i].text))
 		}
 	}
 	for n, row := range rows {
@@ -147,9 +159,10 @@ func (s *screen) table(rows [][]cell, after func(row int)) {
 				s.print(c.style, c.text)
 				gap = 0
 			}
-			gap += widths[i] - utf8.RuneCountInString(c.text) + 2
+			gap += widths[i] - columns.StringWidth(c.text) + 2
 		}
-		if s.print(plain, "\n"); after != nil {
+		s.print(plain, "\n")
+		if after != nil {
 			after(n)
 		}
 	}

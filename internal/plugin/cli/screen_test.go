@@ -43,30 +43,58 @@ var _ = Describe("Text on a screen", func() {
 		Expect(out).To(MatchRegexp(`^[ -~]+\n$`))
 	})
 
+	It("keeps the columns of a table in line, however wide its characters are", func() {
+		rows := [][]cell{{{text: "日本語"}, {text: "a"}}, {{text: "e\u0301"}, {text: "b"}}, {{text: "👩‍🔬"}, {text: "c"}}}
+		Expect(printed(func(s *screen) { s.table(rows, nil) })).To(Equal("日本語  a\ne\u0301       b\n👩‍🔬      c\n"))
+	})
+
 	It("cannot pass for a heading of a transcript", func() {
 		out := printed(func(s *screen) {
-			printLine(s, viewmodel.Line{}, viewmodel.Line{Kind: viewmodel.LineCall, Title: "Bash\n── Completed", Text: "x\n── Completed"})
+			printLine(
+				s,
+				viewmodel.Line{},
+				viewmodel.Line{Kind: viewmodel.LineCall, Title: "Bash\n── Completed", Text: "x\n── Completed"},
+			)
 		})
 		Expect(out).To(Equal("call Bash ── Completed\n  x\n  ── Completed\n"))
 	})
 })
 
-var _ = Describe("A board", func() {
+var _ = Describe("An overview", func() {
 	now := time.Date(2027, 1, 1, 0, 10, 0, 0, time.UTC)
 	task := func(id string, depth int, phase v1alpha1.Phase, blockedBy ...string) *viewmodel.Task {
-		return &viewmodel.Task{ID: id, Title: id, Depth: depth, BlockedBy: blockedBy,
-			Rounds: []viewmodel.Round{{Round: 1, Summary: viewmodel.Summary{Name: "wf-" + id, Standing: plan.Standing{Phase: phase}}}}}
+		return &viewmodel.Task{
+			ID:        id,
+			Title:     id,
+			Depth:     depth,
+			BlockedBy: blockedBy,
+			Rounds: []viewmodel.Round{
+				{Round: 1, Summary: viewmodel.Summary{Name: "wf-" + id, Standing: plan.Standing{Phase: phase}}},
+			},
+		}
 	}
-	board := func(tasks ...*viewmodel.Task) *viewmodel.Board {
-		return &viewmodel.Board{Tasks: tasks, Summary: viewmodel.Summary{Kind: v1alpha1.KindWorkflow, Name: "wf", Started: now.Add(-90 * time.Second),
-			Standing: plan.Standing{Phase: v1alpha1.Running}, Usage: v1alpha1.Usage{TotalTokens: 12345, Cost: "1.5"}}}
+	overview := func(tasks ...*viewmodel.Task) *viewmodel.Overview {
+		return &viewmodel.Overview{
+			Tasks: tasks,
+			Summary: viewmodel.Summary{
+				Kind:    v1alpha1.KindWorkflow,
+				Name:    "wf",
+				Started: now.Add(-90 * time.Second),
+				Standing: plan.Standing{
+					Phase: v1alpha1.Running,
+				},
+				Usage: v1alpha1.Usage{TotalTokens: 12345, Cost: "1.5"},
+			},
+		}
 	}
 
 	It("shows order, usage, progress and how to answer", func() {
 		first, gate := task("first", 0, v1alpha1.Completed), task("gate", 1, v1alpha1.WaitingInput, "first")
 		first.Tokens, first.Cost, first.Rounds[0].Outcome = 12345, 1.5, "ok"
 		gate.Rounds[0].Question = &v1alpha1.Question{Text: "Ship?", Outcomes: []string{"ship", "hold"}}
-		Expect(printed(func(s *screen) { printBoard(s, board(first, gate, task("b", 1, v1alpha1.Running, "first")), now, 0) })).To(Equal(
+		Expect(printed(func(s *screen) {
+			printOverview(s, overview(first, gate, task("b", 1, v1alpha1.Running, "first")), now, 0)
+		})).To(Equal(
 			`agentworkflow/wf  ● Running  90s  12.3k tokens  cost 1.50
 ██████████░░░░░░░░░░░░░░░░░░░░  1/3 tasks
 
@@ -81,13 +109,13 @@ wf-gate asks:  Ship?
 	})
 
 	It("fits a terminal by leaving out finished tasks first", func() {
-		b := board()
+		b := overview()
 		for i := range 100 {
 			b.Tasks = append(b.Tasks, task(fmt.Sprint("t", i), 0, v1alpha1.Completed))
 		}
 		b.Tasks[90] = task("busy", 0, v1alpha1.Running)
 		var lines int
-		out := printed(func(s *screen) { lines = printBoard(s, b, now, 20) })
+		out := printed(func(s *screen) { lines = printOverview(s, b, now, 20) })
 		Expect(lines).To(And(Equal(20), Equal(strings.Count(out, "\n"))))
 		Expect(out).To(And(ContainSubstring("busy"), ContainSubstring("and 85 more")))
 	})

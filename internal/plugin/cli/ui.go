@@ -14,7 +14,8 @@ import (
 
 func (a *app) ui() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "ui", Short: "Serve a page with the namespace's workflows on localhost",
+		Use:   "ui",
+		Short: "Serve a page with the namespace's workflows on localhost",
 		Long: `Serve a page with the namespace's workflows on localhost, until you interrupt it.
 
 The address that it prints holds a secret. Whoever has that, on this computer, acts with your rights.`,

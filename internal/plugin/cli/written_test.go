@@ -53,9 +53,11 @@ var _ = Describe("Text that YAML would change", func() {
 		Entry(nil, "True", "boolean true"),
 	)
 
-	DescribeTable("is refused", func(content, fault string) {
-		Expect(refusal("-f", file(content))).To(ContainSubstring(fault))
-	},
+	DescribeTable(
+		"is refused",
+		func(content, fault string) {
+			Expect(refusal("-f", file(content))).To(ContainSubstring(fault))
+		},
 		Entry("as an input that is null", withInput("null"), "as no value"),
 		Entry("as an input left empty", withInput(""), "as no value"),
 		Entry("as a variable that is ~", taskWith("agent: {env: [{name: V, value: ~}]}"), "as no value"),
@@ -70,20 +72,29 @@ var _ = Describe("Text that YAML would change", func() {
 		Entry("as a tag", withInput("!important thing"), "takes !important for a tag"),
 		Entry("under a key given twice", taskWith("agent: {}\ndescription: Stop."), `"description" is there twice`),
 		Entry("behind an alias", taskWith("agent: {}\nbudget: {cost: &c 1.50}\ninputs: {v: *c}"), "reads 1.50"),
-		Entry("under a merge that comes last", taskWith("agent: {}\ninputs: {a: mine, <<: {a: theirs}}"), `put "<<" first`),
+		Entry(
+			"under a merge that comes last",
+			taskWith("agent: {}\ninputs: {a: mine, <<: {a: theirs}}"),
+			`put "<<" first`,
+		),
 		Entry("in a List", "{apiVersion: v1, kind: List, items: ["+
 			strings.Replace(jsonTask, `"V"`, "1.20", 1)+"]}", "reads 1.20"),
 		Entry("in JSON", strings.Replace(jsonTask, `"V"`, "1.20", 1), "reads 1.20"),
 		Entry("in Windows-1252", withInput("caf\xe9"), "is not UTF-8"),
 	)
 
-	DescribeTable("is not seen in", func(content string) {
-		code, _, errOut := offline("validate", "-f", file(content))
-		Expect(errOut).To(BeEmpty())
-		Expect(code).To(BeZero())
-	},
+	DescribeTable(
+		"is not seen in",
+		func(content string) {
+			code, _, errOut := offline("validate", "-f", file(content))
+			Expect(errOut).To(BeEmpty())
+			Expect(code).To(BeZero())
+		},
 		Entry("quoted text", withInput(`["3.10", 'NO', !!str 010]`)),
-		Entry("values that read as they are written", withInput("[8080, -1, true, null, 2024-01-02, 12:30, 1.2.3, 1d]")),
+		Entry(
+			"values that read as they are written",
+			withInput("[8080, -1, true, null, 2024-01-02, 12:30, 1.2.3, 1d]"),
+		),
 		Entry("numbers that are meant as numbers", taskWith(
 			"agent: {resources: {limits: {cpu: 0.50}}}\nbudget: {cost: 5.00, tokens: 2_000_000}\nsuspend: yes")),
 		Entry("a schema", taskWith("agent: {}\noutputSchema: {minimum: 0.10, default: null, uniqueItems: True}")),

@@ -31,7 +31,8 @@ func (c *Client) Apply(ctx context.Context, object *unstructured.Unstructured) e
 		if err := c.kube.Get(ctx, client.ObjectKeyFromObject(object), live); err != nil {
 			return client.IgnoreNotFound(err)
 		}
-		patch, err := csaupgrade.UpgradeManagedFieldsPatch(live, sets.New("kubectl-client-side-apply", "kubectl-create"), fieldManager)
+		clientSide := sets.New("kubectl-client-side-apply", "kubectl-create")
+		patch, err := csaupgrade.UpgradeManagedFieldsPatch(live, clientSide, fieldManager)
 		if err != nil || patch == nil {
 			return err
 		}
@@ -40,7 +41,8 @@ func (c *Client) Apply(ctx context.Context, object *unstructured.Unstructured) e
 	if err != nil {
 		return err
 	}
-	return c.kube.Apply(ctx, client.ApplyConfigurationFromUnstructured(object), client.FieldOwner(fieldManager), client.ForceOwnership)
+	configuration := client.ApplyConfigurationFromUnstructured(object)
+	return c.kube.Apply(ctx, configuration, client.FieldOwner(fieldManager), client.ForceOwnership)
 }
 
 // Typed returns an applied workflow, task or job as its Go type.

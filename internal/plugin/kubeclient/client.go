@@ -6,10 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -36,24 +34,38 @@ type Client struct {
 // New returns a Client. It makes no request.
 func New(config *rest.Config, namespace, system string) (*Client, error) {
 	config = rest.CopyConfig(config)
-	config.QPS = -1 // the API server's own fairness rules apply
+	config.QPS = -1 // The API server's own fairness rules apply.
 	kinds := runtime.NewScheme()
+	if err := errors.Join(scheme.AddToScheme(kinds), v1alpha1.AddToScheme(kinds)); err != nil {
+		return nil, err
+	}
 	httpClient, err := rest.HTTPClientFor(config)
-	if err := errors.Join(err, scheme.AddToScheme(kinds), v1alpha1.AddToScheme(kinds)); err != nil {
+	if err != nil {
 		return nil, err
 	}
-	c := &Client{Namespace: namespace, system: system, config: config, token: &readerToken{}}
-	if c.kube, err = client.NewWithWatch(config, client.Options{Scheme: kinds, HTTPClient: httpClient}); err != nil {
+	kube, err := client.NewWithWatch(config, client.Options{Scheme: kinds, HTTPClient: httpClient})
+	if err != nil {
 		return nil, err
 	}
-	c.core, err = corev1client.NewForConfigAndClient(config, httpClient)
-	return c, err
+	core, err := corev1client.NewForConfigAndClient(config, httpClient)
+	if err != nil {
+		return nil, err
+	}
+	return &Client{
+		Namespace: namespace,
+		system:    system,
+		config:    config,
+		kube:      kube,
+		core:      core,
+		token:     &readerToken{},
+	}, nil
 }
 
 // In returns a Client for another namespace.
 func (c *Client) In(namespace string) *Client {
 	other := *c
-	other.Namespace, other.token = namespace, &readerToken{}
+	other.Namespace = namespace
+	other.token = &readerToken{}
 	return &other
 }
 
@@ -85,94 +97,9 @@ func (c *Client) get(ctx context.Context, name string, into client.Object) error
 	return err
 }
 
-// Find returns the object that NAME, KIND/NAME or WORKFLOW/TASK stands for. The last is the task's
-// current round. A name that fits two of the kinds is refused.
-func (c *Client) Find(ctx context.Context, ref string, kinds Kinds) (client.Object, error) {
-	name := ref
-	if first, rest, ok := strings.Cut(ref, "/"); ok {
-		resource := strings.TrimSuffix(strings.TrimSuffix(strings.ToLower(first), "."+v1alpha1.GroupVersion.Group), "s")
-		i := slices.IndexFunc(AllKinds, func(kind string) bool { return strings.ToLower(kind) == resource })
-		switch {
-		case i < 0:
-			return c.findRound(ctx, first, rest)
-		case !slices.Contains(kinds, AllKinds[i]):
-			return nil, fmt.Errorf("%s is not an %s", ref, strings.Join(kinds, " or "))
-		}
-		kinds, name = AllKinds[i:i+1], rest
-	}
-	var found []client.Object
-	var refs []string
-	for _, kind := range kinds {
-		object := newObject(kind)
-		if err := c.get(ctx, name, object); err == nil {
-			found, refs = append(found, object), append(refs, viewmodel.Summarize(object).Ref())
-		} else if !apierrors.IsNotFound(err) {
-			return nil, err
-		}
-	}
-	switch {
-	case len(found) == 1:
-		return found[0], nil
-	case len(found) > 1:
-		return nil, fmt.Errorf("%q names more than one object; write %s", name, strings.Join(refs, " or "))
-	case name == ref && slices.Equal(kinds, Tasks) && c.get(ctx, name, &v1alpha1.AgentWorkflow{}) == nil:
-		return nil, fmt.Errorf("%s is a workflow; name one of its tasks, as in %[1]s/TASK", name)
-	}
-	return nil, fmt.Errorf("namespace %s has no %s named %q", c.Namespace, strings.Join(kinds, " or "), name)
-}
-
-func (c *Client) findRound(ctx context.Context, workflow, id string) (client.Object, error) {
-	root, err := c.FindRoot(ctx, workflow)
-	if err != nil {
-		return nil, err
-	}
-	rounds, err := c.owned(ctx, root, client.MatchingLabels{v1alpha1.LabelScope: string(root.GetUID()), v1alpha1.LabelTask: id})
-	if err != nil {
-		return nil, err
-	}
-	var ids []string
-	for _, task := range viewmodel.NewBoard(root, rounds).Tasks {
-		if ids = append(ids, task.ID); task.ID != id {
-			continue
-		}
-		if i := slices.IndexFunc(rounds, func(t *v1alpha1.AgentTask) bool { return t.Name == task.Current().Name }); i >= 0 {
-			return rounds[i], nil
-		}
-		return nil, fmt.Errorf("task %q of %s has no AgentTask yet", id, workflow)
-	}
-	return nil, fmt.Errorf("%s has no task %q; its tasks are %s", workflow, id, viewmodel.Few(ids, 10))
-}
-
-// FindTask is Find for an AgentTask.
-func (c *Client) FindTask(ctx context.Context, ref string) (*v1alpha1.AgentTask, error) {
-	object, err := c.Find(ctx, ref, Tasks)
-	task, _ := object.(*v1alpha1.AgentTask)
-	return task, err
-}
-
-// FindRoot is Find for a workflow or a lone task.
-func (c *Client) FindRoot(ctx context.Context, ref string) (client.Object, error) {
-	object, err := c.Find(ctx, ref, WorkflowsOrTasks)
-	if err != nil {
-		return nil, err
-	}
-	if owner := ownerOf(object); owner != nil {
-		return nil, fmt.Errorf("task %s is part of %s; name that instead", object.GetName(), owner.Name)
-	}
-	return object, nil
-}
-
-// ownerOf returns the workflow or lone task that made a task, or nil.
-func ownerOf(object client.Object) *metav1.OwnerReference {
-	owner := metav1.GetControllerOfNoCopy(object)
-	if owner != nil && strings.HasPrefix(owner.APIVersion, v1alpha1.GroupVersion.Group+"/") && slices.Contains(WorkflowsOrTasks, owner.Kind) {
-		return owner
-	}
-	return nil
-}
-
 // owned returns the AgentTasks with the labels that the root has made.
-func (c *Client) owned(ctx context.Context, root client.Object, labels client.MatchingLabels) (tasks []*v1alpha1.AgentTask, err error) {
+func (c *Client) owned(ctx context.Context, root client.Object,
+	labels client.MatchingLabels) (tasks []*v1alpha1.AgentTask, err error) {
 	var list v1alpha1.AgentTaskList
 	err = c.kube.List(ctx, &list, client.InNamespace(c.Namespace), labels)
 	for i := range list.Items {
@@ -187,13 +114,13 @@ func inScope(root client.Object) client.MatchingLabels {
 	return client.MatchingLabels{v1alpha1.LabelScope: string(root.GetUID())}
 }
 
-// Board reads a workflow's or a lone task's tasks. It does not need the manager, without which it
+// Overview reads a workflow's or a lone task's tasks. It does not need the manager, without which it
 // only lacks the creators of the tasks that agents made.
-func (c *Client) Board(ctx context.Context, root client.Object) (*viewmodel.Board, error) {
+func (c *Client) Overview(ctx context.Context, root client.Object) (*viewmodel.Overview, error) {
 	tasks, err := c.owned(ctx, root, inScope(root))
-	board := viewmodel.NewBoard(root, tasks)
-	c.annotator(root, false)(ctx, board)
-	return board, err
+	overview := viewmodel.NewOverview(root, tasks)
+	c.annotator(root, Brief)(ctx, overview)
+	return overview, err
 }
 
 // Roots returns the namespace's workflows and lone tasks, newest first.
@@ -203,7 +130,8 @@ func (c *Client) Roots(ctx context.Context) ([]viewmodel.Summary, error) {
 	if err := c.kube.List(ctx, &workflows, client.InNamespace(c.Namespace)); err != nil {
 		return nil, err
 	}
-	err := c.kube.List(ctx, &tasks, client.InNamespace(c.Namespace), &client.ListOptions{Raw: &metav1.ListOptions{LabelSelector: "!" + v1alpha1.LabelScope}})
+	lone := &client.ListOptions{Raw: &metav1.ListOptions{LabelSelector: "!" + v1alpha1.LabelScope}}
+	err := c.kube.List(ctx, &tasks, client.InNamespace(c.Namespace), lone)
 	roots := []viewmodel.Summary{}
 	for i := range workflows.Items {
 		roots = append(roots, viewmodel.Summarize(&workflows.Items[i]))

@@ -38,15 +38,16 @@ func (c *Client) Pack(ctx context.Context, root client.Object, o CopyOptions, ou
 	if err != nil {
 		return err
 	}
-	// Not to be interrupted: a Pod whose name never came back could not be deleted.
-	lasting := context.WithoutCancel(ctx)
-	if err := c.kube.Create(lasting, pod); err != nil {
+	// An interrupt must not cut the request short, since a Pod whose name never came back could not be deleted.
+	uninterrupted := context.WithoutCancel(ctx)
+	if err := c.kube.Create(uninterrupted, pod); err != nil {
 		return fmt.Errorf("starting a Pod to read the workspace: %w", err)
 	}
 	defer func() {
-		ctx, cancel := context.WithTimeout(lasting, 10*time.Second)
+		ctx, cancel := context.WithTimeout(uninterrupted, 10*time.Second)
 		defer cancel()
-		if failure := client.IgnoreNotFound(c.kube.Delete(ctx, pod)); failure != nil {
+		failure := client.IgnoreNotFound(c.kube.Delete(ctx, pod))
+		if failure != nil {
 			err = errors.Join(err, fmt.Errorf("deleting Pod %s: %w", pod.Name, failure))
 		}
 	}()
@@ -54,17 +55,22 @@ func (c *Client) Pack(ctx context.Context, root client.Object, o CopyOptions, ou
 		return err
 	}
 
+	command := &corev1.PodExecOptions{
+		Container: pods.Container,
+		Command:   []string{pods.Program, "pack", o.Path},
+		Stdout:    true,
+		Stderr:    true,
+	}
 	url := c.core.RESTClient().Post().Namespace(c.Namespace).Resource("pods").Name(pod.Name).SubResource("exec").
-		VersionedParams(&corev1.PodExecOptions{Container: pods.Container, Command: []string{pods.Program, "pack", o.Path},
-			Stdout: true, Stderr: true}, scheme.ParameterCodec).URL()
+		VersionedParams(command, scheme.ParameterCodec).URL()
 	executor, err := remotecommand.NewWebSocketExecutor(c.config, http.MethodGet, url.String())
 	if err != nil {
 		return err
 	}
-	var complaint strings.Builder
-	err = executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdout: out, Stderr: &complaint})
-	if err != nil && ctx.Err() == nil && complaint.Len() > 0 {
-		return errors.New(strings.TrimSpace(complaint.String()))
+	var stderr strings.Builder
+	err = executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdout: out, Stderr: &stderr})
+	if err != nil && ctx.Err() == nil && stderr.Len() > 0 {
+		return errors.New(strings.TrimSpace(stderr.String()))
 	}
 	return err
 }
@@ -72,28 +78,37 @@ func (c *Client) Pack(ctx context.Context, root client.Object, o CopyOptions, ou
 func (c *Client) copyPod(ctx context.Context, root client.Object, image string) (*corev1.Pod, error) {
 	s := viewmodel.Summarize(root)
 	if s.Workspace == "" {
-		return nil, fmt.Errorf("%s has no workspace: none of its agents uses files, or the volume is not made yet or has expired", s.Ref())
+		return nil, fmt.Errorf("%s has no workspace: none of its agents uses files, "+
+			"or the volume is not made yet or has expired", s.Ref())
 	}
 	var claim corev1.PersistentVolumeClaim
 	if err := c.get(ctx, s.Workspace, &claim); err != nil {
 		return nil, err
 	}
-	if image = cmp.Or(image, claim.Annotations[v1alpha1.AnnotationRunnerImage]); image == "" {
+	image = cmp.Or(image, claim.Annotations[v1alpha1.AnnotationRunnerImage])
+	if image == "" {
 		return nil, fmt.Errorf("claim %s does not name Belay's runner image; pass it with --image", claim.Name)
 	}
-	template, err := pods.Config{RunnerImage: image}.Copy(pods.Options{Settings: placement(root), Claim: claim.Name,
-		Existing: claim.Labels[v1alpha1.LabelScope] != string(s.UID), OneNode: !slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteMany)})
+	template, err := pods.Config{RunnerImage: image}.Copy(pods.Options{
+		Settings: placement(root),
+		Claim:    claim.Name,
+		Existing: claim.Labels[v1alpha1.LabelScope] != string(s.UID),
+		OneNode:  !slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteMany),
+	})
 	pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
-	pod.Namespace, pod.GenerateName = c.Namespace, "belay-cp-"
+	pod.Namespace = c.Namespace
+	pod.GenerateName = "belay-cp-"
 	// If this program is killed, the Pod at least goes with the workflow.
-	pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: v1alpha1.GroupVersion.String(), Kind: s.Kind, Name: s.Name, UID: s.UID}}
+	pod.OwnerReferences = []metav1.OwnerReference{
+		{APIVersion: v1alpha1.GroupVersion.String(), Kind: s.Kind, Name: s.Name, UID: s.UID},
+	}
 	return pod, err
 }
 
 // placement returns the settings of an agent that uses the volume, and so can be scheduled next to it.
 func placement(root client.Object) (settings v1alpha1.PodSettings) {
 	spec := compile(root)
-	if spec == nil { // an invalid edit must not lock the files in
+	if spec == nil { // The files can still be copied after an invalid edit.
 		return settings
 	}
 	for _, agent := range spec.Source.Agents {
@@ -111,7 +126,8 @@ func (c *Client) awaitStart(ctx context.Context, pod *corev1.Pod, timeout time.D
 		if err := c.get(ctx, pod.Name, &now); err != nil {
 			return false, err
 		}
-		if reason, message, ended := pods.Ended(&now); ended {
+		reason, message, ended := pods.Ended(&now)
+		if ended {
 			return false, fmt.Errorf("the Pod that reads the workspace has ended: %s", cmp.Or(message, reason))
 		}
 		_, waiting = pods.Waiting(&now)

@@ -20,16 +20,26 @@ import (
 )
 
 const (
-	// redrawEvery is the shortest time between two boards.
+	// redrawEvery is the shortest time between two overviews.
 	redrawEvery = 200 * time.Millisecond
-	// journalPatience is how long a board waits for the journal.
+	// journalPatience is how long an overview waits for the journal.
 	journalPatience = 5 * time.Second
 )
 
-// Watch hands on the board of a workflow, a lone task or a job whenever it changes, until each
-// reports that it is done. It outlasts an outage of the API server. With detail, the boards have
-// all that the journal adds.
-func (c *Client) Watch(ctx context.Context, root client.Object, detail bool, each func(*viewmodel.Board) (done bool, err error)) error {
+// Detail says how much of the journal an overview is to have.
+type Detail int
+
+const (
+	// Brief leaves the journal alone until an agent has created a task, whose creator only the journal knows.
+	Brief Detail = iota
+	// Full always adds exact times and abandoned rounds.
+	Full
+)
+
+// Watch hands on the overview of a workflow, a lone task or a job whenever it changes, until each reports that it is
+// done. It outlasts an outage of the API server.
+func (c *Client) Watch(ctx context.Context, root client.Object, detail Detail,
+	each func(*viewmodel.Overview) (done bool, err error)) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	s := viewmodel.Summarize(root)
@@ -37,7 +47,7 @@ func (c *Client) Watch(ctx context.Context, root client.Object, detail bool, eac
 	roots := c.inform(ctx, s.Kind, client.MatchingFields{metav1.ObjectNameField: s.Name}, changed, stop)
 	tasks := c.inform(ctx, v1alpha1.KindTask, inScope(root), changed, stop)
 	annotate := c.annotator(root, detail)
-	annotate(ctx, viewmodel.NewBoard(root, nil)) // reads the journal while the watches start
+	annotate(ctx, viewmodel.NewOverview(root, nil)) // This reads the journal while the watches start.
 	if !cache.WaitFor(ctx, "", roots.HasSyncedChecker(), tasks.HasSyncedChecker()) {
 		return context.Cause(ctx)
 	}
@@ -50,15 +60,17 @@ func (c *Client) Watch(ctx context.Context, root client.Object, detail bool, eac
 		for _, item := range tasks.GetStore().List() {
 			owned = append(owned, item.(*v1alpha1.AgentTask))
 		}
-		board := viewmodel.NewBoard(now, owned)
-		if board.Over() && board.Open() {
-			// The two watches keep no order between them, and a last board must be whole.
-			if whole, err := c.owned(ctx, now, inScope(now)); err == nil {
-				board = viewmodel.NewBoard(now, whole)
+		overview := viewmodel.NewOverview(now, owned)
+		if overview.Over() && overview.Open() {
+			// The watch of the tasks may lag behind that of the root, and no later overview would mend that.
+			whole, err := c.owned(ctx, now, inScope(now))
+			if err == nil {
+				overview = viewmodel.NewOverview(now, whole)
 			}
 		}
-		annotate(ctx, board)
-		if done, err := each(board); done || err != nil {
+		annotate(ctx, overview)
+		done, err := each(overview)
+		if done || err != nil {
 			return err
 		}
 		pause := time.After(redrawEvery)
@@ -84,10 +96,13 @@ func (c *Client) latest(ctx context.Context, store cache.Store, known client.Obj
 	return c.Reread(ctx, known)
 }
 
-func (c *Client) inform(ctx context.Context, kind string, selector client.ListOption, changed chan<- struct{}, fail func(error)) cache.SharedIndexInformer {
+// inform starts a watch that signals on changed. It calls fail for errors that trying again would not mend.
+func (c *Client) inform(ctx context.Context, kind string, selector client.ListOption,
+	changed chan<- struct{}, fail func(error)) cache.SharedIndexInformer {
 	request := func(raw metav1.ListOptions) (client.ObjectList, []client.ListOption) {
-		list, _ := c.kube.Scheme().New(v1alpha1.GroupVersion.WithKind(kind + "List")) // every kind has its list
-		return list.(client.ObjectList), []client.ListOption{client.InNamespace(c.Namespace), selector, &client.ListOptions{Raw: &raw}}
+		list, _ := c.kube.Scheme().New(v1alpha1.GroupVersion.WithKind(kind + "List")) // Every kind has its list.
+		options := []client.ListOption{client.InNamespace(c.Namespace), selector, &client.ListOptions{Raw: &raw}}
+		return list.(client.ObjectList), options
 	}
 	informer := cache.NewSharedIndexInformer(&cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, raw metav1.ListOptions) (runtime.Object, error) {
@@ -106,7 +121,11 @@ func (c *Client) inform(ctx context.Context, kind string, selector client.ListOp
 		}
 	}
 	// Neither call can fail before the informer runs.
-	_, _ = informer.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: signal, DeleteFunc: signal, UpdateFunc: func(_, now any) { signal(now) }})
+	_, _ = informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc:    signal,
+		DeleteFunc: signal,
+		UpdateFunc: func(_, now any) { signal(now) },
+	})
 	_ = informer.SetWatchErrorHandler(func(_ *cache.Reflector, err error) {
 		if apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) {
 			fail(err)
@@ -116,14 +135,13 @@ func (c *Client) inform(ctx context.Context, kind string, selector client.ListOp
 	return informer
 }
 
-// annotator returns a function that adds to a root's boards what only the journal knows, or else
-// why it could not. Each call reads only the records that are new. Unless always is set, it leaves
-// the journal alone until an agent has created a task.
-func (c *Client) annotator(root client.Object, always bool) func(context.Context, *viewmodel.Board) {
+// annotator returns a function that adds to a root's overviews what only the journal knows, or else
+// why it could not. Each call reads only the records that are new.
+func (c *Client) annotator(root client.Object, detail Detail) func(context.Context, *viewmodel.Overview) {
 	var history viewmodel.History
 	from := &cursor{Client: c, scope: root.GetUID(), kind: protocol.RecordState}
-	return func(ctx context.Context, board *viewmodel.Board) {
-		if !always && !slices.ContainsFunc(board.Tasks, (*viewmodel.Task).Created) {
+	return func(ctx context.Context, overview *viewmodel.Overview) {
+		if detail == Brief && !slices.ContainsFunc(overview.Tasks, (*viewmodel.Task).Created) {
 			return
 		}
 		ctx, cancel := context.WithTimeout(ctx, journalPatience)
@@ -131,10 +149,10 @@ func (c *Client) annotator(root client.Object, always bool) func(context.Context
 		unread := unlessNew(root, from.read(ctx, history.Add))
 		state, err := history.State()
 		if err == nil {
-			board.Annotate(state)
+			overview.Annotate(state)
 		}
 		if err := errors.Join(unread, err); err != nil {
-			board.Warning = err.Error()
+			overview.Warning = err.Error()
 		}
 	}
 }

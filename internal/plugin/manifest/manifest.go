@@ -81,7 +81,7 @@ func Read(ctx context.Context, files resource.FilenameOptions, stdin io.Reader) 
 // check sets Object and Faults. The schema is nil unless the document's kind has the name of one of Belay's.
 func (d *Document) check(ctx context.Context, schema *schema) {
 	kind := d.Raw.GroupVersionKind()
-	// Other projects have an AgentTask too. One without a group, or with one like ours, is a slip.
+	// Other projects have an AgentTask too. One without a group, or with one like ours, is a typing mistake.
 	meantForBelay := strings.HasPrefix(d.Raw.GetAPIVersion(), "belay") || schema != nil && kind.Group == ""
 	switch {
 	case !meantForBelay:
@@ -140,7 +140,8 @@ func (d *Document) compile(admitted *unstructured.Unstructured) error {
 	if err != nil {
 		return err
 	}
-	switch d.Object = object.(client.Object); o := object.(type) {
+	d.Object = object.(client.Object)
+	switch o := object.(type) {
 	case *v1alpha1.AgentWorkflow:
 		_, err = plan.ForWorkflow(o.Spec)
 	case *v1alpha1.AgentTask:
@@ -167,12 +168,14 @@ func checkPrices(p *v1alpha1.Pricing) error {
 
 // checkTogether finds the faults that take more than one object.
 func checkTogether(documents []*Document) {
-	documents = slices.DeleteFunc(slices.Clone(documents), func(d *Document) bool { return d.Object == nil || d.Raw.GetName() == "" })
+	documents = slices.DeleteFunc(slices.Clone(documents), func(d *Document) bool {
+		return d.Object == nil || d.Raw.GetName() == ""
+	})
 	seen := map[string]*Document{}
 	blockers := map[types.NamespacedName][]string{}
 	for _, d := range documents {
 		key := d.Raw.GetNamespace() + "/" + d.Ref()
-		if other := seen[key]; other != nil {
+		if other, ok := seen[key]; ok {
 			d.note(fmt.Errorf("%s has an object of this kind and name already", other.Source))
 		}
 		seen[key] = d

@@ -87,7 +87,8 @@ func jsonTree(value any) *yaml.Node {
 			node.Content = append(node.Content, jsonTree(item))
 		}
 	case string:
-		node.Style, node.Value = yaml.DoubleQuotedStyle, value
+		node.Style = yaml.DoubleQuotedStyle
+		node.Value = value
 	case nil:
 		node.Value = "null"
 	default:

@@ -50,53 +50,54 @@ var loadSchemas = sync.OnceValues(func() (map[string]*schema, error) {
 			return err
 		}
 		data, err := crd.Bases.ReadFile(name)
+		if err != nil {
+			return err
+		}
 		var definition apiextensionsv1.CustomResourceDefinition
-		if err == nil {
-			err = yaml.Unmarshal(data, &definition)
+		if err := yaml.Unmarshal(data, &definition); err != nil {
+			return err
 		}
-		if err == nil {
-			schemas[definition.Spec.Names.Kind], err = newSchema(definition.Spec.Versions[0].Schema.OpenAPIV3Schema)
-		}
+		schemas[definition.Spec.Names.Kind], err = newSchema(definition.Spec.Versions[0].Schema.OpenAPIV3Schema)
 		return err
 	})
 })
 
-func newSchema(published *apiextensionsv1.JSONSchemaProps) (s *schema, err error) {
+func newSchema(published *apiextensionsv1.JSONSchemaProps) (*schema, error) {
 	var props apiextensions.JSONSchemaProps
-	if err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(published, &props, nil); err != nil {
+	err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(published, &props, nil)
+	if err != nil {
 		return nil, err
 	}
-	s = &schema{rules: sync.OnceValue(func() *cel.Validator { return cel.NewValidator(s.structure, true, celconfig.PerCallLimit) })}
-	if s.structure, err = structural.NewStructural(&props); err == nil {
-		s.values, _, err = validation.NewSchemaValidator(&props)
+	structure, err := structural.NewStructural(&props)
+	if err != nil {
+		return nil, err
 	}
-	return s, err
+	values, _, err := validation.NewSchemaValidator(&props)
+	if err != nil {
+		return nil, err
+	}
+	rules := sync.OnceValue(func() *cel.Validator { return cel.NewValidator(structure, true, celconfig.PerCallLimit) })
+	return &schema{structure: structure, values: values, rules: rules}, nil
 }
 
 // check takes the API server's steps for a create with strict field validation, and changes the
 // object as those do.
 func (s *schema) check(ctx context.Context, object *unstructured.Unstructured) (faults []string) {
-	meta, _, unknown, err := objectmeta.GetObjectMetaWithOptions(object.Object, objectmeta.ObjectMetaOptions{ReturnUnknownFieldPaths: true})
+	meta, _, unknown, err := objectmeta.GetObjectMetaWithOptions(object.Object,
+		objectmeta.ObjectMetaOptions{ReturnUnknownFieldPaths: true})
 	if err != nil {
 		return []string{"metadata: " + err.Error()}
 	}
-	unknown = append(unknown, pruning.PruneWithOptions(object.Object, s.structure, true, structural.UnknownFieldPathOptions{TrackUnknownFieldPaths: true})...)
-	for _, path := range unknown {
+	pruned := pruning.PruneWithOptions(object.Object, s.structure, true,
+		structural.UnknownFieldPathOptions{TrackUnknownFieldPaths: true})
+	for _, path := range slices.Concat(unknown, pruned) {
 		faults = append(faults, fmt.Sprintf("unknown field %q", path)+s.hint(path))
 	}
 	delete(object.Object, "status")
 	defaulting.PruneNonNullableNullsWithoutDefaults(object.Object, s.structure)
 	defaulting.Default(object.Object, s.structure)
 
-	meta = cmp.Or(meta, &metav1.ObjectMeta{})
-	if meta.Namespace = cmp.Or(meta.Namespace, metav1.NamespaceDefault); meta.Name == "" && meta.GenerateName != "" {
-		meta.Name = meta.GenerateName + "x"
-	}
-	errs := validation.ValidateCustomResource(nil, object.Object, s.values)
-	if errs = append(errs, listtype.ValidateListSetsAndMaps(nil, s.structure, object.Object)...); len(errs) == 0 {
-		errs, _ = s.rules().Validate(ctx, nil, s.structure, object.Object, nil, celconfig.RuntimeCELCostBudget)
-	}
-	for _, err := range append(errs, metavalidation.ValidateObjectMeta(meta, true, metavalidation.NameIsDNSSubdomain, field.NewPath("metadata"))...) {
+	for _, err := range slices.Concat(s.checkValues(ctx, object), checkMetadata(meta)) {
 		if len(err.Error()) > maxFault {
 			err.BadValue = field.OmitValueType{}
 		}
@@ -104,6 +105,26 @@ func (s *schema) check(ctx context.Context, object *unstructured.Unstructured) (
 	}
 	slices.Sort(faults)
 	return faults
+}
+
+// checkValues applies the schema. The CEL rules come last, since they take the types for granted.
+func (s *schema) checkValues(ctx context.Context, object *unstructured.Unstructured) field.ErrorList {
+	errs := validation.ValidateCustomResource(nil, object.Object, s.values)
+	errs = append(errs, listtype.ValidateListSetsAndMaps(nil, s.structure, object.Object)...)
+	if len(errs) == 0 {
+		errs, _ = s.rules().Validate(ctx, nil, s.structure, object.Object, nil, celconfig.RuntimeCELCostBudget)
+	}
+	return errs
+}
+
+// checkMetadata first fills in the namespace and the name, as kubectl and the API server would.
+func checkMetadata(meta *metav1.ObjectMeta) field.ErrorList {
+	meta = cmp.Or(meta, &metav1.ObjectMeta{})
+	meta.Namespace = cmp.Or(meta.Namespace, metav1.NamespaceDefault)
+	if meta.Name == "" && meta.GenerateName != "" {
+		meta.Name = meta.GenerateName + "x"
+	}
+	return metavalidation.ValidateObjectMeta(meta, true, metavalidation.NameIsDNSSubdomain, field.NewPath("metadata"))
 }
 
 // hint says what to write instead of an unknown field.
@@ -115,7 +136,8 @@ func (s *schema) hint(path string) string {
 	at := *s.structure
 	for _, step := range steps[:len(steps)-1] {
 		name, _, _ := strings.Cut(step, "[")
-		if at = at.Properties[name]; at.Items != nil {
+		at = at.Properties[name]
+		if at.Items != nil {
 			at = *at.Items
 		}
 	}

@@ -83,7 +83,7 @@ type writtenCheck struct {
 // checkWritten returns the places of a document where YAML changes the text.
 func (d *Document) checkWritten(schema *structural.Structural) []string {
 	c := &writtenCheck{withLines: !d.built}
-	c.value(d.written, place{schema: schema})
+	c.value(d.written, place{meaning: asTyped, schema: schema})
 	return c.faults
 }
 
@@ -117,7 +117,8 @@ func (c *writtenCheck) value(node *yaml.Node, at place) {
 func (c *writtenCheck) mapping(node *yaml.Node, at place) {
 	seen := map[string]bool{}
 	for pair := range slices.Chunk(node.Content, 2) {
-		key, value := resolveAlias(pair[0]), pair[1]
+		key := resolveAlias(pair[0])
+		value := pair[1]
 		if key.Tag == "!!merge" {
 			c.merge(value, at, seen)
 			continue
@@ -148,7 +149,8 @@ func (c *writtenCheck) merge(value *yaml.Node, at place, before map[string]bool)
 	for _, node := range merged {
 		for pair := range slices.Chunk(resolveAlias(node).Content, 2) {
 			if before[pair[0].Value] {
-				c.refuse(node, at, `kubectl lets "<<" overwrite %.63q, which comes before it; put "<<" first`, pair[0].Value)
+				c.refuse(node, at, `kubectl lets "<<" overwrite %.63q, which comes before it; put "<<" first`,
+					pair[0].Value)
 			}
 		}
 		c.value(node, at)
@@ -217,7 +219,7 @@ func reading(node *yaml.Node) (read string, isString bool) {
 	if err != nil || utiljson.Unmarshal(data, &document) != nil {
 		return "", true
 	}
-	if _, isString := document["value"].(string); isString {
+	if _, ok := document["value"].(string); ok {
 		return "", true
 	}
 	data, err = json.Marshal(document["value"])

@@ -1,4 +1,4 @@
-// Package viewmodel turns Belay's objects and journal records into what the plugin shows: a board of
+// Package viewmodel turns Belay's objects and journal records into what the plugin shows: an overview of
 // tasks, a history and transcripts. It does no I/O. Text from models is passed on as it is, so
 // whoever shows a view must make it safe for the medium.
 package viewmodel
@@ -40,15 +40,20 @@ func Summarize(object metav1.Object) Summary {
 	var p v1alpha1.Progress
 	switch o := object.(type) {
 	case *v1alpha1.AgentWorkflow:
-		p, s = o.Status.Progress, Summary{Kind: v1alpha1.KindWorkflow, Usage: o.Status.Usage, Progress: o.Status.Tasks,
+		p = o.Status.Progress
+		s = Summary{Kind: v1alpha1.KindWorkflow, Usage: o.Status.Usage, Progress: o.Status.Tasks,
 			Workspace: o.Status.Workspace, Suspend: o.Spec.Suspend, Request: o.Status.Request}
 	case *v1alpha1.AgentTask:
-		p, s = o.Status.Progress, Summary{Kind: v1alpha1.KindTask, Usage: o.Status.Usage,
+		p = o.Status.Progress
+		s = Summary{Kind: v1alpha1.KindTask, Usage: o.Status.Usage,
 			Workspace: o.Status.Workspace, Suspend: o.Spec.Suspend, Request: o.Status.Request}
 	case *v1alpha1.BackgroundJob:
-		p, s = o.Status.Progress, Summary{Kind: v1alpha1.KindJob}
+		p = o.Status.Progress
+		s = Summary{Kind: v1alpha1.KindJob}
 	}
-	s.Name, s.UID, s.Created = object.GetName(), object.GetUID(), object.GetCreationTimestamp().Time
+	s.Name = object.GetName()
+	s.UID = object.GetUID()
+	s.Created = object.GetCreationTimestamp().Time
 	s.Standing = plan.Standing{Phase: p.Phase, Reason: p.Reason, Message: p.Message}
 	if s.Phase == "" {
 		s.Phase = v1alpha1.Pending
@@ -87,7 +92,8 @@ func Explain(s plan.Standing) string {
 
 // Describe returns the phase with its explanation.
 func Describe(s plan.Standing) string {
-	if why := Explain(s); why != "" && why != string(s.Phase) {
+	why := Explain(s)
+	if why != "" && why != string(s.Phase) {
 		return fmt.Sprintf("%s (%s)", s.Phase, why)
 	}
 	return string(s.Phase)
@@ -95,7 +101,7 @@ func Describe(s plan.Standing) string {
 
 // Cost returns a usage's cost as a number.
 func Cost(usage v1alpha1.Usage) float64 {
-	cost, _ := v1alpha1.Text(usage.Cost).Amount() // the controller wrote it
+	cost, _ := v1alpha1.Text(usage.Cost).Amount() // The controller wrote it, so it is a number.
 	return cost
 }
 

@@ -48,21 +48,21 @@ func round(id string, number int, phase v1alpha1.Phase, superseded bool) *v1alph
 	}
 }
 
-var _ = Describe("A board", func() {
+var _ = Describe("An overview", func() {
 	It("orders tasks after their blockers, and still shows a spec with a cycle or an unknown blocker", func() {
-		b := viewmodel.NewBoard(workflow(map[v1alpha1.Name][]v1alpha1.Name{"last": {"first", "typo"}, "loop": {"last", "loop"}}, "loop", "last", "first"), nil)
+		b := viewmodel.NewOverview(workflow(map[v1alpha1.Name][]v1alpha1.Name{"last": {"first", "typo"}, "loop": {"last", "loop"}}, "loop", "last", "first"), nil)
 		Expect(b.Tasks).To(HaveExactElements(HaveField("ID", "first"), HaveField("ID", "last"), HaveField("ID", "loop")))
 		Expect(b.Edges()).NotTo(ContainElement(HaveField("From", "typo")))
 	})
 
 	It("takes the round that a rewind has brought back as current, and counts the tokens of all", func() {
-		b := viewmodel.NewBoard(workflow(nil, "a"), []*v1alpha1.AgentTask{round("a", 2, v1alpha1.Failed, true), round("a", 1, v1alpha1.Completed, false)})
+		b := viewmodel.NewOverview(workflow(nil, "a"), []*v1alpha1.AgentTask{round("a", 2, v1alpha1.Failed, true), round("a", 1, v1alpha1.Completed, false)})
 		Expect(b.Tasks[0].Current().Name).To(Equal("a1"))
 		Expect(b.Tasks[0].Tokens).To(BeEquivalentTo(20))
 	})
 
 	It("has the last completed tasks as its result, past skipped ones and without created ones", func() {
-		b := viewmodel.NewBoard(workflow(map[v1alpha1.Name][]v1alpha1.Name{"skip": {"a"}, "b": {"skip"}, "unused": {"c"}}, "a", "skip", "b", "c", "unused"),
+		b := viewmodel.NewOverview(workflow(map[v1alpha1.Name][]v1alpha1.Name{"skip": {"a"}, "b": {"skip"}, "unused": {"c"}}, "a", "skip", "b", "c", "unused"),
 			[]*v1alpha1.AgentTask{round("a", 1, v1alpha1.Completed, false), round("skip", 1, v1alpha1.Skipped, false), round("b", 1, v1alpha1.Completed, false),
 				round("c", 1, v1alpha1.Completed, false), round("unused", 1, v1alpha1.Skipped, false), round("7", 1, v1alpha1.Completed, false)})
 		Expect(b.Results()).To(ConsistOf(HaveField("Name", "b1"), HaveField("Name", "c1")))

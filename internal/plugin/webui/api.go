@@ -25,13 +25,15 @@ const (
 func (s *Server) api() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /api/roots", stream(s.roots))
-	mux.Handle("GET /api/board", stream(s.board))
+	mux.Handle("GET /api/overview", stream(s.overview))
 	mux.Handle("GET /api/transcript", stream(s.transcript))
 	mux.HandleFunc("POST /api/act", func(w http.ResponseWriter, r *http.Request) {
 		var a action
 		if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxBody)).Decode(&a); err != nil {
 			http.Error(w, "reading the request: "+err.Error(), http.StatusBadRequest)
-		} else if err := s.act(r.Context(), a); err != nil {
+			return
+		}
+		if err := s.act(r.Context(), a); err != nil {
 			http.Error(w, err.Error(), http.StatusConflict)
 		}
 	})
@@ -54,8 +56,9 @@ func stream[T any](produce func(ctx context.Context, ref string, send func(T) er
 			}
 			return http.NewResponseController(w).Flush()
 		}
-		if err := produce(r.Context(), r.URL.Query().Get("ref"), func(data T) error { return write(frame[T]{Data: &data}) }); err != nil {
-			_ = write(frame[T]{Error: err.Error()}) // the page may have gone
+		send := func(data T) error { return write(frame[T]{Data: &data}) }
+		if err := produce(r.Context(), r.URL.Query().Get("ref"), send); err != nil {
+			_ = write(frame[T]{Error: err.Error()}) // The page may have gone.
 		}
 	}
 }
@@ -76,16 +79,18 @@ func (s *Server) roots(ctx context.Context, _ string, send func(listing) error) 
 }
 
 type graph struct {
-	*viewmodel.Board
+	*viewmodel.Overview
 	Edges []viewmodel.Edge `json:"edges"`
 }
 
-func (s *Server) board(ctx context.Context, ref string, send func(graph) error) error {
+func (s *Server) overview(ctx context.Context, ref string, send func(graph) error) error {
 	root, err := s.cluster.FindRoot(ctx, ref)
 	if err != nil {
 		return err
 	}
-	return s.cluster.Watch(ctx, root, true, func(b *viewmodel.Board) (bool, error) { return false, send(graph{b, b.Edges()}) })
+	return s.cluster.Watch(ctx, root, kubeclient.Full, func(overview *viewmodel.Overview) (bool, error) {
+		return false, send(graph{overview, overview.Edges()})
+	})
 }
 
 func (s *Server) transcript(ctx context.Context, ref string, send func([]viewmodel.Line) error) error {
@@ -117,13 +122,15 @@ func (s *Server) act(ctx context.Context, a action) error {
 	if object.GetUID() != a.UID {
 		return fmt.Errorf("%s has been deleted and made anew; reload the page", a.Ref)
 	}
-	switch task, isTask := object.(*v1alpha1.AgentTask); {
+	task, isTask := object.(*v1alpha1.AgentTask)
+	switch {
 	case a.Verb == "answer" && isTask:
 		return c.Answer(ctx, task, a.Answer)
 	case a.Verb == "retry":
 		return c.Request(ctx, object, v1alpha1.Request{Action: v1alpha1.ActionRetry}, requestTimeout)
 	case a.Verb == "rewind":
-		return c.Request(ctx, object, v1alpha1.Request{Action: v1alpha1.ActionRewind, Task: a.Task, Turn: a.Turn}, requestTimeout)
+		request := v1alpha1.Request{Action: v1alpha1.ActionRewind, Task: a.Task, Turn: a.Turn}
+		return c.Request(ctx, object, request, requestTimeout)
 	case a.Verb == "suspend":
 		return c.Suspend(ctx, object)
 	case a.Verb == "resume":

@@ -16,12 +16,22 @@ import (
 	"belay.dev/belay/internal/plugin/kubeclient"
 )
 
-//go:embed assets/index.html assets/icon.svg assets/*.css assets/*.js assets/vendor/dagre.js assets/vendor/dagre.LICENSE
+//go:embed assets/index.html assets/icon.svg assets/*.css assets/*.js
+//go:embed assets/vendor/dagre.js assets/vendor/dagre.LICENSE
 var assets embed.FS
 
 // policy lets the page load only its own files, and has the browser refuse any string as markup.
 const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+
+var securityHeaders = map[string]string{
+	"Content-Security-Policy":      policy,
+	"X-Content-Type-Options":       "nosniff",
+	"Cache-Control":                "no-store",
+	"Referrer-Policy":              "same-origin",
+	"Cross-Origin-Opener-Policy":   "same-origin",
+	"Cross-Origin-Resource-Policy": "same-origin",
+}
 
 // Server serves one namespace on one loopback listener.
 type Server struct {
@@ -50,11 +60,13 @@ func (s *Server) Serve(ctx context.Context) error {
 	mux.Handle("/api/", s.authorize(s.api()))
 	server := &http.Server{Handler: s.guard(mux), ReadHeaderTimeout: 10 * time.Second,
 		BaseContext: func(net.Listener) context.Context { return ctx }}
-	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
-	if err := server.Serve(s.listener); !errors.Is(err, http.ErrServerClosed) {
-		return err
+	stop := context.AfterFunc(ctx, func() { _ = server.Close() })
+	defer stop()
+	err = server.Serve(s.listener)
+	if errors.Is(err, http.ErrServerClosed) {
+		return nil
 	}
-	return nil
+	return err
 }
 
 // guard refuses another site's requests, also under a name of its own that resolves to this computer.
@@ -62,13 +74,13 @@ func (s *Server) guard(next http.Handler) http.Handler {
 	own := s.listener.Addr().String()
 	_, port, _ := net.SplitHostPort(own)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		for name, value := range map[string]string{
-			"Content-Security-Policy": policy, "X-Content-Type-Options": "nosniff", "Cache-Control": "no-store",
-			"Referrer-Policy": "same-origin", "Cross-Origin-Opener-Policy": "same-origin", "Cross-Origin-Resource-Policy": "same-origin",
-		} {
+		for name, value := range securityHeaders {
 			w.Header().Set(name, value)
 		}
-		if origin := r.Header.Get("Origin"); r.Host != own && r.Host != "localhost:"+port || origin != "" && origin != "http://"+r.Host {
+		origin := r.Header.Get("Origin")
+		ownHost := r.Host == own || r.Host == "localhost:"+port
+		ownOrigin := origin == "" || origin == "http://"+r.Host
+		if !ownHost || !ownOrigin {
 			http.Error(w, "this server answers only its own page, at http://"+own, http.StatusForbidden)
 			return
 		}

@@ -57,7 +57,7 @@ var _ = Describe("The server", func() {
 	It("gives another user of this computer no data", func() {
 		Expect(post()).To(Equal(http.StatusUnauthorized))
 		Expect(post("Authorization: Bearer " + New(nil, nil).secret)).To(Equal(http.StatusUnauthorized))
-		for _, path := range []string{"/api/roots", "/api/board", "/api/transcript"} {
+		for _, path := range []string{"/api/roots", "/api/overview", "/api/transcript"} {
 			status, _ := send(http.MethodGet, path)
 			Expect(status).To(Equal(http.StatusUnauthorized))
 		}
@@ -73,6 +73,9 @@ var _ = Describe("The server", func() {
 	It("serves a page that can load nothing from elsewhere and cannot be framed", func() {
 		status, header := send(http.MethodGet, "/")
 		Expect(status).To(Equal(http.StatusOK))
-		Expect(header.Get("Content-Security-Policy")).To(And(HavePrefix("default-src 'none'"), ContainSubstring("frame-ancestors 'none'"), Not(ContainSubstring("unsafe"))))
+		Expect(
+			header.Get("Content-Security-Policy"),
+		).To(And(HavePrefix("default-src 'none'"), ContainSubstring("frame-ancestors 'none'"),
+			Not(ContainSubstring("unsafe"))))
 	})
 })

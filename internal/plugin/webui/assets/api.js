@@ -9,10 +9,17 @@ export function takeToken() {
   history.replaceState(null, "", "/");
 }
 
-/** @param {string} path @param {RequestInit} init */
+/**
+ * @param {string} path
+ * @param {RequestInit} init
+ */
 async function call(path, init) {
-  const response = await fetch(path, { ...init, headers: { Authorization: "Bearer " + localStorage.getItem("token") } })
-    .catch(() => { throw new Error('The plugin does not answer. Is "kubectl belay ui" still running?'); });
+  const response = await fetch(path, {
+    ...init,
+    headers: { Authorization: "Bearer " + localStorage.getItem("token") },
+  }).catch(() => {
+    throw new Error('The plugin does not answer. Is "kubectl belay ui" still running?');
+  });
   if (!response.ok) throw new Error(await response.text());
   return response;
 }
@@ -36,7 +43,10 @@ export async function follow(name, ref, signal, onData, onError) {
     const either = AbortSignal.any([signal, visit.signal]);
     document.addEventListener("visibilitychange", () => visit.abort(), { signal: either });
     try {
-      if (document.hidden) await new Promise((resolve) => { either.onabort = resolve; });
+      if (document.hidden)
+        await new Promise((resolve) => {
+          either.onabort = resolve;
+        });
       let first = true;
       for await (const line of lines(await call(`api/${name}?${new URLSearchParams({ ref })}`, { signal: either }))) {
         /** @type {{data: Streams[Name], error?: string}} */
@@ -62,7 +72,9 @@ export async function follow(name, ref, signal, onData, onError) {
 async function* lines(response) {
   const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
   let rest = "";
-  for (let chunk; (chunk = (await reader?.read())?.value) !== undefined;) {
+  while (reader) {
+    const { value: chunk } = await reader.read();
+    if (chunk === undefined) return;
     const parts = chunk.split("\n");
     parts[0] = rest + parts[0];
     rest = parts.pop() ?? "";
@@ -75,7 +87,11 @@ function messageOf(error) {
   return error instanceof Error ? error.message : String(error);
 }
 
-/** Does something to an object, and tells the user if that is refused. @param {Summary} object @param {Action} action */
+/**
+ * Does something to an object, and tells the user if that is refused.
+ * @param {Summary} object
+ * @param {Action} action
+ */
 export async function act(object, action) {
   try {
     await call("api/act", { method: "POST", body: JSON.stringify({ ...action, ref: refOf(object), uid: object.uid }) });

@@ -15,17 +15,29 @@ export function h(tag, classes = "", ...children) {
   return element;
 }
 
-/** @param {Element} element @param {Child[]} children */
+/**
+ * @param {Element} element
+ * @param {Child[]} children
+ */
 export function fill(element, ...children) {
-  element.replaceChildren(...children.flatMap((child) => (child && typeof child === "string" ? inOrder(child) : child || [])));
+  element.replaceChildren(
+    ...children.flatMap((child) => (child && typeof child === "string" ? inOrder(child) : child || [])),
+  );
 }
 
-/** Spells out the characters that would show a text, such as a command to approve, in another order. @param {string} text */
+/**
+ * Spells out the characters that would show a text, such as a command to approve, in another order.
+ * @param {string} text
+ */
 function inOrder(text) {
   return text.replace(/[\u202a-\u202e\u2066-\u2069]/g, (character) => "\\u" + character.charCodeAt(0).toString(16));
 }
 
-/** @param {keyof SVGElementTagNameMap} tag @param {Record<string, string | number>} attributes @param {(Node | string)[]} children */
+/**
+ * @param {keyof SVGElementTagNameMap} tag
+ * @param {Record<string, string | number>} attributes
+ * @param {(Node | string)[]} children
+ */
 export function svg(tag, attributes, ...children) {
   const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
   for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, String(value));
@@ -33,12 +45,19 @@ export function svg(tag, attributes, ...children) {
   return element;
 }
 
-/** @param {string} classes @param {() => void} onclick @param {Child[]} children */
+/**
+ * @param {string} classes
+ * @param {() => void} onclick
+ * @param {Child[]} children
+ */
 export function button(classes, onclick, ...children) {
   return Object.assign(h("button", classes, ...children), { type: "button", onclick });
 }
 
-/** @param {string} hash @param {Child[]} children */
+/**
+ * @param {string} hash
+ * @param {Child[]} children
+ */
 export function link(hash, ...children) {
   return Object.assign(h("a", "", ...children), { href: "#" + hash });
 }
@@ -63,9 +82,18 @@ export function whenChanged(element, data, draw) {
  * @returns {Promise<boolean>} whether that button was pressed
  */
 export function ask(title, text, verb) {
-  const dialog = h("dialog", "", h("h2", "", title), h("p", "", text), h("div", "actions",
-    button("", () => dialog.close(), "Close"),
-    verb && button("primary", () => dialog.close("yes"), verb)));
+  const dialog = h(
+    "dialog",
+    "",
+    h("h2", "", title),
+    h("p", "", text),
+    h(
+      "div",
+      "actions",
+      button("", () => dialog.close(), "Close"),
+      verb && button("primary", () => dialog.close("yes"), verb),
+    ),
+  );
   document.body.append(dialog);
   dialog.showModal();
   return new Promise((resolve) => {

@@ -2,7 +2,17 @@
 import { h } from "./dom.js";
 
 /** @type {Record<Phase, string>} */
-const marks = { Pending: "○", Blocked: "○", Running: "●", WaitingInput: "?", Suspended: "‖", Completed: "✓", Failed: "✕", Cancelled: "■", Skipped: "–" };
+const marks = {
+  Pending: "○",
+  Blocked: "○",
+  Running: "●",
+  WaitingInput: "?",
+  Suspended: "‖",
+  Completed: "✓",
+  Failed: "✕",
+  Cancelled: "■",
+  Skipped: "–",
+};
 
 /** @param {Phase} phase */
 export const mark = (phase) => h("span", `mark ${phase}`, marks[phase]);
@@ -16,29 +26,44 @@ export const badge = (phase) => h("span", `badge ${phase}`, mark(phase), phaseNa
 /** @param {Phase} phase */
 export const hasEnded = (phase) => ["Completed", "Failed", "Cancelled", "Skipped"].includes(phase);
 
-/** The round that stands for a task. After a rewind it need not be the last. @param {Task} task */
+/**
+ * The round that stands for a task. After a rewind it need not be the last.
+ * @param {Task} task
+ */
 export const current = (task) => task.rounds.findLast((round) => !round.superseded);
 
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
-const money = new Intl.NumberFormat("en", { maximumFractionDigits: 2, maximumSignificantDigits: 2, roundingPriority: "morePrecision" });
+const money = new Intl.NumberFormat("en", {
+  maximumFractionDigits: 2,
+  maximumSignificantDigits: 2,
+  roundingPriority: "morePrecision",
+});
 
 /** @param {number | undefined} count */
 export const tokens = (count) => (count ? compact.format(count) : "");
 
-/** Cost is in the currency of the AgentModel's prices, which has no name. @param {number | string | undefined} amount */
+/**
+ * Cost is in the currency of the AgentModel's prices, which has no name.
+ * @param {number | string | undefined} amount
+ */
 export const cost = (amount) => (amount ? money.format(Number(amount)) : "");
 
 /** @param {number} milliseconds */
 export function duration(milliseconds) {
   const tenths = Math.round(Math.max(milliseconds, 0) / 100);
-  const seconds = Math.floor(tenths / 10), minutes = Math.floor(seconds / 60), hours = Math.floor(minutes / 60);
+  const seconds = Math.floor(tenths / 10),
+    minutes = Math.floor(seconds / 60),
+    hours = Math.floor(minutes / 60);
   if (seconds < 10) return `${tenths / 10}s`;
   if (minutes < 1) return `${seconds}s`;
   if (hours < 1) return `${minutes}m ${seconds % 60}s`;
   return hours < 48 ? `${hours}h ${minutes % 60}m` : `${Math.floor(hours / 24)}d`;
 }
 
-/** How long something has run. It keeps counting until that ends. @param {Pick<Summary, "started" | "ended">} work */
+/**
+ * How long something has run. It keeps counting until that ends.
+ * @param {Pick<Summary, "started" | "ended">} work
+ */
 export function elapsed({ started, ended }) {
   if (!started) return "";
   const element = h("time", "", duration((ended ? Date.parse(ended) : Date.now()) - Date.parse(started)));
@@ -54,11 +79,19 @@ setInterval(() => {
 
 /** @param {[string, Node | string | undefined][]} pairs */
 export function facts(...pairs) {
-  return h("dl", "facts", ...pairs.map(([name, value]) => value && h("div", "", h("dt", "", name), h("dd", "", value))));
+  return h(
+    "dl",
+    "facts",
+    ...pairs.map(([name, value]) => value && h("div", "", h("dt", "", name), h("dd", "", value))),
+  );
 }
 
 /** @param {Summary} work */
 export function usageFacts(work) {
-  return facts(["Time", elapsed(work)], ["Model calls", work.usage.calls?.toString()],
-    ["Tokens", tokens(work.usage.totalTokens)], ["Cost", cost(work.usage.cost)]);
+  return facts(
+    ["Time", elapsed(work)],
+    ["Model calls", work.usage.calls?.toString()],
+    ["Tokens", tokens(work.usage.totalTokens)],
+    ["Cost", cost(work.usage.cost)],
+  );
 }

@@ -15,10 +15,12 @@ function route() {
   const report = (/** @type {string} */ message) => fill(problem, message);
   const crumb = h("span", "crumb", ref.split("/")[1]);
   document.title = ref ? `${crumb.textContent} · Belay` : "Belay";
-  fill(document.body,
+  fill(
+    document.body,
     h("nav", "", link("", Object.assign(h("img"), { src: "icon.svg", alt: "" }), "Belay"), crumb),
     problem,
-    ref ? showWorkflow(ref, page.signal, report) : showList(page.signal, report));
+    ref ? showWorkflow(ref, page.signal, report) : showList(page.signal, report),
+  );
 }
 
 addEventListener("hashchange", route);

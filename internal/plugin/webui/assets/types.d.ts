@@ -1,6 +1,7 @@
 // What ../api.go sends and takes. Times are RFC 3339.
 
-export type Phase = "Pending" | "Blocked" | "Running" | "WaitingInput" | "Suspended" | "Completed" | "Failed" | "Cancelled" | "Skipped";
+export type Phase =
+  "Pending" | "Blocked" | "Running" | "WaitingInput" | "Suspended" | "Completed" | "Failed" | "Cancelled" | "Skipped";
 
 export interface Summary {
   kind: string;
@@ -53,7 +54,7 @@ export interface Edge {
   label?: string;
 }
 
-export interface Board extends Summary {
+export interface Overview extends Summary {
   tasks: Task[];
   edges: Edge[];
   warning?: string;
@@ -61,7 +62,20 @@ export interface Board extends Summary {
 
 export interface Line {
   time: string;
-  kind: "attempt" | "system" | "user" | "assistant" | "call" | "result" | "recovery" | "stdout" | "stderr" | "question" | "answer" | "output" | "end";
+  kind:
+    | "attempt"
+    | "system"
+    | "user"
+    | "assistant"
+    | "call"
+    | "result"
+    | "recovery"
+    | "stdout"
+    | "stderr"
+    | "question"
+    | "answer"
+    | "output"
+    | "end";
   runID?: string;
   turn?: number;
   title?: string;
@@ -72,7 +86,7 @@ export interface Line {
 
 export interface Streams {
   roots: { namespace: string; roots: Summary[] };
-  board: Board;
+  overview: Overview;
   transcript: Line[];
 }
 

@@ -11,19 +11,19 @@ import (
 	"belay.dev/belay/internal/plan"
 )
 
-// Board is a workflow or a lone task as a graph.
-type Board struct {
+// Overview is a workflow or a lone task as a graph.
+type Overview struct {
 	Summary
 	// Tasks are in the order of their Depth.
 	Tasks       []*Task               `json:"tasks"`
 	Transitions []v1alpha1.Transition `json:"transitions,omitempty"`
-	// Warning says why the board lacks what the journal adds.
+	// Warning says why the overview lacks what the journal adds.
 	Warning string `json:"warning,omitempty"`
 	// Root is the object that is shown.
 	Root client.Object `json:"-"`
 }
 
-// Task is a node of a Board.
+// Task is a node of an Overview.
 type Task struct {
 	// ID is the task's name in the workflow, plan.LoneID, or a number for a task that an agent created.
 	ID        string   `json:"id"`
@@ -67,57 +67,85 @@ func (t *Task) Current() Round {
 	return Round{Summary: Summary{Standing: plan.Standing{Phase: v1alpha1.Pending}}}
 }
 
-// NewBoard lays out a workflow or a lone task with the AgentTasks that it owns.
-func NewBoard(root client.Object, owned []*v1alpha1.AgentTask) *Board {
-	b := &Board{Summary: Summarize(root), Root: root}
-	tasks := map[string]*Task{}
-	add := func(t *Task) {
-		t.Rounds = []Round{}
-		tasks[t.ID], b.Tasks = t, append(b.Tasks, t)
+// NewOverview lays out a workflow or a lone task with the AgentTasks that it owns.
+func NewOverview(root client.Object, owned []*v1alpha1.AgentTask) *Overview {
+	o := &Overview{Summary: Summarize(root), Root: root}
+	// idOf gives the ID of the task that an AgentTask is a round of.
+	idOf := map[string]string{}
+	for _, object := range owned {
+		idOf[object.Name] = object.Labels[v1alpha1.LabelTask]
 	}
-	ids := map[string]string{}
 	switch root := root.(type) {
 	case *v1alpha1.AgentWorkflow:
-		b.Transitions = root.Spec.Transitions
+		o.Transitions = root.Spec.Transitions
 		for _, task := range root.Spec.Tasks {
-			t := &Task{ID: string(task.Name), Title: string(task.Name), Agent: string(task.Agent), Human: task.Human, OnDemand: task.OnDemand}
-			for _, blocker := range task.BlockedBy {
-				t.BlockedBy = append(t.BlockedBy, string(blocker))
-			}
-			add(t)
+			o.Tasks = append(o.Tasks, declaredTask(task))
 		}
 	case *v1alpha1.AgentTask:
-		add(&Task{ID: plan.LoneID, Title: root.Name, Human: root.Spec.Human})
-		b.Tasks[0].add(root)
-		ids[root.Name] = plan.LoneID
+		task := &Task{ID: plan.LoneID, Title: root.Name, Human: root.Spec.Human}
+		task.add(root)
+		o.Tasks = []*Task{task}
+		idOf[root.Name] = plan.LoneID
 	}
 
-	for _, object := range owned {
-		ids[object.Name] = object.Labels[v1alpha1.LabelTask]
-	}
-	number := func(object *v1alpha1.AgentTask) int {
-		n, _ := strconv.Atoi(ids[object.Name])
-		return n
-	}
+	tasks := o.tasksByID()
 	owned = slices.SortedFunc(slices.Values(owned), func(a, b *v1alpha1.AgentTask) int {
-		return cmp.Or(number(a)-number(b), int(roundOf(a)-roundOf(b)))
+		return cmp.Or(cmp.Compare(createdNumber(a), createdNumber(b)), cmp.Compare(roundOf(a), roundOf(b)))
 	})
 	for _, object := range owned {
-		if id := ids[object.Name]; tasks[id] == nil && number(object) > 0 && !object.Status.Superseded {
-			t := &Task{ID: id, Title: "#" + id + " " + object.Spec.Subject}
-			for _, blocker := range object.Spec.BlockedBy {
-				t.BlockedBy = append(t.BlockedBy, ids[blocker])
-			}
-			add(t)
+		id := idOf[object.Name]
+		if tasks[id] == nil && createdNumber(object) > 0 && !object.Status.Superseded {
+			tasks[id] = createdTask(object, idOf)
+			o.Tasks = append(o.Tasks, tasks[id])
 		}
 	}
 	for _, object := range owned {
-		if t := tasks[ids[object.Name]]; t != nil {
-			t.add(object)
+		if task, ok := tasks[idOf[object.Name]]; ok {
+			task.add(object)
 		}
 	}
-	b.order(tasks)
-	return b
+	o.order(tasks)
+	return o
+}
+
+func (o *Overview) tasksByID() map[string]*Task {
+	tasks := map[string]*Task{}
+	for _, task := range o.Tasks {
+		tasks[task.ID] = task
+	}
+	return tasks
+}
+
+// declaredTask returns a task of a workflow's spec, with no rounds yet.
+func declaredTask(spec v1alpha1.WorkflowTask) *Task {
+	task := &Task{
+		ID:       string(spec.Name),
+		Title:    string(spec.Name),
+		Agent:    string(spec.Agent),
+		Human:    spec.Human,
+		OnDemand: spec.OnDemand,
+		Rounds:   []Round{},
+	}
+	for _, blocker := range spec.BlockedBy {
+		task.BlockedBy = append(task.BlockedBy, string(blocker))
+	}
+	return task
+}
+
+// createdTask returns a task that an agent has created, with no rounds yet.
+func createdTask(object *v1alpha1.AgentTask, idOf map[string]string) *Task {
+	id := idOf[object.Name]
+	task := &Task{ID: id, Title: "#" + id + " " + object.Spec.Subject, Rounds: []Round{}}
+	for _, blocker := range object.Spec.BlockedBy {
+		task.BlockedBy = append(task.BlockedBy, idOf[blocker])
+	}
+	return task
+}
+
+// createdNumber returns the number of a task that an agent has created, and 0 for any other.
+func createdNumber(object *v1alpha1.AgentTask) int {
+	number, _ := strconv.Atoi(object.Labels[v1alpha1.LabelTask])
+	return number
 }
 
 func roundOf(object *v1alpha1.AgentTask) int32 {
@@ -127,19 +155,29 @@ func roundOf(object *v1alpha1.AgentTask) int32 {
 
 func (t *Task) add(object *v1alpha1.AgentTask) {
 	s := object.Status
-	t.Rounds = append(t.Rounds, Round{Summary: Summarize(object), Round: roundOf(object), Attempt: s.Attempt, RunID: s.RunID,
-		Subject: s.Subject, Outcome: s.Outcome, Question: s.Question, Superseded: s.Superseded})
-	t.Tokens, t.Cost = t.Tokens+s.Usage.TotalTokens, t.Cost+Cost(s.Usage)
+	t.Rounds = append(t.Rounds, Round{
+		Summary:    Summarize(object),
+		Round:      roundOf(object),
+		Attempt:    s.Attempt,
+		RunID:      s.RunID,
+		Subject:    s.Subject,
+		Outcome:    s.Outcome,
+		Question:   s.Question,
+		Superseded: s.Superseded,
+	})
+	t.Tokens += s.Usage.TotalTokens
+	t.Cost += Cost(s.Usage)
 }
 
 // order sorts by depth. An invalid spec may have cycles and unknown blockers, and is still shown.
-func (b *Board) order(tasks map[string]*Task) {
+func (o *Overview) order(tasks map[string]*Task) {
 	seen := map[*Task]bool{}
 	var measure func(*Task) int
 	measure = func(t *Task) int {
 		if !seen[t] {
-			seen[t], t.Depth = true, 0
-			if creator := tasks[t.CreatedBy]; creator != nil {
+			seen[t] = true
+			t.Depth = 0
+			if creator, ok := tasks[t.CreatedBy]; ok {
 				t.Depth = measure(creator) + 1
 			}
 			t.BlockedBy = slices.DeleteFunc(t.BlockedBy, func(id string) bool { return tasks[id] == nil })
@@ -149,26 +187,24 @@ func (b *Board) order(tasks map[string]*Task) {
 		}
 		return t.Depth
 	}
-	for _, t := range b.Tasks {
+	for _, t := range o.Tasks {
 		measure(t)
 	}
-	slices.SortStableFunc(b.Tasks, func(a, b *Task) int { return a.Depth - b.Depth })
+	slices.SortStableFunc(o.Tasks, func(a, b *Task) int { return a.Depth - b.Depth })
 }
 
 // Annotate adds what only the journal knows: exact times, who created what, which rounds were
 // abandoned, and the earlier rounds of a lone task.
-func (b *Board) Annotate(state *plan.State) {
-	tasks := map[string]*Task{}
-	for _, t := range b.Tasks {
-		tasks[t.ID] = t
-	}
+func (o *Overview) Annotate(state *plan.State) {
+	tasks := o.tasksByID()
 	for _, r := range state.Tasks {
 		t := tasks[r.ID]
 		if t == nil {
 			continue
 		}
 		if r.Created != nil {
-			if t.CreatedBy = r.Created.By; b.Kind == v1alpha1.KindWorkflow { // a lone task's agent has no name
+			t.CreatedBy = r.Created.By
+			if o.Kind == v1alpha1.KindWorkflow { // A lone task's agent has no name.
 				t.Agent = r.Created.Agent
 			}
 		}
@@ -177,19 +213,27 @@ func (b *Board) Annotate(state *plan.State) {
 			if r.Retired.IsZero() || r.Started.IsZero() {
 				continue
 			}
-			t.Rounds = slices.Insert(t.Rounds, i, Round{Summary: Summary{Kind: v1alpha1.KindTask, Name: r.Name, Standing: r.Standing},
-				Round: r.Round, Attempt: r.Attempt, Outcome: r.Outcome, Superseded: true})
+			// This round has no AgentTask of its own, as the earlier rounds of a lone task do not.
+			t.Rounds = slices.Insert(t.Rounds, i, Round{
+				Summary:    Summary{Kind: v1alpha1.KindTask, Name: r.Name, Standing: r.Standing},
+				Round:      r.Round,
+				Attempt:    r.Attempt,
+				Outcome:    r.Outcome,
+				Superseded: true,
+			})
 		}
 		round := &t.Rounds[i]
-		round.Started, round.Ended, round.Abandoned = r.Started, r.Ended, r.Abandoned
+		round.Started = r.Started
+		round.Ended = r.Ended
+		round.Abandoned = r.Abandoned
 	}
-	b.order(tasks)
+	o.order(tasks)
 }
 
 // Results returns the completed rounds whose outputs no other completed task has taken up.
-func (b *Board) Results() (results []Round) {
+func (o *Overview) Results() (results []Round) {
 	used := map[string]bool{}
-	for _, t := range slices.Backward(b.Tasks) {
+	for _, t := range slices.Backward(o.Tasks) {
 		done := t.Current().Phase == v1alpha1.Completed
 		if done && !used[t.ID] && !t.Created() {
 			results = append(results, t.Current())
@@ -203,42 +247,12 @@ func (b *Board) Results() (results []Round) {
 }
 
 // Open reports whether any task has yet to end.
-func (b *Board) Open() bool {
-	return slices.ContainsFunc(b.Tasks, func(t *Task) bool { return !t.Current().Phase.Ended() })
+func (o *Overview) Open() bool {
+	return slices.ContainsFunc(o.Tasks, func(t *Task) bool { return !t.Current().Phase.Ended() })
 }
 
 // Created reports whether an agent created the task. A workflow's own names start with a letter.
 func (t *Task) Created() bool {
 	_, err := strconv.Atoi(t.ID)
 	return err == nil
-}
-
-// Edge leads from one task to another, by their IDs. A transition may also lead from "any task" or
-// to an end, which are no tasks.
-type Edge struct {
-	From string `json:"from"`
-	To   string `json:"to"`
-	// Label is empty for a blocker. Otherwise it is a transition's event, or "creates".
-	Label string `json:"label,omitempty"`
-}
-
-// Edges returns every way in which one task leads to another.
-func (b *Board) Edges() []Edge {
-	edges := []Edge{}
-	for _, t := range b.Tasks {
-		for _, blocker := range t.BlockedBy {
-			edges = append(edges, Edge{From: blocker, To: t.ID})
-		}
-		if t.CreatedBy != "" && len(t.BlockedBy) == 0 {
-			edges = append(edges, Edge{t.CreatedBy, t.ID, "creates"})
-		}
-	}
-	for _, row := range b.Transitions {
-		edge := Edge{row.From, cmp.Or(string(row.To), "end "+row.End), row.Event}
-		if row.From == "*" {
-			edge.From = "any task"
-		}
-		edges = append(edges, edge)
-	}
-	return edges
 }

@@ -1,0 +1,104 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"strconv"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"belay.dev/belay/internal/plan"
+	"belay.dev/belay/internal/plugin/kubeclient"
+	"belay.dev/belay/internal/plugin/viewmodel"
+)
+
+// follow shows an overview until the work ends, and returns the last one. A terminal gets one picture that changes,
+// and anything else a line for each change. It stops early at a version of the root that check refuses.
+func follow(ctx context.Context, c *kubeclient.Client, root client.Object, s *screen,
+	check func(client.Object) error) (*viewmodel.Overview, error) {
+	show := changePrinter(s)
+	erase := func() {}
+	if s.terminal != nil {
+		f := &frame{screen: s}
+		show = f.draw
+		erase = f.erase
+	}
+
+	// The mutex guards last and the screen. A terminal is also drawn every second, so that its times advance.
+	var mutex sync.Mutex
+	var last *viewmodel.Overview
+	redraw := func(context.Context) {
+		mutex.Lock()
+		defer mutex.Unlock()
+		if last != nil && s.terminal != nil {
+			show(last)
+			_ = s.Flush() // The next change reports a failure.
+		}
+	}
+	redrawing, stopRedrawing := context.WithCancel(ctx)
+	var redraws sync.WaitGroup
+	redraws.Go(func() { wait.UntilWithContext(redrawing, redraw, time.Second) })
+
+	err := c.Watch(ctx, root, kubeclient.Brief, func(overview *viewmodel.Overview) (bool, error) {
+		if err := check(overview.Root); err != nil {
+			return false, err
+		}
+		mutex.Lock()
+		defer mutex.Unlock()
+		last = overview
+		if !overview.Over() {
+			show(overview)
+		}
+		return overview.Over(), s.Flush()
+	})
+	stopRedrawing()
+	redraws.Wait()
+	if err == nil {
+		erase()
+		printOverview(s, last, time.Now(), 0)
+	}
+	return last, cmp.Or(err, s.Flush())
+}
+
+// frame is a picture on a terminal that is drawn over.
+type frame struct {
+	*screen
+	lines int
+}
+
+func (f *frame) erase() {
+	if f.lines > 0 {
+		f.control(strconv.Itoa(f.lines) + "F") // Move the cursor up to the first line.
+		f.control("J")                         // Clear all below it.
+	}
+}
+
+func (f *frame) draw(overview *viewmodel.Overview) {
+	f.erase()
+	f.control("?7l") // Turn wrapping off, since a line that wrapped would not be counted.
+	f.lines = printOverview(f.screen, overview, time.Now(), f.height()-1)
+	f.control("?7h")
+}
+
+// changePrinter returns a function that prints a line for each object whose phase, reason or message has changed.
+func changePrinter(s *screen) func(*viewmodel.Overview) {
+	seen := map[string]plan.Standing{}
+	note := func(now viewmodel.Summary) {
+		if now.Name != "" && !now.Stale && seen[now.Ref()] != now.Standing {
+			seen[now.Ref()] = now.Standing
+			state := flatten.Replace(viewmodel.Describe(now.Standing))
+			s.printf(plain, "%s  %s  %s\n", time.Now().Format(time.TimeOnly), now.Ref(), state)
+		}
+	}
+	return func(overview *viewmodel.Overview) {
+		for _, task := range overview.Tasks {
+			for _, round := range task.Rounds {
+				note(round.Summary)
+			}
+		}
+		note(overview.Summary)
+	}
+}

@@ -1,0 +1,181 @@
+package kubeclient
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"belay.dev/belay/api/v1alpha1"
+	"belay.dev/belay/internal/plugin/viewmodel"
+	"belay.dev/belay/internal/protocol"
+)
+
+// Result is the whole output of a task or a job.
+type Result struct {
+	Task    string `json:"task"`
+	Outcome string `json:"outcome,omitempty"`
+	Output  string `json:"output"`
+	// Failed marks a task or a job whose Output is no result, but what it left when it failed.
+	Failed bool `json:"failed,omitempty"`
+}
+
+// Results returns the output of a task or a job, or the outputs of a workflow's last tasks.
+func (c *Client) Results(ctx context.Context, object client.Object) ([]Result, error) {
+	result := Result{Task: object.GetName(), Failed: !viewmodel.Summarize(object).Succeeded()}
+	var err error
+	switch object := object.(type) {
+	case *v1alpha1.AgentWorkflow:
+		return c.workflowResults(ctx, object)
+	case *v1alpha1.AgentTask:
+		result.Outcome = object.Status.Outcome
+		result.Output, err = c.taskOutput(ctx, object)
+	case *v1alpha1.BackgroundJob:
+		result.Output, err = c.jobOutput(ctx, object)
+	}
+	return []Result{result}, err
+}
+
+// taskOutput returns a task's whole output. For a command that failed, that is the cause and what it printed.
+func (c *Client) taskOutput(ctx context.Context, task *v1alpha1.AgentTask) (string, error) {
+	s := viewmodel.Summarize(task)
+	if s.Phase == v1alpha1.Failed {
+		text, hasPrinted, err := c.failure(ctx, scopeOf(task), s, task.Status.RunID)
+		if err != nil || hasPrinted {
+			return text, err
+		}
+	}
+	if s.Phase != v1alpha1.Completed {
+		return "", fmt.Errorf("task %s has no output, since it is %s", s.Name, viewmodel.Describe(s.Standing))
+	}
+	outputs, err := c.outputs(ctx, scopeOf(task), task.Name)
+	if err != nil {
+		return "", err
+	}
+	return outputs.of(task.Name, task.Status.RunID)
+}
+
+// failure returns why a task failed, followed by what its command wrote in that run.
+func (c *Client) failure(ctx context.Context, scope types.UID, task viewmodel.Summary,
+	run string) (text string, hasPrinted bool, err error) {
+	cause := viewmodel.Describe(task.Standing)
+	if run == "" {
+		return cause, false, nil
+	}
+	from := &cursor{Client: c, scope: scope, task: task.Name, kind: string(protocol.EntryLog)}
+	records, err := from.all(ctx)
+	var entries []protocol.Entry
+	for _, r := range records {
+		if r.RunID == run {
+			entry, unreadable := viewmodel.Decode[protocol.Entry](r)
+			entries = append(entries, entry)
+			err = errors.Join(err, unreadable)
+		}
+	}
+	printed := protocol.PrintedIn(entries)
+	text, _ = printed.After(cause, protocol.MaxBody)
+	return text, printed != (protocol.Printed{}), err
+}
+
+// jobOutput returns what the journal keeps of an ended job's output, whether it succeeded or not.
+func (c *Client) jobOutput(ctx context.Context, job *v1alpha1.BackgroundJob) (string, error) {
+	s := viewmodel.Summarize(job)
+	state := viewmodel.Describe(s.Standing)
+	if !s.Phase.Ended() {
+		return "", fmt.Errorf("job %s is %s; until it ends, its status.output has the last lines", job.Name, state)
+	}
+	from := &cursor{Client: c, scope: job.UID, task: job.Name, kind: protocol.RecordOutput}
+	if ownerOf(job) != nil {
+		from.scope = types.UID(job.Labels[v1alpha1.LabelScope])
+	}
+	records, err := from.all(ctx)
+	if err != nil {
+		return "", err
+	}
+	if len(records) == 0 {
+		return "", fmt.Errorf("the journal has no output of job %s, which is %s", job.Name, state)
+	}
+	output, err := viewmodel.Decode[protocol.Output](records[len(records)-1])
+	return output.Text, err
+}
+
+// workflowResults returns the outputs of an ended workflow's last tasks. Unless it completed, the causes of its failed
+// tasks follow.
+func (c *Client) workflowResults(ctx context.Context, workflow *v1alpha1.AgentWorkflow) ([]Result, error) {
+	s := viewmodel.Summarize(workflow)
+	noResult := fmt.Errorf("workflow %s has no result, since it is %s", s.Name, viewmodel.Describe(s.Standing))
+	if !s.Phase.Ended() {
+		return nil, fmt.Errorf("%w; name one of its tasks, as in %s/TASK", noResult, s.Name)
+	}
+	overview, err := c.Overview(ctx, workflow)
+	if err != nil {
+		return nil, err
+	}
+	results, err := c.lastOutputs(ctx, overview)
+	if err != nil || s.Succeeded() {
+		return results, err
+	}
+	for _, task := range overview.Tasks {
+		round := task.Current()
+		if round.Phase != v1alpha1.Failed {
+			continue
+		}
+		text, _, err := c.failure(ctx, workflow.UID, round.Summary, round.RunID)
+		if err != nil {
+			return nil, err
+		}
+		results = append(results, Result{Task: round.Name, Output: text, Failed: true})
+	}
+	if len(results) == 0 {
+		return nil, noResult
+	}
+	return results, nil
+}
+
+func (c *Client) lastOutputs(ctx context.Context, overview *viewmodel.Overview) (results []Result, err error) {
+	last := overview.Results()
+	if len(last) == 0 {
+		return nil, nil
+	}
+	// With one last task, the outputs of all others need not be read.
+	onlyTask := ""
+	if len(last) == 1 {
+		onlyTask = last[0].Name
+	}
+	outputs, err := c.outputs(ctx, overview.UID, onlyTask)
+	if err != nil {
+		return nil, err
+	}
+	for _, round := range last {
+		output, err := outputs.of(round.Name, round.RunID)
+		if err != nil {
+			return nil, err
+		}
+		results = append(results, Result{Task: round.Name, Outcome: round.Outcome, Output: output})
+	}
+	return results, nil
+}
+
+type outputsByRun map[string]string
+
+// outputs reads the outputs of one task, or of the whole scope if task is empty.
+func (c *Client) outputs(ctx context.Context, scope types.UID, task string) (outputsByRun, error) {
+	from := &cursor{Client: c, scope: scope, task: task, kind: protocol.RecordOutput}
+	records, err := from.all(ctx)
+	outputs := outputsByRun{}
+	for _, r := range records {
+		output, unreadable := viewmodel.Decode[protocol.Output](r)
+		outputs[r.RunID] = output.Text
+		err = errors.Join(err, unreadable)
+	}
+	return outputs, err
+}
+
+func (o outputsByRun) of(task, run string) (string, error) {
+	if output, ok := o[run]; ok {
+		return output, nil
+	}
+	return "", fmt.Errorf("the journal has no output of task %s", task)
+}
