@@ -1,6 +1,6 @@
 # docker build --target manager -t belay-manager .
 # docker build --target runner -t belay-runner .
-ARG GO_IMAGE=docker.io/library/golang:1.26
+ARG GO_IMAGE=docker.io/library/golang:1.27
 ARG BASE_IMAGE=docker.io/library/debian:bookworm-slim
 
 FROM --platform=$BUILDPLATFORM $GO_IMAGE AS build

@@ -23,7 +23,7 @@ spec:
     instructions: You find the cause of a bug and plan the smallest fix, with a test.
     tools: [Read, Glob, Grep]
   - name: coder
-    # Set image to one with the project's toolchain, such as golang:1.26.
+    # Set image to one with the project's toolchain, such as golang:1.27.
     instructions: >-
       You carry out a plan. Run the tests in the background, and go on until they pass. Then commit,
       and save your commits with: git format-patch --stdout @{upstream} >.git/fix.patch

@@ -4,7 +4,7 @@
 # It needs an AgentModel "default" with api: Anthropic, one named "openai" with api: OpenAIResponses,
 # and an image with both programs:
 #
-#   FROM node:22
+#   FROM node:26
 #   RUN npm install --global @anthropic-ai/claude-code @openai/codex
 apiVersion: belay.dev/v1alpha1
 kind: AgentWorkflow

@@ -9,5 +9,7 @@ import (
 
 // serveVersion asks for no token, as the API server's own /version does not.
 func serveVersion(w http.ResponseWriter, _ *http.Request) {
-	writeJSON(w, protocol.Version{Version: version.String()})
+	w.Header().Set("Content-Type", "application/json")
+	// A failure means that the caller has gone.
+	_ = encodeJSON(w, protocol.Version{Version: version.String()})
 }
