@@ -1,7 +1,6 @@
 package command
 
 import (
-	"bytes"
 	"cmp"
 	"crypto/rand"
 	"crypto/subtle"
@@ -9,26 +8,24 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
+	"log"
 	"net"
 	"net/http"
+	"net/http/httputil"
 	"strings"
 	"time"
-
-	"github.com/tidwall/gjson"
 
 	"belay.dev/belay/internal/protocol"
 )
 
 // proxy is the provider as one task's program sees it. It listens on loopback, where its key keeps
-// out the other tasks of the Pod, and names each call so that the gateway can replay it.
+// out the other tasks of the Pod.
 type proxy struct {
-	session protocol.Session
 	// model has no Name if the agent has no AgentModel.
 	model    protocol.Model
 	key, url string
 	server   *http.Server
-	names    callNames
+	forward  *httputil.ReverseProxy
 }
 
 func startProxy(session protocol.Session, models []protocol.Model) (*proxy, error) {
@@ -36,9 +33,17 @@ func startProxy(session protocol.Session, models []protocol.Model) (*proxy, erro
 	if err != nil {
 		return nil, err
 	}
-	p := &proxy{session: session, key: "belay-" + rand.Text(), url: "http://" + listener.Addr().String(), names: callNames{used: map[string]bool{}}}
+	p := &proxy{key: "belay-" + rand.Text(), url: "http://" + listener.Addr().String()}
 	if len(models) > 0 {
 		p.model = models[0]
+	}
+	p.forward = &httputil.ReverseProxy{
+		Rewrite:       dropHeaders,
+		Transport:     newForwarder(session, p.model.Name),
+		FlushInterval: -1,
+		ErrorHandler:  answerError,
+		// A stream that breaks off is the program's to report.
+		ErrorLog: log.New(io.Discard, "", 0),
 	}
 	p.server = &http.Server{Handler: p, ReadHeaderTimeout: time.Minute}
 	go func() { _ = p.server.Serve(listener) }()
@@ -69,58 +74,34 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case !p.authorized(r):
 		refuse(w, http.StatusUnauthorized, "send the key that is in ANTHROPIC_API_KEY and OPENAI_API_KEY")
-		return
 	case p.model.Name == "":
 		refuse(w, http.StatusNotFound, `this agent has no AgentModel; set its model, or create one named "default"`)
-		return
 	case !strings.HasPrefix(r.URL.Path, "/v1/") || strings.Contains(r.URL.Path, ".."):
 		refuse(w, http.StatusNotFound, "Belay forwards only model endpoints under /v1/")
-		return
+	default:
+		p.forward.ServeHTTP(w, r)
 	}
-	body, err := io.ReadAll(io.LimitReader(r.Body, protocol.MaxBody+1))
-	if err != nil {
-		panic(http.ErrAbortHandler)
+}
+
+// dropHeaders removes the task's key, and what asks for more than a plain request and response. A program
+// that asks for a WebSocket then gets a refusal from the gateway.
+func dropHeaders(r *httputil.ProxyRequest) {
+	for _, name := range []string{"X-Api-Key", "Connection", "Upgrade", "Expect", "Accept-Encoding", "Content-Length"} {
+		r.Out.Header.Del(name)
 	}
-	name, answered := p.names.take(r.URL.Path, body), false
-	defer func() {
-		if !answered {
-			p.names.giveBack(name)
-		}
-	}()
-	out := r.Clone(r.Context())
-	out.Body, out.Header = io.NopCloser(bytes.NewReader(body)), endToEnd(r.Header)
-	out.Header.Set(protocol.HeaderCall, name)
-	// A reply that is not streamed is read whole, so that losing the gateway costs only a wait.
-	stream := gjson.GetBytes(body, "stream").Bool()
-	resp, err := protocol.ModelTransport{Session: p.session, Model: p.model.Name, Stream: stream}.RoundTrip(out)
+}
+
+// answerError answers a call that got no response from the provider.
+func answerError(w http.ResponseWriter, r *http.Request, err error) {
 	if refused, ok := errors.AsType[*protocol.RefusedError](err); ok {
 		refuse(w, refused.Status, refused.Message)
 		return
 	}
-	if err != nil {
-		// The lease is lost. An error could make the program fail the task, so it waits to be killed.
+	// An error could make the program fail the task, so after a lost lease it waits to be stopped.
+	if errors.Is(err, protocol.ErrLeaseLost) {
 		<-r.Context().Done()
-		return
 	}
-	defer func() { _ = resp.Body.Close() }()
-	maps.Copy(w.Header(), endToEnd(resp.Header))
-	w.WriteHeader(resp.StatusCode)
-	relay := &relay{to: w, stream: stream}
-	_, err = io.Copy(relay, resp.Body)
-	answered = resp.StatusCode < 300 && relay.answered()
-	if err != nil {
-		panic(http.ErrAbortHandler)
-	}
-}
-
-// endToEnd drops the headers that belong to one connection, and the task's key.
-func endToEnd(header http.Header) http.Header {
-	header = header.Clone()
-	for _, name := range []string{"Connection", "Keep-Alive", "Proxy-Connection", "Te", "Transfer-Encoding", "Upgrade", "Expect",
-		"Accept-Encoding", "Content-Length", "X-Api-Key"} {
-		header.Del(name)
-	}
-	return header
+	panic(http.ErrAbortHandler)
 }
 
 // refuse answers in a form that the SDKs of both providers read.

@@ -52,6 +52,9 @@ const (
 	// recorded. The gateway ends a stream that the provider broke without a transport error, so a
 	// transport error always means that the gateway was lost.
 	HeaderCall = "Belay-Call"
+	// TrailerIncomplete is a trailer of a model's reply that has status 200 and yet is not whole, because
+	// it holds an error or broke off. The gateway alone judges that, and does not replay such a reply.
+	TrailerIncomplete = "Belay-Incomplete"
 	// HeaderToken carries a reader's token, since the API server's proxy drops Authorization.
 	HeaderToken = "Belay-Token"
 )

@@ -94,6 +94,8 @@ transitions: [{from: review, event: bad, to: write}]`)
 		Expect(s.Model.Count()).To(Equal(4))
 	},
 		Entry("whole", "false", scripted.Fail(529, "Overloaded")),
+		Entry("whole, but for an error under status 200", "false", scripted.Reply{
+			Error: &scripted.Error{Status: 200, Body: `{"error": {"message": "busy"}}`}}),
 		Entry("streamed", "true", scripted.Reply{Text: "lost", After: 2, Cut: true}),
 	)
 

@@ -78,6 +78,7 @@ func (p *Proxy) sendAndRecord(call *sharedCall, x *exchange, permit permit) {
 		p.finish(call, progress{state: unrecorded})
 		return
 	}
+	x.reply.incomplete = !o.complete
 	p.finish(call, progress{ended, x.reply})
 }
 

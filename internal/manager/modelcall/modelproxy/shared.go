@@ -10,6 +10,7 @@ import (
 
 	"belay.dev/belay/internal/manager/journal"
 	"belay.dev/belay/internal/manager/memory"
+	"belay.dev/belay/internal/protocol"
 )
 
 // reply is a response, as far as callers may see it. Its body is the first bytes of a buffer, followed by tail.
@@ -21,6 +22,8 @@ type reply struct {
 	buffered int64
 	// tail is an error, or another short text.
 	tail []byte
+	// incomplete is set on a reply that has ended and is not recorded.
+	incomplete bool
 }
 
 func jsonReply(status int, body string) reply {
@@ -153,6 +156,7 @@ func (c *sharedCall) copyReply(ctx context.Context, w http.ResponseWriter) {
 			panic(http.ErrAbortHandler)
 		}
 		if now.reply.status != 0 && !begun {
+			w.Header().Set("Trailer", protocol.TrailerIncomplete)
 			now.reply.writeHeader(w)
 			begun = true
 		}
@@ -162,6 +166,9 @@ func (c *sharedCall) copyReply(ctx context.Context, w http.ResponseWriter) {
 		copied = now.reply.buffered
 		if now.state == ended {
 			_, _ = w.Write(now.reply.tail)
+			if now.reply.incomplete {
+				w.Header().Set(protocol.TrailerIncomplete, "true")
+			}
 			return
 		}
 		if begun {
