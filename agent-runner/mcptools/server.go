@@ -27,10 +27,11 @@ const (
 	// startTimeout allows for a command such as npx, which downloads the server first.
 	startTimeout = 3 * time.Minute
 	// outage is how long a server at a URL is tried again.
-	outage      = time.Minute
-	pingTimeout = 10 * time.Second
-	callTimeout = 10 * time.Minute
-	maxListed   = 10000
+	outage       = time.Minute
+	pingTimeout  = 10 * time.Second
+	callTimeout  = 10 * time.Minute
+	maxListed    = 10000
+	maxRedirects = 10
 )
 
 // server is one task's connection to one server. A task makes one call at a time.
@@ -89,8 +90,12 @@ func (s *server) alive(ctx context.Context) bool {
 	}
 	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
 	defer cancel()
-	// Newer versions of the protocol have no ping, but to say so a server must be there.
 	err := s.session.Ping(ctx, nil)
+	// From version 2026-07-28 on the protocol has no ping, and the SDK says so without asking the server.
+	if answered(err, jsonrpc.CodeMethodNotFound) {
+		_, err = s.session.Discover(ctx, nil)
+	}
+	// A server that knows neither method has at least answered.
 	return err == nil || answered(err, jsonrpc.CodeMethodNotFound)
 }
 
@@ -131,7 +136,10 @@ func (s *server) dial(ctx context.Context, client *mcp.Client) error {
 		headers.header.Set(name, strings.TrimSpace(process.Getenv(s.host.Env, variable)))
 	}
 	transport := &mcp.StreamableClientTransport{
-		Endpoint: s.URL, HTTPClient: &http.Client{Transport: headers}, MaxRetries: 2, DisableStandaloneSSE: true,
+		Endpoint:             s.URL,
+		HTTPClient:           &http.Client{Transport: headers, CheckRedirect: limitRedirects},
+		MaxRetries:           2,
+		DisableStandaloneSSE: true,
 	}
 
 	ctx, cancel := context.WithTimeout(ctx, outage)
@@ -155,6 +163,15 @@ func (s *server) dial(ctx context.Context, client *mcp.Client) error {
 		return err
 	}
 	return fmt.Errorf("it could not be reached for %s: %w", outage, cause)
+}
+
+// limitRedirects follows a server that has moved to another host, which the SDK by itself would not. withHeaders
+// keeps the credentials from going along.
+func limitRedirects(_ *http.Request, via []*http.Request) error {
+	if len(via) >= maxRedirects {
+		return fmt.Errorf("stopped after %d redirects", maxRedirects)
+	}
+	return nil
 }
 
 // withHeaders adds the headers to requests for the server, and to none that it redirects elsewhere.
