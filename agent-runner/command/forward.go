@@ -36,7 +36,8 @@ type forwarder struct {
 }
 
 func newForwarder(session protocol.Session, model string) *forwarder {
-	return &forwarder{session: session, model: model, names: callNames{used: map[string]bool{}}, open: map[*call]bool{}}
+	names := callNames{used: map[string]bool{}}
+	return &forwarder{session: session, model: model, names: names, open: map[*call]bool{}}
 }
 
 // call is one request of the program's. Once it has a response, it is that response's body.
@@ -104,6 +105,7 @@ func (f *forwarder) awaitAbandoned() {
 	}
 }
 
+// Read fails if more of the reply comes after the program has hung up, since the program has then missed some.
 func (c *call) Read(p []byte) (int, error) {
 	n, err := c.resp.Body.Read(p)
 	if n > 0 && c.program.Err() != nil {
@@ -114,11 +116,12 @@ func (c *call) Read(p []byte) (int, error) {
 }
 
 func (c *call) Close() error {
-	replayable := c.resp.StatusCode == http.StatusOK && c.resp.Trailer.Get(protocol.TrailerIncomplete) == ""
+	replayable := c.resp.StatusCode == http.StatusOK && !protocol.Incomplete(c.resp)
 	c.settle(c.delivered && replayable)
 	return c.resp.Body.Close()
 }
 
+// settle ends the call, and gives its name back unless it is to be kept. Only the first use counts.
 func (c *call) settle(keepName bool) {
 	f := c.forwarder
 	f.mu.Lock()

@@ -100,7 +100,7 @@ func Call(ctx context.Context, transport http.RoundTripper, request Request) (Re
 	switch {
 	case reply.failure != "":
 		failure.Body = reply.failure
-	case reply.Stop != "":
+	case reply.Stop != "" && !protocol.Incomplete(resp):
 		reply.reportedWindow = protocol.ContextWindow(resp.Header)
 		return reply.finish(request), nil
 	case !isErrorBody(content):

@@ -29,15 +29,18 @@ func TestProvider(t *testing.T) {
 
 // canned is a transport that gives one response, and keeps the requests' bodies.
 type canned struct {
-	status int
-	body   string
-	sent   []string
+	status  int
+	body    string
+	trailer http.Header
+	sent    []string
 }
 
 func (c *canned) RoundTrip(req *http.Request) (*http.Response, error) {
 	body, err := io.ReadAll(req.Body)
 	c.sent = append(c.sent, string(body))
-	return &http.Response{StatusCode: c.status, Header: http.Header{}, Body: io.NopCloser(strings.NewReader(c.body)), Request: req}, err
+	resp := &http.Response{StatusCode: c.status, Header: http.Header{}, Trailer: c.trailer, Request: req}
+	resp.Body = io.NopCloser(strings.NewReader(c.body))
+	return resp, err
 }
 
 func (c *canned) call(api string, messages ...provider.Message) (provider.Reply, error) {

@@ -60,6 +60,10 @@ type ModelTransport struct {
 	Stream bool
 }
 
+// Incomplete reports whether the gateway has found that a model's reply is not whole. The body must have been read to
+// its end.
+func Incomplete(resp *http.Response) bool { return resp.Trailer.Get(TrailerIncomplete) != "" }
+
 // RoundTrip implements http.RoundTripper.
 func (t ModelTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	var body []byte
