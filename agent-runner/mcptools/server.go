@@ -14,7 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
+	"github.com/cenkalti/backoff/v7"
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -159,8 +159,11 @@ func (s *server) dial(ctx context.Context, client *mcp.Client) error {
 	pauses := backoff.NewExponentialBackOff()
 	pauses.InitialInterval, pauses.MaxInterval = 50*time.Millisecond, time.Second
 	s.session, err = backoff.Retry(ctx, try, backoff.WithBackOff(pauses))
-	if err == nil || headers.refused.Load() {
-		return err
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, backoff.ErrPermanent):
+		return backoff.AsRetryError(err).LastErr
 	}
 	return fmt.Errorf("it could not be reached for %s: %w", outage, cause)
 }

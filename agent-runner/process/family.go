@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
+	"github.com/cenkalti/backoff/v7"
 	"golang.org/x/sys/unix"
 
 	"belay.dev/belay/internal/protocol"

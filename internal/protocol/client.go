@@ -16,7 +16,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
+	"github.com/cenkalti/backoff/v7"
 )
 
 // ErrLeaseLost means that the task has been taken from this runner, whose work on it must stop.
@@ -119,10 +119,13 @@ func (c *Client) do(ctx context.Context, request call) (*http.Response, error) {
 	}
 	resp, err := backoff.Retry(ctx, func() (*http.Response, error) { return c.try(ctx, request) },
 		backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(0), backoff.WithNotify(warn))
-	if err != nil && ctx.Err() != nil {
+	switch {
+	case err == nil:
+		return resp, nil
+	case ctx.Err() != nil:
 		return nil, context.Cause(ctx)
 	}
-	return resp, err
+	return nil, backoff.AsRetryError(err).LastErr
 }
 
 // try sends a call once. It marks as permanent the errors that another try would not change.

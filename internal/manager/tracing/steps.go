@@ -3,10 +3,11 @@ package tracing
 import (
 	"context"
 	"net/http"
-	"slices"
 	"strconv"
 	"time"
 
+	// This is the last version that has the GenAI conventions.
+	semconv "go.opentelemetry.io/otel/semconv/v1.41.0"
 	commonpb "go.opentelemetry.io/proto/otlp/common/v1"
 	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -35,26 +36,24 @@ func (t *Tracer) modelCall(ctx context.Context, tr *trace, r protocol.Record) *t
 	var model v1alpha1.AgentModel
 	// If it is gone, or its namespace is no longer served, the span only says less.
 	_ = t.Models.Get(ctx, client.ObjectKey{Namespace: tr.scope.Namespace, Name: call.Model}, &model)
-	// The conventions have a compatible server go by the name of the API that it speaks.
-	provider := "openai"
-	switch model.Spec.API {
-	case v1alpha1.Anthropic:
-		provider = "anthropic"
-	case "":
-		provider = "unknown"
-	}
-	about := attributes{}.text("gen_ai.provider.name", provider).text("gen_ai.conversation.id", r.RunID).text("belay.model", call.Model).
-		count("gen_ai.usage.input_tokens", call.InputTokens+call.CacheReadTokens+call.CacheWriteTokens).
-		count("gen_ai.usage.output_tokens", call.OutputTokens).
-		count("gen_ai.usage.cache_read.input_tokens", call.CacheReadTokens).
-		count("gen_ai.usage.cache_creation.input_tokens", call.CacheWriteTokens).
+	about := attributes{}.
+		text(string(semconv.GenAIProviderNameKey), providerName(model.Spec.API)).
+		text(string(semconv.GenAIConversationIDKey), r.RunID).
+		text("belay.model", call.Model).
+		count(string(semconv.GenAIUsageInputTokensKey), call.InputTokens+call.CacheReadTokens+call.CacheWriteTokens).
+		count(string(semconv.GenAIUsageOutputTokensKey), call.OutputTokens).
+		count(string(semconv.GenAIUsageCacheReadInputTokensKey), call.CacheReadTokens).
+		count(string(semconv.GenAIUsageCacheCreationInputTokensKey), call.CacheWriteTokens).
 		with("belay.cost", &commonpb.AnyValue{Value: &commonpb.AnyValue_DoubleValue{DoubleValue: call.Cost}})
 	if call.Stop != "" {
-		about = about.with("gen_ai.response.finish_reasons", &commonpb.AnyValue{Value: &commonpb.AnyValue_ArrayValue{
-			ArrayValue: &commonpb.ArrayValue{Values: []*commonpb.AnyValue{textValue(call.Stop)}}}})
+		reasons := &commonpb.ArrayValue{Values: []*commonpb.AnyValue{textValue(call.Stop)}}
+		value := &commonpb.AnyValue{Value: &commonpb.AnyValue_ArrayValue{ArrayValue: reasons}}
+		about = about.with(string(semconv.GenAIResponseFinishReasonsKey), value)
 	}
-	name, about := about.operation("chat", "gen_ai.request.model", model.Spec.Model)
-	span := tr.step(name, r, r.Time.Add(-time.Duration(call.Seconds*float64(time.Second))), about)
+	chat := semconv.GenAIOperationNameChat.Value.AsString()
+	name, about := about.operation(chat, string(semconv.GenAIRequestModelKey), model.Spec.Model)
+	start := r.Time.Add(-time.Duration(call.Seconds * float64(time.Second)))
+	span := tr.step(name, r, start, about)
 	span.Kind = tracepb.Span_SPAN_KIND_CLIENT
 	if call.Status > http.StatusOK {
 		return fail(span, true, strconv.Itoa(call.Status))
@@ -62,11 +61,23 @@ func (t *Tracer) modelCall(ctx context.Context, tr *trace, r protocol.Record) *t
 	return fail(span, call.Error != "", "incomplete_reply")
 }
 
+// providerName follows the conventions, by which a compatible server goes by the name of the API that it speaks.
+func providerName(api v1alpha1.API) string {
+	switch api {
+	case "":
+		return "unknown"
+	case v1alpha1.Anthropic:
+		return semconv.GenAIProviderNameAnthropic.Value.AsString()
+	}
+	return semconv.GenAIProviderNameOpenAI.Value.AsString()
+}
+
 // toolCall takes a call to have begun with the run's last sign of life before its result. That is exact for
 // a tool that changes something. Calls that only read are journaled together, so the first gets the time of all.
 func (t *Tracer) toolCall(ctx context.Context, tr *trace, r protocol.Record) (*tracepb.Span, error) {
 	start := tr.attempts[r.RunID]
-	for _, kind := range []string{protocol.RecordCall, string(protocol.EntryToolStart), string(protocol.EntryToolResult)} {
+	signsOfLife := []string{protocol.RecordCall, string(protocol.EntryToolStart), string(protocol.EntryToolResult)}
+	for _, kind := range signsOfLife {
 		last, err := t.Journal.Before(ctx, r, kind)
 		if err != nil {
 			return nil, err
@@ -82,10 +93,20 @@ func (t *Tracer) toolCall(ctx context.Context, tr *trace, r protocol.Record) (*t
 	if err != nil {
 		return nil, err
 	}
-	result, calls, tool := decode[protocol.Entry](r), decode[protocol.Entry](reply).Calls, "unknown"
-	if i := slices.IndexFunc(calls, func(c protocol.ToolCall) bool { return c.ID == result.CallID }); i >= 0 {
-		tool = calls[i].Name
-	}
-	name, about := attributes{}.text("gen_ai.tool.call.id", result.CallID).operation("execute_tool", "gen_ai.tool.name", tool)
+	result := decode[protocol.Entry](r)
+	about := attributes{}.text(string(semconv.GenAIToolCallIDKey), result.CallID)
+	execute := semconv.GenAIOperationNameExecuteTool.Value.AsString()
+	tool := toolName(decode[protocol.Entry](reply), result.CallID)
+	name, about := about.operation(execute, string(semconv.GenAIToolNameKey), tool)
 	return fail(tr.step(name, r, start, about), result.IsError, "tool_error"), nil
+}
+
+// toolName returns the tool of one of a reply's calls.
+func toolName(reply protocol.Entry, callID string) string {
+	for _, call := range reply.Calls {
+		if call.ID == callID {
+			return call.Name
+		}
+	}
+	return "unknown"
 }

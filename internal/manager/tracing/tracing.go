@@ -15,6 +15,7 @@ import (
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace"
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
 	"go.opentelemetry.io/otel/sdk/resource"
+	semconv "go.opentelemetry.io/otel/semconv/v1.41.0"
 	commonpb "go.opentelemetry.io/proto/otlp/common/v1"
 	resourcepb "go.opentelemetry.io/proto/otlp/resource/v1"
 	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
@@ -39,19 +40,27 @@ func FromEnv(getenv func(string) string) (otlptrace.Client, error) {
 	get := func(name string) string {
 		return strings.TrimSpace(cmp.Or(getenv("OTEL_EXPORTER_OTLP_TRACES_"+name), getenv("OTEL_EXPORTER_OTLP_"+name)))
 	}
-	if get("ENDPOINT") == "" || strings.EqualFold(getenv("OTEL_SDK_DISABLED"), "true") || getenv("OTEL_TRACES_EXPORTER") == "none" {
+	turnedOff := strings.EqualFold(getenv("OTEL_SDK_DISABLED"), "true") || getenv("OTEL_TRACES_EXPORTER") == "none"
+	if turnedOff || get("ENDPOINT") == "" {
 		return nil, nil
 	}
 	// The library would fall back to localhost.
-	if address, err := url.Parse(get("ENDPOINT")); err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https" {
+	if !isHTTPURL(get("ENDPOINT")) {
 		return nil, errors.New("OTEL_EXPORTER_OTLP_ENDPOINT must be a URL such as http://collector.monitoring:4318")
 	}
-	if protocol := cmp.Or(get("PROTOCOL"), "http/protobuf"); protocol != "http/protobuf" {
-		return nil, fmt.Errorf("OTEL_EXPORTER_OTLP_PROTOCOL is %q, but Belay sends only http/protobuf, which collectors take on port 4318", protocol)
+	protocol := cmp.Or(get("PROTOCOL"), "http/protobuf")
+	if protocol != "http/protobuf" {
+		return nil, fmt.Errorf("OTEL_EXPORTER_OTLP_PROTOCOL is %q, "+
+			"but Belay sends only http/protobuf, which collectors take on port 4318", protocol)
 	}
 	// With no MaxElapsedTime a busy collector is waited for, while the journal keeps the backlog.
-	return otlptracehttp.NewClient(otlptracehttp.WithRetry(otlptracehttp.RetryConfig{
-		Enabled: true, InitialInterval: time.Second, MaxInterval: time.Minute})), nil
+	retry := otlptracehttp.RetryConfig{Enabled: true, InitialInterval: time.Second, MaxInterval: time.Minute}
+	return otlptracehttp.NewClient(otlptracehttp.WithRetry(retry)), nil
+}
+
+func isHTTPURL(text string) bool {
+	address, err := url.Parse(text)
+	return err == nil && address.Host != "" && (address.Scheme == "http" || address.Scheme == "https")
 }
 
 // Tracer is run by the leader.
@@ -72,14 +81,15 @@ func (t *Tracer) Start(ctx context.Context) error {
 	}
 	t.resource = &resourcepb.Resource{}
 	given := resource.Environment()
-	if !given.Set().HasValue("service.name") {
-		t.resource.Attributes = attributes{}.text("service.name", "belay")
+	if !given.Set().HasValue(semconv.ServiceNameKey) {
+		t.resource.Attributes = attributes{}.text(string(semconv.ServiceNameKey), "belay")
 	}
 	for _, a := range given.Attributes() {
 		t.resource.Attributes = attributes(t.resource.Attributes).text(string(a.Key), a.Value.AsString())
 	}
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		if err := t.follow(ctx); ctx.Err() == nil {
+		err := t.follow(ctx)
+		if ctx.Err() == nil {
 			log.Error(err, "Spans are held back, and will be sent later")
 		}
 	}, 5*time.Second)
@@ -116,7 +126,8 @@ func (t *Tracer) send(ctx context.Context, page []journal.ScopedRecord) error {
 	var spans []*tracepb.Span
 	for _, r := range page {
 		span, err := t.span(ctx, r)
-		if err != nil && !errors.Is(err, journal.ErrNotFound) { // else the scope has just been deleted
+		// A scope that is not found has just been deleted.
+		if err != nil && !errors.Is(err, journal.ErrNotFound) {
 			return err
 		}
 		if span != nil {
@@ -126,9 +137,11 @@ func (t *Tracer) send(ctx context.Context, page []journal.ScopedRecord) error {
 	if len(spans) == 0 {
 		return nil
 	}
-	err := t.Collector.UploadTraces(ctx, []*tracepb.ResourceSpans{{Resource: t.resource,
-		ScopeSpans: []*tracepb.ScopeSpans{{Scope: &commonpb.InstrumentationScope{Name: "belay.dev/belay"}, Spans: spans}}}})
-	if _, unreachable := errors.AsType[*url.Error](err); err == nil || unreachable || ctx.Err() != nil {
+	ours := &tracepb.ScopeSpans{Scope: &commonpb.InstrumentationScope{Name: "belay.dev/belay"}, Spans: spans}
+	batch := &tracepb.ResourceSpans{Resource: t.resource, ScopeSpans: []*tracepb.ScopeSpans{ours}}
+	err := t.Collector.UploadTraces(ctx, []*tracepb.ResourceSpans{batch})
+	_, unreachable := errors.AsType[*url.Error](err)
+	if err == nil || unreachable || ctx.Err() != nil {
 		return err
 	}
 	log.Error(err, "The collector has refused spans, which OTLP forbids to send again", "spans", len(spans))

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/cenkalti/backoff/v7"
 	"github.com/klauspost/compress/s2"
 
 	"belay.dev/belay/internal/manager/journal"
@@ -22,7 +23,7 @@ const (
 	lastWrite = 2 * time.Second
 	// keepReply is how long a paid reply is kept for a journal that cannot take it.
 	keepReply = time.Hour
-	// recordCopies counts a reply's copies while it is recorded: as it came, compressed, and two in the database driver.
+	// recordCopies counts a reply's copies while it is recorded: as it came, compressed, and the driver's two.
 	recordCopies = 4
 	// readCopies counts the copies of a stored reply while it is read: the driver's two and ours.
 	readCopies = 3
@@ -44,21 +45,18 @@ func (p *Proxy) record(call *sharedCall, o outcome) (bool, error) {
 	defer cancel()
 	stop := context.AfterFunc(p.running, func() { time.AfterFunc(lastWrite, cancel) })
 	defer stop()
-	for try := 0; ; try++ {
-		recorded, err := p.recordOnce(ctx, call, o)
-		if err == nil {
-			return recorded, nil
-		}
-		if try%100 == 0 {
-			log.Error(err, "Recording a model call; its reply is held back until that works",
+	failures := 0
+	warn := func(cause error, _ time.Duration) {
+		if failures%100 == 0 {
+			log.Error(cause, "Recording a model call; its reply is held back until that works",
 				"task", call.try.Task, "run", call.try.Run)
 		}
-		select {
-		case <-ctx.Done():
-			return false, err
-		case <-time.After(time.Second / 4):
-		}
+		failures++
 	}
+	return backoff.Retry(ctx, func() (bool, error) { return p.recordOnce(ctx, call, o) },
+		backoff.WithBackOff(backoff.NewConstantBackOff(time.Second/4)),
+		backoff.WithMaxElapsedTime(0),
+		backoff.WithNotify(warn))
 }
 
 func (p *Proxy) recordOnce(ctx context.Context, call *sharedCall, o outcome) (bool, error) {
