@@ -58,7 +58,8 @@ func cachePath(o objects) string { return filepath.Join(string(o), "cache") }
 
 func (c *cache) load(o objects) {
 	c.paths = map[string]known{}
-	if file, err := os.Open(cachePath(o)); err == nil {
+	file, err := os.Open(cachePath(o))
+	if err == nil {
 		if gob.NewDecoder(file).Decode(&c.paths) != nil {
 			clear(c.paths)
 		}
@@ -66,7 +67,8 @@ func (c *cache) load(o objects) {
 	}
 	leftovers, _ := os.ReadDir(o.temp())
 	for _, leftover := range leftovers {
-		if info, err := leftover.Info(); err == nil && time.Since(info.ModTime()) > abandoned {
+		info, err := leftover.Info()
+		if err == nil && time.Since(info.ModTime()) > abandoned {
 			_ = os.Remove(filepath.Join(o.temp(), leftover.Name()))
 		}
 	}

@@ -139,7 +139,8 @@ func (b *batch) put(ctx context.Context, content *io.SectionReader) (hash, error
 	if err != nil || staged || h == empty {
 		return h, err
 	}
-	if _, err := os.Lstat(b.path(h)); err == nil {
+	_, err = os.Lstat(b.path(h))
+	if err == nil {
 		return h, nil
 	}
 	if len(b.pending) == 0 {

@@ -58,7 +58,8 @@ func Run(ctx context.Context, c Config) error {
 	killsBefore := process.OOMKills()
 	code, err := j.run(ctx, grant, presence)
 	presence.Leave()
-	if syncErr := volume.Sync(c.Workspace); syncErr != nil {
+	syncErr := volume.Sync(c.Workspace)
+	if syncErr != nil {
 		_, _ = fmt.Fprintf(&j.kept, "\n[The command exited with code %d, but %v]\n", code, syncErr)
 		code = cmp.Or(code, exitIOError)
 	}
@@ -78,7 +79,8 @@ func Run(ctx context.Context, c Config) error {
 	case ctx.Err() == nil:
 		last.Error = c.Secrets.Values().String(err.Error())
 	}
-	if reportErr := j.reportEnd(ctx, last); reportErr != nil {
+	reportErr := j.reportEnd(ctx, last)
+	if reportErr != nil {
 		return fmt.Errorf("the command's end (exit code %d) was not reported: %w", code, reportErr)
 	}
 	return err

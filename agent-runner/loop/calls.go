@@ -85,7 +85,8 @@ func (a *agent) dispatch(ctx context.Context, call protocol.ToolCall) error {
 		return nil
 	}
 	if !started && a.needsApproval(call) {
-		if approved, err := a.askApproval(ctx, call); !approved {
+		approved, err := a.askApproval(ctx, call)
+		if !approved {
 			return err
 		}
 	}

@@ -72,7 +72,8 @@ func (a *agent) reportJob(
 	if wait > 0 {
 		waiting, cancel := context.WithTimeout(ctx, wait)
 		defer cancel()
-		if _, err := a.untilOneEnds(waiting, query.IDs); err != nil && waiting.Err() == nil {
+		_, err := a.untilOneEnds(waiting, query.IDs)
+		if err != nil && waiting.Err() == nil {
 			return forModel(err)
 		}
 	}

@@ -104,8 +104,9 @@ func (all *Servers) add(s *server, listed map[string]*mcp.Tool, approvals []stri
 	// A misspelt name must not pass, least of all one that was to need approval.
 	named := slices.Clone(s.Tools)
 	for _, entry := range approvals {
-		if name, ok := strings.CutPrefix(entry, prefix+"__"); ok &&
-			!slices.ContainsFunc(offered, func(tool string) bool { return toolName(prefix+"__"+tool) == entry }) {
+		name, isOurs := strings.CutPrefix(entry, prefix+"__")
+		isRewrittenName := func(tool string) bool { return toolName(prefix+"__"+tool) == entry }
+		if isOurs && !slices.ContainsFunc(offered, isRewrittenName) {
 			named = append(named, name)
 		}
 	}

@@ -59,7 +59,8 @@ func (m merger) add(value any) (required []string) {
 	for _, name := range names {
 		required = append(required, fmt.Sprint(name))
 	}
-	if ref, ok := part["$ref"].(string); ok && !m.followed[ref] {
+	ref, ok := part["$ref"].(string)
+	if ok && !m.followed[ref] {
 		m.followed[ref] = true
 		required = append(required, m.add(outputschema.Pointee(m.root, ref))...)
 	}

@@ -11,7 +11,8 @@ import (
 func OOMKills() (count int) {
 	for _, path := range []string{"/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control"} {
 		content, _ := os.ReadFile(path)
-		if _, rest, found := strings.Cut(string(content), "\noom_kill "); found {
+		_, rest, found := strings.Cut(string(content), "\noom_kill ")
+		if found {
 			_, _ = fmt.Sscan(rest, &count)
 		}
 	}

@@ -236,7 +236,8 @@ func newPipe(to io.Writer) (*pipe, *os.File, error) {
 	p := &pipe{from: from, copied: make(chan struct{})}
 	go func() {
 		defer func() { _ = from.Close() }()
-		if _, err := io.Copy(to, from); errors.Is(err, os.ErrDeadlineExceeded) {
+		_, err := io.Copy(to, from)
+		if errors.Is(err, os.ErrDeadlineExceeded) {
 			// A busy runner may not have read all that the command wrote before it exited.
 			_ = from.SetReadDeadline(time.Time{})
 			_, _ = io.CopyN(to, from, buffered(from))
@@ -251,7 +252,8 @@ func newPipe(to io.Writer) (*pipe, *os.File, error) {
 
 func buffered(pipe *os.File) int64 {
 	var n int
-	if raw, err := pipe.SyscallConn(); err == nil {
+	raw, err := pipe.SyscallConn()
+	if err == nil {
 		_ = raw.Control(func(fd uintptr) { n, _ = unix.IoctlGetInt(int(fd), unix.TIOCINQ) })
 	}
 	return int64(n)

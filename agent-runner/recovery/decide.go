@@ -126,7 +126,8 @@ var mayBeTheCap = []providererror.Class{providererror.Invalid, providererror.Ove
 // number of steps in which no whole reply is kept.
 func Decide(policy Policy, state State, call Call) Step {
 	d := decision{policy, state, call}
-	if rule, ok := summaryRules[call.Class]; ok && state.Compacting {
+	rule, ok := summaryRules[call.Class]
+	if ok && state.Compacting {
 		return rule(d)
 	}
 	// The same request passed with a lower cap, so the cap is at fault, whatever the words.

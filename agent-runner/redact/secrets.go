@@ -71,7 +71,8 @@ func (s *Secrets) read(dir string) {
 	s.dirs[dir] = version(dir)
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
-		if content, err := os.ReadFile(filepath.Join(dir, entry.Name())); err == nil {
+		content, err := os.ReadFile(filepath.Join(dir, entry.Name()))
+		if err == nil {
 			s.add(string(content))
 		}
 	}

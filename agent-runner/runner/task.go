@@ -47,7 +47,8 @@ func (r *runner) runTask(ctx context.Context, a protocol.Assignment) (reported b
 // attempt returns nil once the attempt's end has been reported.
 func (r *runner) attempt(ctx context.Context, session protocol.Session, a protocol.Assignment) (err error) {
 	defer func() {
-		if cause := recover(); cause != nil {
+		cause := recover()
+		if cause != nil {
 			slog.Error("panic", "task", a.Task, "stack", string(debug.Stack()))
 			err = fmt.Errorf("the runner crashed on this task: %v", cause)
 		}

@@ -53,7 +53,8 @@ func Guard(secrets *redact.Secrets, run func(context.Context, json.RawMessage) (
 		var text string
 		var err error
 		defer func() {
-			if cause := recover(); cause != nil {
+			cause := recover()
+			if cause != nil {
 				err = fmt.Errorf("the tool crashed: %v", cause)
 			}
 			if err != nil {

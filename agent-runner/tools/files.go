@@ -71,7 +71,8 @@ func (f files) locate(path string) (string, error) {
 		existing = filepath.Join(f.dir, path)
 	}
 	for {
-		if real, err := filepath.EvalSymlinks(existing); err == nil {
+		real, err := filepath.EvalSymlinks(existing)
+		if err == nil {
 			name, _ := filepath.Rel(f.real, filepath.Join(real, rest))
 			if filepath.IsLocal(name) {
 				return name, nil

@@ -87,15 +87,19 @@ func (f files) grep(ctx context.Context, in grepInput) (string, error) {
 	in.Before = min(max(in.Before, in.Around, 0), maxContext)
 	in.After = min(max(in.After, in.Around, 0), maxContext)
 	s := &search{files: f, in: in, re: re}
-	if info, statErr := f.Stat(start); statErr == nil && info.IsDir() {
+	info, statErr := f.Stat(start)
+	if statErr == nil && info.IsDir() {
 		err = f.walk(ctx, start, in.Glob, func(name string) bool {
 			// Binary files, FIFOs and links that lead outside are passed over.
 			_ = s.file(ctx, name)
 			return !s.full
 		})
 		err = cmp.Or(err, context.Cause(ctx))
-	} else if fileErr := s.file(ctx, start); fileErr != nil {
-		err = f.failed("search", start, fileErr)
+	} else {
+		err = s.file(ctx, start)
+		if err != nil {
+			err = f.failed("search", start, err)
+		}
 	}
 	if err != nil {
 		return s.out.String(), err

@@ -21,7 +21,8 @@ var errChanged = errors.New("another process keeps changing it; try again later"
 // task's update comes between the reading and the writing.
 func (f files) update(ctx context.Context, name string, change func(*original) (string, error)) error {
 	for range maxTries {
-		if err := f.updateOnce(ctx, name, change); !errors.Is(err, errChanged) {
+		err := f.updateOnce(ctx, name, change)
+		if !errors.Is(err, errChanged) {
 			return err
 		}
 	}
@@ -67,7 +68,8 @@ func (f files) updateOnce(ctx context.Context, name string, change func(*origina
 		return err
 	}
 	// A program that had the old file open at the moment of the rename has appended to that one.
-	if appended, err := copyAppended(temp, old); err != nil || appended == 0 {
+	appended, err := copyAppended(temp, old)
+	if err != nil || appended == 0 {
 		return err
 	}
 	return temp.Sync()
@@ -110,7 +112,8 @@ func (f files) create(tempName, name string) error {
 	if err == nil {
 		return f.Remove(tempName)
 	}
-	if _, err := f.Stat(name); err == nil {
+	_, err = f.Stat(name)
+	if err == nil {
 		return errChanged
 	}
 	// The volume has no hard links, or the name is that of a symbolic link to nothing.

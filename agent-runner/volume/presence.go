@@ -85,7 +85,8 @@ func (p *Presence) lockedByOther(offset int64) bool {
 
 // fcntl does nothing after Leave, or on a file system without locks.
 func (p *Presence) fcntl(command int, lock *unix.Flock_t) {
-	if raw, err := p.dir.SyscallConn(); err == nil {
+	raw, err := p.dir.SyscallConn()
+	if err == nil {
 		_ = raw.Control(func(fd uintptr) { _ = unix.FcntlFlock(fd, command, lock) })
 	}
 }

@@ -57,7 +57,8 @@ func add(archive *tar.Writer, root *os.Root, name, packed string, entry fs.DirEn
 		return err
 	}
 	header.Name = packed
-	if err := archive.WriteHeader(header); err != nil || !info.Mode().IsRegular() {
+	err = archive.WriteHeader(header)
+	if err != nil || !info.Mode().IsRegular() {
 		return err
 	}
 	file, err := root.Open(name)

@@ -128,7 +128,7 @@ func Inherit(from map[string]string, scope string) map[string]string {
 	return labels
 }
 
-// forWorkspace keeps what decides where a Pod may run, so that the volume lands on a node that
+// forWorkspace keeps what decides where a Pod may run, so that the volume is made on a node that
 // suits the agents, and drops what only they need.
 func forWorkspace(o Options) Options {
 	s := o.Settings

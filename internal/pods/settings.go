@@ -122,7 +122,8 @@ func (p *pod) applyResources(r v1alpha1.Resources) error {
 	}
 	for name, request := range defaultRequests {
 		_, requested := requests[name]
-		if _, limited := limits[name]; !requested && !limited {
+		_, limited := limits[name]
+		if !requested && !limited {
 			requests[name] = request
 		}
 	}
@@ -156,7 +157,8 @@ var modest = regexp.MustCompile(`^[0-9.]{1,24}([a-zA-Z]{0,2}|[eE][-+]?[0-9]{1,2}
 
 func quantity(field string, text v1alpha1.Text) (resource.Quantity, error) {
 	if modest.MatchString(string(text)) {
-		if q, err := resource.ParseQuantity(string(text)); err == nil {
+		q, err := resource.ParseQuantity(string(text))
+		if err == nil {
 			return q, nil
 		}
 	}

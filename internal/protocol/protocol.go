@@ -48,7 +48,7 @@ const (
 	// HeaderError marks a response that is the gateway's own and not a provider's.
 	HeaderError = "Belay-Error"
 	// HeaderCall names a model call within its run. A call that was recorded under this name is
-	// replayed, and one in flight is joined, whatever the body. Errors and broken streams are not
+	// replayed, and one in progress is joined, whatever the body. Errors and broken streams are not
 	// recorded. The gateway ends a stream that the provider broke without a transport error, so a
 	// transport error always means that the gateway was lost.
 	HeaderCall = "Belay-Call"

@@ -172,7 +172,8 @@ func (f *fields) read(name, value string, depth int) {
 }
 
 func retryAfter(header http.Header, text string, now time.Time) time.Duration {
-	if date, err := http.ParseTime(header.Get("Retry-After")); err == nil {
+	date, err := http.ParseTime(header.Get("Retry-After"))
+	if err == nil {
 		return max(date.Sub(now), 0)
 	}
 	spellings := []string{header.Get("Retry-After-Ms") + "ms", header.Get("Retry-After") + "s"}
@@ -181,7 +182,8 @@ func retryAfter(header http.Header, text string, now time.Time) time.Duration {
 		spellings = append(spellings, strings.Replace(match[1], " second", "s", 1))
 	}
 	for _, spelling := range spellings {
-		if delay, err := time.ParseDuration(spelling); err == nil && delay > 0 {
+		delay, err := time.ParseDuration(spelling)
+		if err == nil && delay > 0 {
 			return delay
 		}
 	}

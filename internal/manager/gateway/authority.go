@@ -42,41 +42,66 @@ type Authority struct {
 
 // LoadAuthority reads the CA from a Secret, which it creates if need be. host is the name by which
 // Pods call the gateway.
-func LoadAuthority(ctx context.Context, c client.Client, key client.ObjectKey, host string, clk clock.PassiveClock) (*Authority, error) {
-	secret := &corev1.Secret{}
-	err := c.Get(ctx, key, secret)
-	if apierrors.IsNotFound(err) {
-		if secret, err = newCA(key, clk.Now()); err == nil {
-			err = c.Create(ctx, secret)
-		}
-		if apierrors.IsAlreadyExists(err) {
-			err = c.Get(ctx, key, secret)
-		}
-	}
-	a := &Authority{host: host, clock: clk}
-	if err == nil {
-		a.PEM = secret.Data[corev1.TLSCertKey]
-		a.ca, err = tls.X509KeyPair(a.PEM, secret.Data[corev1.TLSPrivateKeyKey])
-	}
+func LoadAuthority(
+	ctx context.Context, c client.Client, key client.ObjectKey, host string, clk clock.PassiveClock,
+) (*Authority, error) {
+	secret, err := getOrCreateCA(ctx, c, key, clk.Now())
 	if err != nil {
 		return nil, fmt.Errorf("the gateway's CA in Secret %s: %w", key, err)
 	}
-	return a, nil
+	certificate := secret.Data[corev1.TLSCertKey]
+	ca, err := tls.X509KeyPair(certificate, secret.Data[corev1.TLSPrivateKeyKey])
+	if err != nil {
+		return nil, fmt.Errorf("the gateway's CA in Secret %s: %w", key, err)
+	}
+	return &Authority{PEM: certificate, ca: ca, host: host, clock: clk}, nil
 }
 
-func newCA(name client.ObjectKey, now time.Time) (*corev1.Secret, error) {
-	// An expiring CA would one day stop every runner. To replace it, delete the Secret.
-	ca, err := sign(&x509.Certificate{Subject: pkix.Name{CommonName: "Belay gateway CA"}, IsCA: true, BasicConstraintsValid: true,
-		KeyUsage: x509.KeyUsageCertSign, NotBefore: now.Add(-time.Hour), NotAfter: now.AddDate(100, 0, 0)}, nil)
+func getOrCreateCA(ctx context.Context, c client.Client, key client.ObjectKey, now time.Time) (*corev1.Secret, error) {
+	stored := &corev1.Secret{}
+	err := c.Get(ctx, key, stored)
+	if !apierrors.IsNotFound(err) {
+		return stored, err
+	}
+	created, err := newCA(key, now)
 	if err != nil {
 		return nil, err
 	}
-	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: name.Namespace, Name: name.Name},
-		Type: corev1.SecretTypeTLS, Data: map[string][]byte{}}
-	if secret.Data[corev1.TLSCertKey], err = cert.EncodeCertificates(&x509.Certificate{Raw: ca.Certificate[0]}); err == nil {
-		secret.Data[corev1.TLSPrivateKeyKey], err = keyutil.MarshalPrivateKeyToPEM(ca.PrivateKey)
+	err = c.Create(ctx, created)
+	if apierrors.IsAlreadyExists(err) {
+		// Another manager was first.
+		return stored, c.Get(ctx, key, stored)
 	}
-	return secret, err
+	return created, err
+}
+
+func newCA(name client.ObjectKey, now time.Time) (*corev1.Secret, error) {
+	template := &x509.Certificate{
+		Subject:               pkix.Name{CommonName: "Belay gateway CA"},
+		IsCA:                  true,
+		BasicConstraintsValid: true,
+		KeyUsage:              x509.KeyUsageCertSign,
+		NotBefore:             now.Add(-time.Hour),
+		// An expiring CA would one day stop every runner. To replace it, delete the Secret.
+		NotAfter: now.AddDate(100, 0, 0),
+	}
+	ca, err := sign(template, nil)
+	if err != nil {
+		return nil, err
+	}
+	certificate, err := cert.EncodeCertificates(&x509.Certificate{Raw: ca.Certificate[0]})
+	if err != nil {
+		return nil, err
+	}
+	privateKey, err := keyutil.MarshalPrivateKeyToPEM(ca.PrivateKey)
+	if err != nil {
+		return nil, err
+	}
+	return &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Namespace: name.Namespace, Name: name.Name},
+		Type:       corev1.SecretTypeTLS,
+		Data:       map[string][]byte{corev1.TLSCertKey: certificate, corev1.TLSPrivateKeyKey: privateKey},
+	}, nil
 }
 
 // sign makes a key and its certificate, which without a parent signs itself.
@@ -95,19 +120,28 @@ func sign(template *x509.Certificate, parent *tls.Certificate) (*tls.Certificate
 func (a *Authority) certificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if now := a.clock.Now(); now.After(a.renewAt) {
-		template := &x509.Certificate{Subject: pkix.Name{CommonName: "Belay gateway"}, KeyUsage: x509.KeyUsageDigitalSignature,
-			ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}, NotBefore: now.Add(-time.Hour), NotAfter: now.Add(certificateLife)}
-		if ip := net.ParseIP(a.host); ip != nil {
-			template.IPAddresses = []net.IP{ip}
-		} else {
-			template.DNSNames = []string{a.host}
-		}
-		serving, err := sign(template, &a.ca)
-		if err != nil {
-			return nil, err
-		}
-		a.serving, a.renewAt = serving, now.Add(certificateLife/2)
+	now := a.clock.Now()
+	if !now.After(a.renewAt) {
+		return a.serving, nil
 	}
-	return a.serving, nil
+	template := &x509.Certificate{
+		Subject:     pkix.Name{CommonName: "Belay gateway"},
+		KeyUsage:    x509.KeyUsageDigitalSignature,
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+		NotBefore:   now.Add(-time.Hour),
+		NotAfter:    now.Add(certificateLife),
+	}
+	ip := net.ParseIP(a.host)
+	if ip != nil {
+		template.IPAddresses = []net.IP{ip}
+	} else {
+		template.DNSNames = []string{a.host}
+	}
+	serving, err := sign(template, &a.ca)
+	if err != nil {
+		return nil, err
+	}
+	a.serving = serving
+	a.renewAt = now.Add(certificateLife / 2)
+	return serving, nil
 }

@@ -41,17 +41,19 @@ func forPod[In, Out any](g *Gateway, serve func(context.Context, pod, In) (Out, 
 		if err != nil {
 			return err
 		}
-		return serveJSON(g, w, r, caller.Namespace, func(ctx context.Context, _ *memory.Reservation, in In) (Out, error) {
+		answer := func(ctx context.Context, _ *memory.Reservation, in In) (Out, error) {
 			return serve(ctx, caller, in)
-		})
+		}
+		return serveJSON(g, w, r, caller.Namespace, answer)
 	}
 }
 
 // forLease serves a JSON request under a lease that the calling Pod holds.
 func forLease[In, Out any](g *Gateway, serve func(context.Context, journal.Lease, In) (Out, error)) handler {
-	return forLeaseWithRoom(g, func(ctx context.Context, lease journal.Lease, _ *memory.Reservation, in In) (Out, error) {
+	answer := func(ctx context.Context, lease journal.Lease, _ *memory.Reservation, in In) (Out, error) {
 		return serve(ctx, lease, in)
-	})
+	}
+	return forLeaseWithRoom(g, answer)
 }
 
 // forLeaseWithRoom is forLease for an endpoint that must resize its reservation, because it waits for long or reads
@@ -89,7 +91,9 @@ func serveJSON[In, Out any](
 }
 
 // respond admits a request and sends what answer returns. The reservation lasts until that has been encoded.
-func respond[Out any](g *Gateway, w http.ResponseWriter, owner string, answer func(*memory.Reservation) (Out, error)) error {
+func respond[Out any](
+	g *Gateway, w http.ResponseWriter, owner string, answer func(*memory.Reservation) (Out, error),
+) error {
 	leave, err := g.memory.Admit(owner)
 	if err != nil {
 		return err

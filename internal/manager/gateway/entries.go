@@ -41,7 +41,9 @@ func (g *Gateway) load(
 	return protocol.History{}, nil
 }
 
-func (g *Gateway) readEntries(ctx context.Context, room *memory.Reservation, of protocol.Origin) ([]protocol.Entry, error) {
+func (g *Gateway) readEntries(
+	ctx context.Context, room *memory.Reservation, of protocol.Origin,
+) ([]protocol.Entry, error) {
 	size, err := g.journal.EntriesSize(ctx, of.RunID, of.Turn)
 	if err != nil || size == 0 {
 		return nil, err

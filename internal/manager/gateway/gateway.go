@@ -22,7 +22,7 @@ import (
 
 var log = logf.Log.WithName("gateway")
 
-// drainLimit is how long model calls in flight may hold up a shutdown.
+// drainLimit is how long unfinished model calls may hold up a shutdown.
 const drainLimit = 10 * time.Minute
 
 // Gateway serves the API. Every manager runs one.
@@ -41,7 +41,9 @@ type Gateway struct {
 }
 
 // New returns a Gateway that keeps within a quota of memory.
-func New(c client.Client, j *journal.Journal, a *archive.Archive, models *agentmodel.Resolver, q *memory.Quota) *Gateway {
+func New(
+	c client.Client, j *journal.Journal, a *archive.Archive, models *agentmodel.Resolver, q *memory.Quota,
+) *Gateway {
 	g := &Gateway{
 		client:  c,
 		journal: j,
@@ -75,7 +77,7 @@ func (g *Gateway) routes() http.Handler {
 	return mux
 }
 
-// Serve serves TLS until ctx ends, and then returns once the model calls in flight are recorded.
+// Serve serves TLS until ctx ends, and then returns once the model calls that were sent are recorded.
 func (g *Gateway) Serve(ctx context.Context, listener net.Listener, authority *Authority) error {
 	server := &http.Server{
 		Handler:           g.routes(),

@@ -22,7 +22,9 @@ const (
 )
 
 // handOver returns a lease's assignment with its models and the outputs of other tasks, once room has enough for them.
-func (g *Gateway) handOver(ctx context.Context, room *memory.Reservation, lease, pod string) (*protocol.Assignment, error) {
+func (g *Gateway) handOver(
+	ctx context.Context, room *memory.Reservation, lease, pod string,
+) (*protocol.Assignment, error) {
 	a, err := memory.Read(ctx, room, func() (*protocol.Assignment, int64, error) {
 		a, err := g.assignment(ctx, lease, pod)
 		if err != nil {

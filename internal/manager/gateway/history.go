@@ -45,7 +45,8 @@ func (g *Gateway) historyQuery(r *http.Request, namespace string) (journal.Query
 		return journal.Query{}, err
 	}
 	if err != nil || scope.Namespace != namespace {
-		return journal.Query{}, refuse(http.StatusNotFound, "the journal has no such history in namespace %s", namespace)
+		return journal.Query{}, refuse(http.StatusNotFound,
+			"the journal has no such history in namespace %s", namespace)
 	}
 	params := r.URL.Query()
 	query := journal.Query{Scope: scope.ID, Task: params.Get("task"), Kind: params.Get("kind")}

@@ -41,7 +41,9 @@ func (g *Gateway) readOutput(ctx context.Context, r *protocol.Result, limit int)
 }
 
 // readPage returns the part of a result's output that starts at a byte, and says how to read on.
-func (g *Gateway) readPage(ctx context.Context, room *memory.Reservation, r protocol.Result, offset int) (string, error) {
+func (g *Gateway) readPage(
+	ctx context.Context, room *memory.Reservation, r protocol.Result, offset int,
+) (string, error) {
 	need := int64(memoryToReadOutput)
 	if r.FailedRun != "" {
 		need = memoryToReadPrinted

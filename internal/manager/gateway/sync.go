@@ -158,7 +158,9 @@ func (g *Gateway) encodeLeases(ctx context.Context, out response, runner poller,
 }
 
 // encodeAssignments writes the assignments of new leases with commas between them, and returns which it wrote.
-func (g *Gateway) encodeAssignments(ctx context.Context, out response, runner poller, leases []string) ([]string, error) {
+func (g *Gateway) encodeAssignments(
+	ctx context.Context, out response, runner poller, leases []string,
+) ([]string, error) {
 	stop := g.keepBeating(ctx, runner)
 	defer stop()
 	room := g.memory.NewReservation(runner.scope)

@@ -62,32 +62,57 @@ func NewResolver(cached, live client.Reader) *Resolver {
 // Get returns a model, or an *UnusableError.
 func (r *Resolver) Get(ctx context.Context, namespace, name string) (Model, error) {
 	m := Model{AgentModel: &v1alpha1.AgentModel{}, Headers: map[string]string{}}
-	err := r.cached.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, m.AgentModel, client.UnsafeDisableDeepCopy)
+	key := client.ObjectKey{Namespace: namespace, Name: name}
+	err := r.cached.Get(ctx, key, m.AgentModel, client.UnsafeDisableDeepCopy)
 	if apierrors.IsNotFound(err) {
 		return m, &UnusableError{ReasonMissing, fmt.Sprintf("AgentModel %q does not exist in this namespace", name)}
 	}
-	if err == nil {
-		err = checkMisread(m.AgentModel)
+	if err != nil {
+		return m, err
 	}
-	if ref := m.Spec.APIKeySecretRef; ref != nil && err == nil {
-		m.Key, err = r.secret(ctx, namespace, *ref)
-	}
-	for _, header := range m.Spec.Headers {
-		if m.Headers[header.Name] = header.Value; header.SecretKeyRef != nil && err == nil {
-			m.Headers[header.Name], err = r.secret(ctx, namespace, *header.SecretKeyRef)
-		}
-	}
-	if p := m.Spec.Pricing; p != nil {
-		for _, price := range []v1alpha1.Text{p.Input, p.Output, p.CacheRead, p.CacheWrite} {
-			if _, bad := price.Amount(); bad != nil && err == nil {
-				err = &UnusableError{"InvalidSpec", "pricing: " + bad.Error()}
-			}
-		}
-	}
+	err = r.resolve(ctx, &m)
 	if problem, ok := errors.AsType[*UnusableError](err); ok {
 		return m, &UnusableError{problem.Reason, fmt.Sprintf("AgentModel %q: %s", name, problem.Message)}
 	}
 	return m, err
+}
+
+// resolve checks a model's spec, and fills in its key and headers.
+func (r *Resolver) resolve(ctx context.Context, m *Model) error {
+	if err := checkMisread(m.AgentModel); err != nil {
+		return err
+	}
+	if m.Spec.APIKeySecretRef != nil {
+		key, err := r.secret(ctx, m.Namespace, *m.Spec.APIKeySecretRef)
+		if err != nil {
+			return err
+		}
+		m.Key = key
+	}
+	for _, header := range m.Spec.Headers {
+		if header.SecretKeyRef == nil {
+			m.Headers[header.Name] = header.Value
+			continue
+		}
+		value, err := r.secret(ctx, m.Namespace, *header.SecretKeyRef)
+		if err != nil {
+			return err
+		}
+		m.Headers[header.Name] = value
+	}
+	return checkPricing(m.Spec.Pricing)
+}
+
+func checkPricing(p *v1alpha1.Pricing) error {
+	if p == nil {
+		return nil
+	}
+	for _, price := range []v1alpha1.Text{p.Input, p.Output, p.CacheRead, p.CacheWrite} {
+		if _, err := price.Amount(); err != nil {
+			return &UnusableError{"InvalidSpec", "pricing: " + err.Error()}
+		}
+	}
+	return nil
 }
 
 // Chain returns a model and then its fallbacks, each once. With an error, it returns those before.
@@ -97,7 +122,8 @@ func (r *Resolver) Chain(ctx context.Context, namespace, name string) (chain []M
 		if err != nil {
 			return chain, err
 		}
-		chain, name = append(chain, m), m.Spec.Fallback
+		chain = append(chain, m)
+		name = m.Spec.Fallback
 	}
 	return chain, nil
 }
@@ -118,8 +144,10 @@ func (r *Resolver) secret(ctx context.Context, namespace string, ref v1alpha1.Se
 		fresh, err := r.read(ctx, namespace, ref)
 		switch {
 		case err == nil:
-			value, value.expires = fresh, time.Now().Add(time.Second)
-		case known: // the last value carries calls through an outage of the API server
+			value = fresh
+			value.expires = time.Now().Add(time.Second)
+		case known:
+			// The last value keeps calls working while the API server is down.
 			value.expires = time.Now().Add(10 * time.Second)
 		default:
 			return "", err

@@ -38,7 +38,8 @@ func (t Transport) RoundTrip(call *http.Request) (*http.Response, error) {
 		return resp, nil
 	}
 	// The server is asked each time, because it may have been started again with another window.
-	if window := t.askWindow(call); window > 0 {
+	window := t.askWindow(call)
+	if window > 0 {
 		protocol.SetContextWindow(resp.Header, window)
 	}
 	return resp, nil

@@ -86,7 +86,8 @@ func (x *exchange) run(ctx context.Context, transport http.RoundTripper) {
 	connection, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	x.idle = time.AfterFunc(x.idleTimeout(), func() {
-		cancel(failf(http.StatusGatewayTimeout, "%s sent nothing for the idleTimeout of %s", x.base.Host, x.idleTimeout()))
+		cancel(failf(http.StatusGatewayTimeout,
+			"%s sent nothing for the idleTimeout of %s", x.base.Host, x.idleTimeout()))
 	})
 	defer x.idle.Stop()
 
@@ -166,7 +167,8 @@ func (x *exchange) sendOnce(ctx context.Context, via http.RoundTripper) (resp *h
 func (x *exchange) readResponse(ctx context.Context, resp *http.Response) error {
 	x.status, x.response, x.header = resp.StatusCode, resp.Body, http.Header{}
 	for _, name := range returned {
-		if value := resp.Header.Get(name); value != "" {
+		value := resp.Header.Get(name)
+		if value != "" {
 			x.header.Set(name, x.scrub(value))
 		}
 	}
@@ -254,7 +256,8 @@ func (x *exchange) readStream(ctx context.Context) error {
 		m.over = true
 	}
 	if errors.Is(err, memory.ErrFile) || (!m.complete() && m.failure == "") {
-		return cmp.Or[error](err, failf(http.StatusBadGateway, "the stream from %s ended before the reply did", x.base.Host))
+		endedEarly := failf(http.StatusBadGateway, "the stream from %s ended before the reply did", x.base.Host)
+		return cmp.Or[error](err, endedEarly)
 	}
 	x.reply.buffered = x.replyBody.Len()
 	return nil

@@ -82,7 +82,8 @@ func (l *lostCalls) count(ctx context.Context) error {
 	var lost []string
 	for try, beats := range sent {
 		call := watchedCall{beats: beats}
-		if before, ok := l.watched[try]; ok && before.beats == beats {
+		before, ok := l.watched[try]
+		if ok && before.beats == beats {
 			call.missed = before.missed + 1
 		}
 		if call.missed >= missedBeats {

@@ -76,7 +76,7 @@ func New(j *journal.Journal, quota *memory.Quota) *Proxy {
 	return p
 }
 
-// Drain turns away new and queued calls with 503, and returns once those in flight are recorded. When ctx
+// Drain turns away new and queued calls with 503, and returns once those already sent are recorded. When ctx
 // ends it breaks them off, and their callers see a lost connection.
 func (p *Proxy) Drain(ctx context.Context) {
 	p.mu.Lock()
@@ -220,7 +220,8 @@ func (p *Proxy) every(period time.Duration, work func(context.Context) error) {
 		case <-ticks:
 		}
 		ctx, cancel := context.WithTimeout(p.running, 2*period)
-		if err := work(ctx); err != nil && p.running.Err() == nil {
+		err := work(ctx)
+		if err != nil && p.running.Err() == nil {
 			log.Error(err, "Writing to the journal")
 		}
 		cancel()

@@ -136,7 +136,8 @@ func (c *queueClock) lap() map[journal.Ref]time.Duration {
 	defer c.mu.Unlock()
 	now, queued := time.Now(), map[journal.Ref]time.Duration{}
 	for watch := range c.waiting {
-		if waited := now.Sub(watch.since); waited > queueReport/4 {
+		waited := now.Sub(watch.since)
+		if waited > queueReport/4 {
 			queued[watch.ref] += waited
 			watch.since = now
 		}
@@ -145,7 +146,8 @@ func (c *queueClock) lap() map[journal.Ref]time.Duration {
 }
 
 func (p *Proxy) reportQueued(ctx context.Context) error {
-	if queued := p.queued.lap(); len(queued) > 0 {
+	queued := p.queued.lap()
+	if len(queued) > 0 {
 		return p.journal.AddQueued(ctx, queued)
 	}
 	return nil

@@ -83,7 +83,8 @@ func newRequest(r *http.Request, c Call) (*request, *failure) {
 	if r.ContentLength > protocol.MaxBody {
 		return nil, errTooLarge
 	}
-	if refusal := req.address(r.URL.Query()); refusal != nil {
+	refusal := req.address(r.URL.Query())
+	if refusal != nil {
 		return nil, refusal
 	}
 	req.header = req.headers(r.Header)
@@ -159,7 +160,8 @@ func (r *request) headers(from http.Header) http.Header {
 		header.Set("Anthropic-Version", "2023-06-01")
 	}
 	for _, name := range forwarded {
-		if values := from[name]; len(values) > 0 {
+		values := from[name]
+		if len(values) > 0 {
 			header[name] = values
 		}
 	}
@@ -211,7 +213,8 @@ func (r *request) scrub(text string) string {
 			continue
 		}
 		quoted := quote(secret)
-		forms := []string{secret, quoted[1 : len(quoted)-1], strings.ReplaceAll(secret, "/", `\/`), url.QueryEscape(secret)}
+		inJSON := quoted[1 : len(quoted)-1]
+		forms := []string{secret, inJSON, strings.ReplaceAll(secret, "/", `\/`), url.QueryEscape(secret)}
 		for _, form := range forms {
 			text = strings.ReplaceAll(text, form, "[redacted]")
 		}

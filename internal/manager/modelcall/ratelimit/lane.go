@@ -90,11 +90,13 @@ func (ln *lane) remove(w *waiter) bool {
 	if i < 0 {
 		return false
 	}
-	if ln.waiting[w.Owner]--; ln.waiting[w.Owner] == 0 {
+	ln.waiting[w.Owner]--
+	if ln.waiting[w.Owner] == 0 {
 		delete(ln.waiting, w.Owner)
 		delete(ln.declared, w.Owner)
 	}
-	if ln.queues[w.Scope] = slices.Delete(queue, i, i+1); len(queue) == 1 {
+	ln.queues[w.Scope] = slices.Delete(queue, i, i+1)
+	if len(queue) == 1 {
 		delete(ln.queues, w.Scope)
 		ln.dropTurn(w.Scope)
 	}
@@ -115,9 +117,11 @@ func (ln *lane) next() []*waiter {
 			if len(next) == batch {
 				return next
 			}
-			if queue := ln.queues[scope]; depth < len(queue) {
+			queue := ln.queues[scope]
+			if depth < len(queue) {
 				queue[depth].estimate = float64(queue[depth].Input) + ln.usualOutput
-				next, found = append(next, queue[depth]), true
+				next = append(next, queue[depth])
+				found = true
 			}
 		}
 	}

@@ -80,7 +80,8 @@ func (s *State) step(now time.Time, r report) (granted int, retry time.Duration)
 	s.Requests = drained(s.Requests, 0, limits.RequestsPerMinute, elapsed, late)
 	s.Tokens = drained(s.Tokens, r.tokens, limits.TokensPerMinute, elapsed, late)
 	s.At = now
-	if until := now.Add(r.pause); until.After(s.PausedUntil) {
+	until := now.Add(r.pause)
+	if until.After(s.PausedUntil) {
 		s.PausedUntil = until
 	}
 
@@ -90,7 +91,8 @@ func (s *State) step(now time.Time, r report) (granted int, retry time.Duration)
 	}
 	delete(s.Managers, r.manager)
 	for _, w := range r.next {
-		if retry = s.wait(now, limits, self); retry > 0 {
+		retry = s.wait(now, limits, self)
+		if retry > 0 {
 			break
 		}
 		s.Requests++
@@ -100,7 +102,8 @@ func (s *State) step(now time.Time, r report) (granted int, retry time.Duration)
 		self.Active++
 		granted++
 	}
-	if self.Waiting = granted < len(r.next); self.Waiting || self.Active > 0 {
+	self.Waiting = granted < len(r.next)
+	if self.Waiting || self.Active > 0 {
 		s.Managers[r.manager] = self
 	}
 	return granted, retry
@@ -127,6 +130,7 @@ func (s *State) strictest() Limits {
 	return l
 }
 
+// lower returns the stricter of two limits, of which zero is none.
 func lower[N int | float64](a, b N) N {
 	if a == 0 || b == 0 {
 		return a + b
@@ -134,7 +138,8 @@ func lower[N int | float64](a, b N) N {
 	return min(a, b)
 }
 
-// drained is a debt after some time and a correction. It may be a credit that is worth late.
+// drained returns the use that an even pace has not caught up with, after some time and a correction. For a queue that
+// was served late, it goes below zero by as much as the pace allows in that time.
 func drained(debt, correction, perMinute float64, elapsed, late time.Duration) float64 {
 	floor := -perMinute * late.Minutes()
 	debt = max(debt-perMinute*elapsed.Minutes(), floor)
@@ -143,7 +148,11 @@ func drained(debt, correction, perMinute float64, elapsed, late time.Duration) f
 
 // wait is how long until self may start a call. s.Managers holds only the others.
 func (s *State) wait(now time.Time, limits Limits, self manager) time.Duration {
-	wait := max(s.PausedUntil.Sub(now), payoff(s.Requests, limits.RequestsPerMinute), payoff(s.Tokens, limits.TokensPerMinute))
+	wait := max(
+		s.PausedUntil.Sub(now),
+		timeToDrain(s.Requests, limits.RequestsPerMinute),
+		timeToDrain(s.Tokens, limits.TokensPerMinute),
+	)
 	if wait > 0 {
 		return wait
 	}
@@ -163,7 +172,8 @@ func (s *State) wait(now time.Time, limits Limits, self manager) time.Duration {
 	return refresh
 }
 
-func payoff(debt, perMinute float64) time.Duration {
+// timeToDrain is how long an even pace takes to catch up with past use.
+func timeToDrain(debt, perMinute float64) time.Duration {
 	if perMinute == 0 {
 		return 0
 	}
