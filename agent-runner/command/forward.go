@@ -36,8 +36,12 @@ type forwarder struct {
 }
 
 func newForwarder(session protocol.Session, model string) *forwarder {
-	names := callNames{used: map[string]bool{}}
-	return &forwarder{session: session, model: model, names: names, open: map[*call]bool{}}
+	return &forwarder{
+		session: session,
+		model:   model,
+		names:   callNames{used: map[string]bool{}},
+		open:    map[*call]bool{},
+	}
 }
 
 // call is one request of the program's. Once it has a response, it is that response's body.
