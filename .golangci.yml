@@ -63,25 +63,25 @@ linters:
             - belay.dev/belay/internal/plugin/
             - belay.dev/belay/internal/pods
             - belay.dev/belay/internal/protocol
+            - belay.dev/belay/internal/speccheck
+            - belay.dev/belay/internal/statelog
             - belay.dev/belay/internal/version
           deny:
             - {pkg: belay.dev/belay/, desc: see the direction of imports in docs/architecture.md}
-        # The planner is pure: it knows neither Pods nor the journal.
+        # The planners are pure: they know neither Pods nor the journal.
         plan:
           list-mode: lax
-          files: ["**/internal/plan/**", "!$test"]
+          files: ["**/internal/plan/**", "**/internal/jobplan/**", "!$test"]
           allow:
             - belay.dev/belay/api/
-            - belay.dev/belay/internal/outputschema
-            - belay.dev/belay/internal/plan/
-            - belay.dev/belay/internal/pods
             - belay.dev/belay/internal/protocol
+            - belay.dev/belay/internal/statelog
           deny:
             - {pkg: belay.dev/belay/, desc: see the direction of imports in docs/architecture.md}
         # These serve both the manager and the plugin.
         leaves:
           list-mode: lax
-          files: ["**/internal/misread/**", "**/internal/pods/**", "**/internal/version/**", "!$test"]
+          files: ["**/internal/misread/**", "**/internal/pods/**", "**/internal/statelog/**", "**/internal/version/**", "!$test"]
           allow:
             - belay.dev/belay/api/
             - belay.dev/belay/internal/protocol
@@ -109,8 +109,7 @@ linters:
           files: ["**/internal/manager/journal/**", "!$test"]
           allow:
             - belay.dev/belay/api/
-            - belay.dev/belay/internal/manager/journal/
-            - belay.dev/belay/internal/manager/modelcall/ratelimit
+            - belay.dev/belay/internal/jobplan
             - belay.dev/belay/internal/protocol
           deny:
             - {pkg: belay.dev/belay/, desc: see the direction of imports in docs/architecture.md}

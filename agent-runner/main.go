@@ -54,8 +54,17 @@ func main() {
 	}
 	if err != nil {
 		_, _ = fmt.Fprintln(report, secrets.Values().String(err.Error()))
-		os.Exit(1)
+		os.Exit(exitCode(err))
 	}
+}
+
+// exitCode tells the manager whether another Pod could do better.
+func exitCode(err error) int {
+	_, lasting := errors.AsType[workspace.LastingError](err)
+	if lasting || errors.Is(err, checkpoint.ErrUnusable) {
+		return protocol.ExitForGood
+	}
+	return 1
 }
 
 func run(ctx context.Context, secrets *redact.Secrets, args []string) error {

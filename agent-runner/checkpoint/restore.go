@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,16 +14,19 @@ import (
 	"belay.dev/belay/agent-runner/volume"
 )
 
+// ErrUnusable is the error of a checkpoint that is missing or damaged.
+var ErrUnusable = errors.New("cannot be restored")
+
 // Restore makes the workspace exactly what it was at a checkpoint. It changes nothing unless the
 // whole checkpoint is intact. If it is interrupted, running it again finishes the work.
 func (s *Store) Restore(ctx context.Context, id string) error {
 	root, ok := parseHash(id)
 	if !ok {
-		return fmt.Errorf("%.80q is not the id of a checkpoint", id)
+		return fmt.Errorf("%.80q is not the id of a checkpoint, so it %w", id, ErrUnusable)
 	}
 	r := restoring{s.objects, map[hash][]entry{}, map[hash]bool{}}
 	if err := r.verify(ctx, root, s.workspace); err != nil {
-		return fmt.Errorf("checkpoint %.12s cannot be restored, and the workspace is unchanged: %w", id, err)
+		return cmp.Or(ctx.Err(), fmt.Errorf("checkpoint %.12s %w, and the workspace is unchanged: %w", id, ErrUnusable, err))
 	}
 	if err := r.folder(ctx, root, s.workspace); err != nil {
 		return fmt.Errorf("checkpoint %.12s is only partly restored: %w", id, err)

@@ -21,6 +21,15 @@ type input struct {
 	Upstream     map[string]result `json:"upstream"`
 	Feedback     map[string]result `json:"feedback"`
 	Previous     *result           `json:"previous,omitempty"`
+	Remarks      []remark          `json:"remarks,omitempty"`
+}
+
+// remark is something that a person has said earlier.
+type remark struct {
+	Task     string `json:"task"`
+	Question string `json:"question"`
+	Outcome  string `json:"outcome,omitempty"`
+	Text     string `json:"text"`
 }
 
 type result struct {
@@ -52,6 +61,9 @@ func inputFile(path string, a protocol.Assignment) (*os.File, error) {
 	}
 	if a.Previous != nil {
 		in.Previous = new(resultOf(*a.Previous))
+	}
+	for _, said := range a.Remarks {
+		in.Remarks = append(in.Remarks, remark{Task: said.Task, Question: said.Subject, Outcome: said.Event, Text: said.Output})
 	}
 	file, err := os.Create(path)
 	if err != nil {

@@ -37,8 +37,12 @@ func openJournal(ctx context.Context, c Config) (*journal, error) {
 			return nil, err
 		}
 	} else if len(history.Entries) > 0 {
-		j.seq = history.Entries[len(history.Entries)-1].Seq
-		return j, nil
+		last := history.Entries[len(history.Entries)-1]
+		j.seq = last.Seq
+		wasSavingFirst := last.Kind == protocol.EntryCheckpointStart && last.Turn == firstTurn
+		if !wasSavingFirst {
+			return j, nil
+		}
 	}
 	return j, j.checkpoint(ctx, firstTurn)
 }
@@ -59,10 +63,13 @@ func (j *journal) checkpoint(ctx context.Context, turn int32) error {
 	if j.save == nil {
 		return nil
 	}
+	if err := j.append(ctx, protocol.Entry{Kind: protocol.EntryCheckpointStart, Turn: turn}); err != nil {
+		return err
+	}
 	id, err := j.save(ctx)
 	if err != nil {
 		return j.append(ctx, protocol.Entry{Kind: protocol.EntryRecovery, Turn: turn, Reason: recovery.CheckpointFailed,
-			Text: fmt.Sprintf("the workspace was not saved, so a rewind gets older files: %v", err)})
+			Text: fmt.Sprintf("the workspace was not saved, so no rewind can go back to here: %v", err)})
 	}
 	return j.append(ctx, protocol.Entry{Kind: protocol.EntryCheckpoint, Turn: turn, Text: id})
 }

@@ -159,7 +159,7 @@ func (a *agent) checkpoint(ctx context.Context) error {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	case err != nil:
-		text := fmt.Sprintf("the workspace was not saved after turn %d, so a rewind gets older files: %v",
+		text := fmt.Sprintf("the workspace was not saved after turn %d, so no rewind can go back to here: %v",
 			a.state.Turn, err)
 		a.record(protocol.Entry{Kind: protocol.EntryRecovery, Reason: recovery.CheckpointFailed, Text: text}, note{})
 	default:

@@ -31,6 +31,7 @@ const (
 	tagUpstream     = "upstream_result"
 	tagPrevious     = "previous_result"
 	tagFeedback     = "task_feedback"
+	tagRemark       = "person_remark"
 	tagDescription  = "task_description"
 	tagNotification = "task_notification"
 	tagSummary      = "conversation_summary"
@@ -38,7 +39,7 @@ const (
 )
 
 var ownTag = regexp.MustCompile(`(?i)<([\s\p{Z}\p{Cf}/]*(?:` + strings.Join([]string{tagInput, tagUpstream, tagPrevious,
-	tagFeedback, tagDescription, tagNotification, tagSummary, tagTranscript}, "|") + `))`)
+	tagFeedback, tagRemark, tagDescription, tagNotification, tagSummary, tagTranscript}, "|") + `))`)
 
 // escapeTags returns text that can neither open nor close a frame, and is otherwise the same.
 func escapeTags(text string) string { return ownTag.ReplaceAllString(text, "&lt;$1") }
@@ -81,6 +82,10 @@ func handover(a protocol.Assignment) string {
 	if a.Previous != nil {
 		parts = append(parts, "You have done this task before, with this result:")
 		add(tagPrevious, *a.Previous)
+	}
+	if len(a.Remarks) > 0 {
+		parts = append(parts, "A person has said this earlier in the work, and it still holds:")
+		add(tagRemark, a.Remarks...)
 	}
 	if len(a.Feedback) > 0 {
 		parts = append(parts, "The task was sent to you with this feedback, which you are to address:")

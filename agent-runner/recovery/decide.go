@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"belay.dev/belay/internal/protocol"
 	"belay.dev/belay/internal/providererror"
 )
 
@@ -36,7 +37,7 @@ const (
 	ContextCompacted = "ContextCompacted"
 	RequestAdapted   = "RequestAdapted"
 	ToolInterrupted  = "ToolInterrupted"
-	CheckpointFailed = "CheckpointFailed"
+	CheckpointFailed = protocol.ReasonCheckpointFailed
 )
 
 // OutputTruncated is the reason of the one failure that has a reply to keep.

@@ -60,7 +60,7 @@ type Clone struct {
 // with the credential only in a folder that it has just made, so never with an agent's hooks.
 func (c Clone) Run(ctx context.Context) error {
 	if strings.HasPrefix(c.Revision, "-") {
-		return fmt.Errorf("revision %q is not a branch, tag or commit", c.Revision)
+		return lasting("revision %q is not a branch, tag or commit", c.Revision)
 	}
 	ready := filepath.Join(c.Dir, cloned)
 	if !exists(ready) {
@@ -77,7 +77,7 @@ func (c Clone) Run(ctx context.Context) error {
 	}
 	for _, entry := range entries {
 		if exists(filepath.Join(c.Dir, entry.Name())) {
-			return fmt.Errorf("cannot clone %s: the workspace already has %q; remove it, or use an empty claim",
+			return lasting("cannot clone %s: the workspace already has %q; remove it, or use an empty claim",
 				c.URL, entry.Name())
 		}
 	}
@@ -92,7 +92,7 @@ func (c Clone) Run(ctx context.Context) error {
 func (c Clone) checkOrigin(ctx context.Context) error {
 	origin, _ := c.git(ctx, nil, "config", "--file", ".git/config", "remote.origin.url")
 	if origin != c.Secrets.Values().String(c.URL) {
-		return fmt.Errorf("cannot clone %s: the workspace already holds a clone of %.200q; use an empty claim",
+		return lasting("cannot clone %s: the workspace already holds a clone of %.200q; use an empty claim",
 			c.URL, origin)
 	}
 	return nil
@@ -153,7 +153,7 @@ func (c Clone) credentials(private string) ([]string, error) {
 	key, keyErr := os.ReadFile(filepath.Join(c.SecretDir, "ssh-privatekey"))
 	switch {
 	case keyErr == nil && !exists(filepath.Join(c.SecretDir, "known_hosts")):
-		return nil, errors.New("the Git Secret has ssh-privatekey but no known_hosts; " +
+		return nil, lasting("the Git Secret has ssh-privatekey but no known_hosts; " +
 			"add the output of ssh-keyscan for the server")
 	case keyErr == nil:
 		// ssh wants a key that only its user can read, and that ends in a newline.
@@ -164,7 +164,7 @@ func (c Clone) credentials(private string) ([]string, error) {
 		script := filepath.Join(private, "askpass")
 		return append(env, "GIT_ASKPASS="+script), os.WriteFile(script, []byte(askPass), 0o700)
 	case exists(c.SecretDir):
-		return nil, errors.New("the Git Secret has neither the key password nor ssh-privatekey")
+		return nil, lasting("the Git Secret has neither the key password nor ssh-privatekey")
 	}
 	return nil, nil
 }
@@ -183,6 +183,9 @@ func (c Clone) git(ctx context.Context, env []string, args ...string) (string, e
 	text := strings.TrimSpace(kept.String())
 	if err == nil && code != 0 {
 		err = fmt.Errorf("git exited with code %d: %s", code, text)
+		if lastingGitFault.MatchString(text) {
+			err = LastingError{err}
+		}
 	}
 	return text, err
 }

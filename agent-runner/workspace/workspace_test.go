@@ -3,6 +3,8 @@ package workspace_test
 import (
 	"bytes"
 	"context"
+	"errors"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -85,9 +87,21 @@ var _ = Describe("a clone", func() {
 		Expect(sh(`cat file`)).To(Equal("mine"))
 	})
 
-	DescribeTable("fails with the cause, and leaves nothing", func(spoil func(), cause string) {
+	isLasting := func(err error) bool {
+		_, lasting := errors.AsType[workspace.LastingError](err)
+		return lasting
+	}
+
+	It("is worth another try while its server is down", func() {
+		closed := httptest.NewServer(nil)
+		closed.Close()
+		clone.URL = closed.URL
+		Expect(clone.Run(ctx)).To(And(HaveOccurred(), Not(Satisfy(isLasting))))
+	})
+
+	DescribeTable("fails for good with the cause, and leaves nothing", func(spoil func(), cause string) {
 		spoil()
-		Expect(clone.Run(ctx)).To(MatchError(ContainSubstring(cause)))
+		Expect(clone.Run(ctx)).To(And(MatchError(ContainSubstring(cause)), Satisfy(isLasting)))
 		Expect(sh(`ls -A`)).To(BeEmpty())
 	},
 		Entry("a wrong password", func() { setKey("password", "wrong") }, "Authentication failed"),
@@ -95,6 +109,8 @@ var _ = Describe("a clone", func() {
 		Entry("a Secret with other keys", func() { clone.SecretDir = GinkgoT().TempDir() }, "neither the key password"),
 		Entry("an SSH key for an unknown host", func() { setKey("ssh-privatekey", "key") }, "no known_hosts"),
 		Entry("an unknown revision", func() { clone.Revision = "nope" }, `revision "nope"`),
+		Entry("an unknown commit", func() { clone.Revision = strings.Repeat("a", 40) }, "revision"),
+		Entry("an unknown repository", func() { clone.URL += "/none" }, "not found"),
 		Entry("an option as the revision", func() { clone.Revision = "--help" }, "is not a branch"),
 		Entry("a local path", func() { clone.URL = "file://" + repo.Dir }, "not allowed"),
 	)

@@ -40,9 +40,6 @@ const (
 	ConditionStalled = "Stalled"
 )
 
-// ReasonBlockerFailed marks a Skipped task that was needed, and so counts as stalled.
-const ReasonBlockerFailed = "BlockerFailed"
-
 // Observed is the part of status that every kind has.
 type Observed struct {
 	// observedGeneration is the generation that this status describes.
@@ -147,6 +144,8 @@ type Request struct {
 	Action Action `json:"action"`
 	// Task is where to rewind to: a task's name in the workflow, or the AgentTask of one round.
 	Task string `json:"task,omitempty"`
+	// Round picks one round of the task, counted from 1. With it, Task is always a name in the workflow.
+	Round int32 `json:"round,omitempty"`
 	// Turn is the first turn to be made again, counted from 1. Unset is before the task.
 	Turn int32 `json:"turn,omitempty"`
 }

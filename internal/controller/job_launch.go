@@ -97,7 +97,7 @@ func (p *jobPass) tryPod(ctx context.Context) (*jobplan.Launch, error) {
 	pod := &corev1.Pod{ObjectMeta: p.batch.Spec.Template.ObjectMeta, Spec: p.batch.Spec.Template.Spec}
 	pod.Namespace, pod.Name = p.batch.Namespace, p.batch.Name+"-pod"
 	err := client.IgnoreAlreadyExists(p.Client.Create(ctx, pod, client.DryRunAll))
-	if forbiddenFor(err, quotaExceeded) {
+	if pods.QuotaFull(err) {
 		return &jobplan.Launch{Obstacle: jobplan.PodQuota, Message: err.Error()}, nil
 	}
 	return launchOutcome(err)
@@ -105,7 +105,6 @@ func (p *jobPass) tryPod(ctx context.Context) (*jobplan.Launch, error) {
 
 // These are the API server's words for refusals that time may mend. It gives them no code of their own.
 const (
-	quotaExceeded         = "exceeded quota"
 	quotaUnknown          = "status unknown for quota"
 	serviceAccountMissing = "error looking up service account"
 )
@@ -120,7 +119,7 @@ func launchOutcome(err error) (*jobplan.Launch, error) {
 	switch {
 	case err == nil:
 		return &jobplan.Launch{}, nil
-	case pods.DeniedForNow(err), forbiddenFor(err, quotaExceeded, quotaUnknown, serviceAccountMissing):
+	case pods.DeniedForNow(err), pods.QuotaFull(err), forbiddenFor(err, quotaUnknown, serviceAccountMissing):
 		return &jobplan.Launch{Obstacle: jobplan.RefusedForNow, Message: err.Error()}, nil
 	case apierrors.IsForbidden(err), apierrors.IsInvalid(err), apierrors.IsBadRequest(err):
 		return &jobplan.Launch{Obstacle: jobplan.Refused, Message: err.Error()}, nil

@@ -12,6 +12,7 @@ import (
 
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/manager/journal"
+	"belay.dev/belay/internal/plan"
 )
 
 var (
@@ -38,19 +39,12 @@ func countEvent(event journal.Event) {
 	}
 }
 
-// timeHandOffs measures the tasks that the pass has just started.
-func (p *pass) timeHandOffs() {
-	for _, t := range p.decision.Changed {
-		if t.Leases != 1 || t.Saved.Leases != 0 || len(t.Def.BlockedBy) == 0 {
-			continue
+// timeHandOffs measures the rounds with blockers that have just got their first lease.
+func timeHandOffs(p *pass, state *plan.State, granted []*plan.Round) {
+	for _, round := range granted {
+		if round.Attempt.Leases == 1 && len(round.Def.BlockedBy) > 0 {
+			handOff.Observe(p.Clock.Since(state.ReadySince(round)).Seconds())
 		}
-		ready := t.Born
-		for _, b := range p.state.Blockers(t) {
-			if b.Ended.After(ready) {
-				ready = b.Ended
-			}
-		}
-		handOff.Observe(p.Clock.Since(ready).Seconds())
 	}
 }
 

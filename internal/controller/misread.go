@@ -3,7 +3,6 @@ package controller
 import (
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,7 +11,8 @@ import (
 	"belay.dev/belay/internal/plan"
 )
 
-// misreadCheck is what is known of the text that YAML has changed in a workflow or a lone task.
+// misreadCheck is what is known of the text that YAML has changed in a workflow or a lone task. It outlasts a quiet
+// time, since it tells the faults of an edit from those that were there before.
 type misreadCheck struct {
 	// generation and lastApplied say which version of the object was checked. Adding ", then fix it" to a description
 	// in braces changes only the annotation.
@@ -25,40 +25,33 @@ type misreadCheck struct {
 	refused  misread.Faults
 }
 
-// rejectMisread makes a spec invalid if YAML has changed its text.
-func (p *pass) rejectMisread(ctx context.Context) error {
-	check := &p.misreadCheck
-	generation := p.root.GetGeneration()
-	lastApplied := p.root.GetAnnotations()[corev1.LastAppliedConfigAnnotation]
-	version := p.root.GetResourceVersion()
-	edited := check.generation != generation || check.lastApplied != lastApplied
-	if edited || len(check.refused) > 0 && check.resourceVersion != version {
+// update checks the root again if it has changed. The spec is the root's, or nil if that is invalid.
+func (c *misreadCheck) update(ctx context.Context, p *pass, state *plan.State, spec *plan.Spec) error {
+	next := misreadCheck{
+		generation:      p.root.GetGeneration(),
+		lastApplied:     p.root.GetAnnotations()[corev1.LastAppliedConfigAnnotation],
+		resourceVersion: p.root.GetResourceVersion(),
+	}
+	edited := c.generation != next.generation || c.lastApplied != next.lastApplied
+	if edited || len(c.refused) > 0 && c.resourceVersion != next.resourceVersion {
 		faults, err := misread.Fetch(ctx, p.Live, p.root.Object)
 		if err != nil {
 			return err
 		}
-		next := misreadCheck{generation: generation, lastApplied: lastApplied, resourceVersion: version}
+		// When this manager first sees an object, its faults are part of work that has started if the journal has
+		// the same work, and the last manager has not refused it.
+		started := c.generation == 0 && plan.SameWork(state.Spec, spec) && !state.Scope.Invalid
 		for _, fault := range faults {
-			if p.accepts(fault) {
+			if started || slices.Contains(c.accepted, fault) {
 				next.accepted = append(next.accepted, fault)
 			} else {
 				next.refused = append(next.refused, fault)
 			}
 		}
-		*check = next
+		*c = next
 	}
-	if err := check.refused.Err(); err != nil {
-		p.reject(err)
+	if len(c.refused) > 0 {
 		p.wakeIn(5 * time.Second) // No watch reports a change of the applied fields alone.
 	}
 	return nil
-}
-
-// accepts reports whether a fault is part of work that has started. When this manager first sees an object, that
-// holds if the journal has the same work, unless the last manager has refused the fault.
-func (p *pass) accepts(fault misread.Fault) bool {
-	if p.misreadCheck.generation != 0 {
-		return slices.Contains(p.misreadCheck.accepted, fault)
-	}
-	return plan.SameWork(p.state.Spec, p.spec) && !strings.Contains(p.root.progress().Message, string(fault))
 }

@@ -140,8 +140,8 @@ func (r root) isOrphanOf(object client.Object) bool {
 		return false
 	}
 	labels := object.GetLabels()
-	if r.workflow != nil {
-		return labels[v1alpha1.LabelWorkflow] == shorten(r.GetName(), 63)
+	if r.kind() == v1alpha1.KindWorkflow {
+		return labels[v1alpha1.LabelWorkflow] == shorten(r.GetName(), labelLength)
 	}
 	if labels[v1alpha1.LabelWorkflow] != "" {
 		return false
@@ -149,7 +149,7 @@ func (r root) isOrphanOf(object client.Object) bool {
 	// No label names a lone task, but what is made for one is named after it.
 	switch object.(type) {
 	case *v1alpha1.AgentTask:
-		return object.GetName() == shorten(r.GetName()+"-"+labels[v1alpha1.LabelTask], 253)
+		return object.GetName() == shorten(r.GetName()+"-"+labels[v1alpha1.LabelTask], nameLength)
 	case *v1alpha1.BackgroundJob:
 		return strings.HasPrefix(object.GetName(), r.GetName()+"-bg-")
 	default:

@@ -9,13 +9,12 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"belay.dev/belay/api/v1alpha1"
+	"belay.dev/belay/internal/plan"
 	"belay.dev/belay/internal/pods"
 )
 
@@ -48,8 +47,7 @@ func (*heldError) Error() string { return "the object was restored, and waits fo
 
 // signOfCopy says what shows that an object which the journal does not know is a copy of an earlier one.
 func signOfCopy(object client.Object) string {
-	restore := object.GetLabels()[labelVeleroRestore]
-	if restore != "" {
+	if restore := object.GetLabels()[labelVeleroRestore]; restore != "" {
 		return "it comes from the Velero restore " + restore
 	}
 	// A copy made through the API keeps the note that a manager wrote the original's status.
@@ -86,15 +84,14 @@ func indexOrphans(ctx context.Context, indexer client.FieldIndexer) (err error) 
 		}
 		return nil
 	}
-	kinds := []client.Object{&v1alpha1.AgentTask{}, &v1alpha1.BackgroundJob{}, &corev1.PersistentVolumeClaim{}}
-	for _, kind := range kinds {
+	for _, kind := range []client.Object{&v1alpha1.AgentTask{}, &v1alpha1.BackgroundJob{}, &corev1.PersistentVolumeClaim{}} {
 		err = errors.Join(err, indexer.IndexField(ctx, kind, orphanIndex, unreported))
 	}
 	return err
 }
 
 // unreportedOrphans returns what is left of earlier objects of the root's name.
-func (p *pass) unreportedOrphans(ctx context.Context) ([]client.Object, error) {
+func unreportedOrphans(ctx context.Context, p *pass) ([]client.Object, error) {
 	var tasks v1alpha1.AgentTaskList
 	var jobs v1alpha1.BackgroundJobList
 	var claims corev1.PersistentVolumeClaimList
@@ -123,24 +120,14 @@ func (p *pass) unreportedOrphans(ctx context.Context) ([]client.Object, error) {
 	return orphans, nil
 }
 
-// isScopeOf reports whether an object has the label of this very root.
-func (r root) isScopeOf(object client.Object) bool {
-	return object.GetLabels()[v1alpha1.LabelScope] == string(r.GetUID())
-}
-
 // observeRestore returns a heldError for a restored root, unless a retry has been asked for since.
-func (p *pass) observeRestore(ctx context.Context) error {
-	// The planner has not seen the request that ended a hold, and would find nothing to retry.
-	request, answered := p.world.Request, p.state.Root.Request
-	if request != nil && answered != nil && request.ID == answered.ID {
-		p.world.Request = nil
-	}
-	status := p.root.progress()
+func (l *scopeLog) observeRestore(ctx context.Context, p *pass, _ *plan.State, world *plan.World) error {
+	status := p.root.status()
 	held := status.Reason == v1alpha1.ReasonRestored
-	if !held && p.version > 0 && (status.Phase.Ended() || !p.withinRestoreWindow()) {
+	if !held && l.version > 0 && (status.Phase.Ended() || !withinRestoreWindow(p)) {
 		return nil
 	}
-	orphans, err := p.unreportedOrphans(ctx)
+	orphans, err := unreportedOrphans(ctx, p)
 	if err != nil {
 		return err
 	}
@@ -148,11 +135,11 @@ func (p *pass) observeRestore(ctx context.Context) error {
 		if len(orphans) > 0 || !p.root.asksToRun() {
 			return &heldError{orphans: orphans}
 		}
-		p.release, p.world.Request = p.world.Request, nil
+		world.RequestEndsHold = true
 		return nil
 	}
 	sign := ""
-	if p.version == 0 {
+	if l.version == 0 {
 		sign = signOfCopy(p.root)
 	}
 	if sign == "" && len(orphans) > 0 {
@@ -164,15 +151,8 @@ func (p *pass) observeRestore(ctx context.Context) error {
 	return nil
 }
 
-func (p *pass) withinRestoreWindow() bool {
-	return p.world.Now.Sub(p.root.GetCreationTimestamp().Time) < restoreWindow
-}
-
-// acknowledgeRelease journals, with the pass's decision, that the retry of a held root was carried out.
-func (p *pass) acknowledgeRelease() {
-	if p.state.Pending(p.release) {
-		p.state.Root.Request = &v1alpha1.RequestStatus{ID: p.release.ID}
-	}
+func withinRestoreWindow(p *pass) bool {
+	return p.now.Sub(p.root.GetCreationTimestamp().Time) < restoreWindow
 }
 
 // asksToRun reports whether a held root has a new request that ends the hold.
@@ -181,27 +161,11 @@ func (r root) asksToRun() bool {
 	return request != nil && r.objectionToRun(request) == ""
 }
 
-// newRequest returns the request annotation, unless status has answered it.
-func (r root) newRequest() *v1alpha1.Request {
-	request, answered := r.request(), r.requestStatus()
-	if request == nil || answered != nil && answered.ID == request.ID {
-		return nil
-	}
-	return request
-}
-
-func (r root) requestStatus() *v1alpha1.RequestStatus {
-	if r.workflow != nil {
-		return r.workflow.Status.Request
-	}
-	return r.task.Status.Request
-}
-
 func (r root) objectionToRun(request *v1alpha1.Request) string {
-	switch {
+	switch own := r.ownTask(); {
 	case request.Action != v1alpha1.ActionRetry:
 		return "it was restored without its history; only a retry runs it, from its start"
-	case r.task != nil && r.task.Spec.Answer != nil:
+	case own != nil && own.Spec.Answer != nil:
 		return fmt.Sprintf("spec.answer was given to the earlier task, and would answer this one's first question; "+
 			`remove it with: kubectl patch agenttask %s --type merge -p '{"spec":{"answer":null}}'`, r.GetName())
 	}
@@ -210,69 +174,49 @@ func (r root) objectionToRun(request *v1alpha1.Request) string {
 
 // hold shows why nothing runs, and then marks the orphans, so that to delete the root and apply it
 // again is a new run like any other.
-func (p *pass) hold(ctx context.Context, held *heldError) (reconcile.Result, error) {
-	err := errors.Join(p.retryConflict(p.writeHold(ctx, held)), p.deleteAllPods(ctx), p.markReported(ctx, held.orphans))
+func hold(ctx context.Context, p *pass, held *heldError) error {
 	// Orphans that are restored later wake no pass.
 	switch {
 	case held.sign != "" || len(held.orphans) > 0:
 		p.wakeIn(time.Second / 10)
-	case p.withinRestoreWindow():
+	case withinRestoreWindow(p):
 		p.wakeIn(time.Second)
 	default:
 		p.wakeIn(restoreWindow)
 	}
-	if err != nil {
-		return reconcile.Result{}, err
-	}
-	return reconcile.Result{RequeueAfter: p.wake.Sub(p.world.Now)}, nil
+	return errors.Join(
+		retryConflict(p, writeWithoutJournal(ctx, p, heldStatus(p.root, held))),
+		p.deletePodsOf(ctx, p.root),
+		markReported(ctx, p, held.orphans),
+	)
 }
 
-func (p *pass) writeHold(ctx context.Context, held *heldError) error {
-	was, wasAnswered := p.root.progress(), p.root.requestStatus()
-	progress, answered := *was.DeepCopy(), wasAnswered
+func heldStatus(r root, held *heldError) rootStatus {
+	status := r.status()
+	status.ObservedGeneration = r.GetGeneration()
 	if held.sign != "" {
-		progress.Phase, progress.Reason = v1alpha1.Failed, v1alpha1.ReasonRestored
-		progress.Message = fmt.Sprintf("not run, since its work may have been done before: %s; "+
-			"to run it: kubectl belay retry %s", held.sign, p.root.GetName())
+		status.Phase, status.Reason = v1alpha1.Failed, v1alpha1.ReasonRestored
+		status.Message = fmt.Sprintf("not run, since its work may have been done before: %s; "+
+			"to run it: kubectl belay retry %s", held.sign, r.GetName())
 	}
-	progress.ObservedGeneration = p.root.GetGeneration()
-	progress.SetConditions(progress.Phase, *stamp(p.world.Now))
-
-	request := p.root.newRequest()
-	if request != nil {
-		refusal := p.root.objectionToRun(request)
+	if request := r.newRequest(); request != nil {
+		refusal := r.objectionToRun(request)
 		if held.sign != "" {
 			refusal = "the request may have been restored with the object; ask again"
 		}
 		if refusal != "" {
-			answered = &v1alpha1.RequestStatus{ID: request.ID, Refusal: refusal}
+			status.Request = &v1alpha1.RequestStatus{ID: request.ID, Refusal: refusal}
 		}
 	}
-	if answered == wasAnswered && equality.Semantic.DeepEqual(progress, was) {
-		return nil
-	}
-
-	if p.root.task != nil {
-		status := *p.root.task.Status.DeepCopy()
-		status.Progress, status.Request = progress, answered
-		return p.writeTasks([]func() (*v1alpha1.AgentTask, error){p.statusWrite(ctx, p.root.task, status)})
-	}
-	workflow := p.root.workflow.DeepCopy()
-	workflow.Status.Progress, workflow.Status.Request = progress, answered
-	if err := p.Client.Status().Update(ctx, workflow); err != nil {
-		return err
-	}
-	p.workflows.put(workflow, p.world.Now)
-	return nil
+	return status
 }
 
-func (p *pass) markReported(ctx context.Context, orphans []client.Object) error {
+func markReported(ctx context.Context, p *pass, orphans []client.Object) error {
 	var work []func() (*client.Object, error)
 	for _, orphan := range orphans[:min(len(orphans), batch)] {
 		work = append(work, func() (*client.Object, error) {
 			marked, _ := orphan.DeepCopyObject().(client.Object)
-			patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`,
-				v1alpha1.AnnotationReported, orphan.GetUID())
+			patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, v1alpha1.AnnotationReported, orphan.GetUID())
 			return nil, client.IgnoreNotFound(p.Client.Patch(ctx, marked, client.RawPatch(types.MergePatchType, patch)))
 		})
 	}

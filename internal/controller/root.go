@@ -3,8 +3,6 @@ package controller
 import (
 	"context"
 	"encoding/json"
-	"fmt"
-	"hash/crc32"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,6 +13,7 @@ import (
 	"belay.dev/belay/internal/plan"
 	"belay.dev/belay/internal/pods"
 	"belay.dev/belay/internal/protocol"
+	"belay.dev/belay/internal/statelog"
 )
 
 // rootKey names a workflow or a lone task.
@@ -24,110 +23,129 @@ type rootKey struct {
 	Name      string
 }
 
-// root is the object that a scope belongs to. One of workflow and task is set.
+// root is the object that a scope belongs to.
 type root struct {
 	client.Object
-	kind     string
-	workflow *v1alpha1.AgentWorkflow
-	task     *v1alpha1.AgentTask
+	rootKind
+}
+
+// rootKind is all in which a workflow and a lone task differ as roots.
+type rootKind interface {
+	kind() string
+	controls() v1alpha1.Controls
+	source() statelog.Spec
+	// ownTask returns the root itself if it is an AgentTask, and else nil.
+	ownTask() *v1alpha1.AgentTask
+
+	// status returns the part of status that both kinds have, and withStatus a copy of the object with another.
+	status() rootStatus
+	withStatus(rootStatus) client.Object
+	// showing returns a copy of the object whose status shows the scope, and how that differs from the present one.
+	showing(*pass, shownScope) (client.Object, difference)
+}
+
+type rootStatus struct {
+	v1alpha1.Progress
+	Request *v1alpha1.RequestStatus
+}
+
+type workflowRoot struct{ object *v1alpha1.AgentWorkflow }
+
+func (workflowRoot) kind() string                  { return v1alpha1.KindWorkflow }
+func (workflowRoot) ownTask() *v1alpha1.AgentTask  { return nil }
+func (r workflowRoot) controls() v1alpha1.Controls { return r.object.Spec.Controls }
+func (r workflowRoot) source() statelog.Spec       { return plan.WorkflowSource(r.object.Spec) }
+
+func (r workflowRoot) status() rootStatus {
+	return rootStatus{r.object.Status.Progress, r.object.Status.Request}
+}
+
+func (r workflowRoot) withStatus(status rootStatus) client.Object {
+	changed := r.object.DeepCopy()
+	changed.Status.Progress, changed.Status.Request = status.Progress, status.Request.DeepCopy()
+	return changed
+}
+
+type taskRoot struct{ object *v1alpha1.AgentTask }
+
+func (taskRoot) kind() string                   { return v1alpha1.KindTask }
+func (r taskRoot) ownTask() *v1alpha1.AgentTask { return r.object }
+func (r taskRoot) controls() v1alpha1.Controls  { return r.object.Spec.Controls }
+func (r taskRoot) source() statelog.Spec        { return plan.TaskSource(r.object.Spec) }
+
+func (r taskRoot) status() rootStatus {
+	return rootStatus{r.object.Status.Progress, r.object.Status.Request}
+}
+
+func (r taskRoot) withStatus(status rootStatus) client.Object {
+	changed := r.object.DeepCopy()
+	changed.Status.Progress, changed.Status.Request = status.Progress, status.Request.DeepCopy()
+	return changed
+}
+
+// rootOf takes an AgentWorkflow or an AgentTask.
+func rootOf(object client.Object) root {
+	if task, isTask := object.(*v1alpha1.AgentTask); isTask {
+		return root{object, taskRoot{task}}
+	}
+	workflow, _ := object.(*v1alpha1.AgentWorkflow)
+	return root{object, workflowRoot{workflow}}
 }
 
 func getRoot(ctx context.Context, from client.Reader, key rootKey, options ...client.GetOption) (root, error) {
-	r := root{kind: key.Kind}
-	if key.Kind == v1alpha1.KindWorkflow {
-		r.workflow = &v1alpha1.AgentWorkflow{}
-		r.Object = r.workflow
-	} else {
-		r.task = &v1alpha1.AgentTask{}
-		r.Object = r.task
+	var object client.Object = &v1alpha1.AgentWorkflow{}
+	if key.Kind == v1alpha1.KindTask {
+		object = &v1alpha1.AgentTask{}
 	}
-	return r, from.Get(ctx, client.ObjectKey{Namespace: key.Namespace, Name: key.Name}, r.Object, options...)
+	err := from.Get(ctx, client.ObjectKey{Namespace: key.Namespace, Name: key.Name}, object, options...)
+	return rootOf(object), err
 }
 
 // ownerKey returns the workflow or task that controls an object, if one does.
 func ownerKey(object client.Object) (rootKey, bool) {
 	owner := metav1.GetControllerOfNoCopy(object)
-	if owner == nil || !strings.HasPrefix(owner.APIVersion, v1alpha1.GroupVersion.Group+"/") ||
-		owner.Kind != v1alpha1.KindWorkflow && owner.Kind != v1alpha1.KindTask {
+	if owner == nil || !strings.HasPrefix(owner.APIVersion, v1alpha1.GroupVersion.Group+"/") {
+		return rootKey{}, false
+	}
+	if owner.Kind != v1alpha1.KindWorkflow && owner.Kind != v1alpha1.KindTask {
 		return rootKey{}, false
 	}
 	return rootKey{owner.Kind, object.GetNamespace(), owner.Name}, true
 }
 
+func (r root) key() rootKey { return rootKey{r.kind(), r.GetNamespace(), r.GetName()} }
+
 // isRoot is false for a task that Belay made, whether or not it still has its owner.
 func (r root) isRoot() bool {
 	_, owned := ownerKey(r)
-	return r.workflow != nil || !owned && !pods.Orphaned(r)
-}
-
-func (r root) controls() v1alpha1.Controls {
-	if r.workflow != nil {
-		return r.workflow.Spec.Controls
-	}
-	return r.task.Spec.Controls
-}
-
-func (r root) progress() v1alpha1.Progress {
-	if r.workflow != nil {
-		return r.workflow.Status.Progress
-	}
-	return r.task.Status.Progress
-}
-
-func (r root) compile() (*plan.Spec, error) {
-	if r.workflow != nil {
-		return plan.ForWorkflow(r.workflow.Spec)
-	}
-	return plan.ForTask(r.task.Spec)
+	return r.ownTask() == nil || !owned && !pods.Orphaned(r)
 }
 
 // request returns the annotation. One that cannot be read has no action, and so is refused.
 func (r root) request() *v1alpha1.Request {
+	const longestID, longestTask = 128, 256
 	text := r.GetAnnotations()[v1alpha1.AnnotationRequest]
 	if text == "" {
 		return nil
 	}
 	var request v1alpha1.Request
-	if json.Unmarshal([]byte(text), &request) != nil || request.ID == "" || len(request.ID) > 128 {
-		return &v1alpha1.Request{ID: protocol.Cut(text, 128)}
+	err := json.Unmarshal([]byte(text), &request)
+	if err != nil || request.ID == "" || len(request.ID) > longestID {
+		return &v1alpha1.Request{ID: protocol.Cut(text, longestID)}
 	}
-	request.Task = protocol.Cut(request.Task, 256)
+	request.Task = protocol.Cut(request.Task, longestTask)
 	return &request
 }
 
+// newRequest returns the annotation, unless status has answered it.
+func (r root) newRequest() *v1alpha1.Request {
+	request, answered := r.request(), r.status().Request
+	if request == nil || answered != nil && answered.ID == request.ID {
+		return nil
+	}
+	return request
+}
+
 func (r root) reference() journal.Object {
-	return journal.Object{Kind: r.kind, Namespace: r.GetNamespace(), Name: r.GetName(), UID: r.GetUID()}
-}
-
-// child returns the metadata of an object that the scope owns. Nothing of the root's own labels or
-// annotations is copied, since GitOps tools track by those.
-func (r root) child(name string) metav1.ObjectMeta {
-	labels := map[string]string{v1alpha1.LabelScope: string(r.GetUID())}
-	if r.workflow != nil {
-		labels[v1alpha1.LabelWorkflow] = shorten(r.GetName(), 63)
-	}
-	return metav1.ObjectMeta{Namespace: r.GetNamespace(), Name: name, Labels: labels,
-		OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(r, v1alpha1.GroupVersion.WithKind(r.kind))}}
-}
-
-// childName returns a name that no other scope has, not even an earlier one of the same name.
-func (r root) childName(suffix string) string {
-	return childName(r.GetName(), string(r.GetUID()), suffix)
-}
-
-func childName(rootName, rootUID, suffix string) string {
-	return hashed(rootName, rootUID, 62-len(suffix)) + "-" + suffix
-}
-
-// shorten returns the name, or its start and a hash where it is too long.
-func shorten(name string, limit int) string {
-	if len(name) <= limit {
-		return name
-	}
-	return hashed(name, "", limit)
-}
-
-func hashed(name, salt string, limit int) string {
-	hash := fmt.Sprintf("-%08x", crc32.ChecksumIEEE([]byte(name+salt)))
-	return strings.TrimRight(protocol.Cut(name, limit-len(hash)), "-.") + hash
+	return journal.Object{Kind: r.kind(), Namespace: r.GetNamespace(), Name: r.GetName(), UID: r.GetUID()}
 }

@@ -1,158 +1,164 @@
-// Package controller holds Belay's reconcilers. They observe, ask package plan, and write: first the
-// journal, then status, then Events. They are the only writers of status.
 package controller
 
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/utils/clock"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"belay.dev/belay/api/v1alpha1"
-	"belay.dev/belay/internal/manager/archive"
-	"belay.dev/belay/internal/manager/journal"
-	"belay.dev/belay/internal/manager/modelcall/agentmodel"
 	"belay.dev/belay/internal/plan"
-	"belay.dev/belay/internal/pods"
 )
 
-// Deps is what the reconcilers work with.
-type Deps struct {
-	// Client reads from the cache, and Live from the API server.
-	Client  client.Client
-	Live    client.Reader
-	Journal *journal.Journal
-	Archive *archive.Archive
-	Models  *agentmodel.Resolver
-	Pods    pods.Config
-	// Clock is the one by which timeouts, leases and idle Pods expire.
-	Clock clock.PassiveClock
-	// Namespaces are those that this manager serves. None means all.
-	Namespaces []string
-	// Leading is false while another manager may have taken over, when what this one knows may be old.
-	Leading func() bool
+// linger is how long a scope that has ended must be quiet before it gives up its memory.
+const linger = 10 * time.Second
 
-	events *publisher
+// scope is what this manager knows of a workflow or a lone task. All of it can be rebuilt from the journal
+// and the API server.
+type scope struct {
+	uid types.UID
+	parts
+
+	// These outlast the parts. Forgetting a write could make a Pod twice, or take a new volume for a lost one.
+	rootWrites   overlay[client.Object]
+	podWrites    overlay[*corev1.Pod]
+	volumeWrites overlay[*corev1.PersistentVolumeClaim]
+	misreads     misreadCheck
+	// usageChanged is set from outside the passes, by the journal.
+	usageChanged atomic.Bool
 }
 
-// scopeReconciler drives a workflow, or a lone task, with all its tasks, Pods and its volume. One
-// pass sees the whole scope, which is what makes parallelism and claims exact.
-type scopeReconciler struct {
-	Deps
-	memories *memories
-	readers  readerAccounts
+// parts take the steps of a pass.
+type parts struct {
+	log      scopeLog
+	spec     specReader
+	blockers blockerReader
+	usage    usageReader
+	tasks    taskObjects
+	pods     scopePods
+	pools    runnerPools
+	volume   volume
+	status   statusWriter
+	// lastBusy is when the scope last had something to do.
+	lastBusy time.Time
 }
 
-// pass is one reconciliation of a scope.
-type pass struct {
-	*scopeReconciler
-	*memory
-	root     root
-	world    plan.World
-	decision plan.Decision
-	// reloaded is set if the pass has read the scope's past from the journal.
-	reloaded bool
-	// release is the request by which this pass ends the hold on a restored root.
-	release *v1alpha1.Request
-	// wake is when the next pass is due.
-	wake time.Time
+// forget leaves the next pass to read all anew.
+func (s *scope) forget() {
+	s.parts = parts{}
+	s.spec.misreads = &s.misreads
+	s.usage.changed = &s.usageChanged
+	s.pods.writes = &s.podWrites
+	s.volume.writes, s.volume.pods = &s.volumeWrites, &s.pods
+	s.pools.pods, s.pools.volume = &s.pods, &s.volume
 }
 
-func (r *scopeReconciler) Reconcile(ctx context.Context, key rootKey) (reconcile.Result, error) {
-	if !r.Leading() {
-		return reconcile.Result{RequeueAfter: time.Second}, nil
-	}
-	root, err := getRoot(ctx, r.Client, key, client.UnsafeDisableDeepCopy)
-	if client.IgnoreNotFound(err) != nil {
-		return reconcile.Result{}, err
-	}
-	if gone := r.memories.replaced(key, root); gone != "" {
-		if err := r.Journal.Delete(ctx, string(gone)); err != nil {
-			return reconcile.Result{}, err
-		}
-		r.memories.forget(key)
-	}
-	if apierrors.IsNotFound(err) || root.GetDeletionTimestamp() != nil || !root.isRoot() {
-		return reconcile.Result{}, nil
-	}
+func (s *scope) newPass(deps *Deps, cached root) *pass {
+	now := deps.Clock.Now().UTC().Round(0)
+	latest := s.rootWrites.over([]client.Object{cached.Object}, now)[0]
+	return &pass{Deps: deps, root: rootOf(latest), now: now, rootWrites: &s.rootWrites}
+}
 
-	p := &pass{scopeReconciler: r, memory: r.memories.of(key, root), root: root}
-	p.world.Now = r.Clock.Now().UTC().Round(0)
-	first := p.state == nil
-	if err := p.decide(ctx); err != nil {
-		if held, ok := errors.AsType[*heldError](err); ok {
-			return p.hold(ctx, held)
-		}
-		p.drop() // it may be ahead of the journal
-		return p.reportJournal(ctx, err)
+// run makes one pass.
+func (s *scope) run(ctx context.Context, p *pass) error {
+	decision, err := s.decide(ctx, p)
+	if held, isHeld := errors.AsType[*heldError](err); isHeld {
+		return hold(ctx, p, held)
 	}
-	// One of these failing, say on a quota, must not hold up the others.
-	err = errors.Join(p.syncWorkspace(ctx), p.syncPods(ctx), p.syncTasks(ctx), p.writeStatus(ctx))
-	if first {
-		r.readers.ensure(ctx, r.Client, key.Namespace, p.world.Now)
-	}
-	r.events.publish(string(root.GetUID()), p.world.Now)
 	if err != nil {
-		return reconcile.Result{}, err
+		return reportFailure(ctx, p, err)
 	}
-	return p.result(), nil
+
+	// One of these failing, say on a quota, must not hold up the others.
+	state := s.log.state
+	err = errors.Join(
+		s.volume.sync(ctx, p, state),
+		s.pools.sync(ctx, p, state, decision),
+		s.tasks.sync(ctx, p, state),
+		s.status.write(ctx, p, shownScope{state, &s.tasks, &s.usage, s.volume.name()}),
+	)
+	p.events.publish(p.scopeID(), p.now)
+	if err == nil {
+		s.forgetIfQuiet(p)
+	}
+	return err
 }
 
 // decide takes the scope as far as it can go, and commits that to the journal.
-func (p *pass) decide(ctx context.Context) error {
-	for _, step := range []func(context.Context) error{
-		p.observeTasks, p.load, p.observeSpec, p.observeRestore,
-		p.observeInbox, p.observeWorkspace, p.observePods, p.observePools,
-	} {
-		if err := step(ctx); err != nil {
-			return err
+func (s *scope) decide(ctx context.Context, p *pass) (plan.Decision, error) {
+	// Until the commit the state may be ahead of the journal, so neither an error nor a panic may leave it.
+	sound := false
+	defer func() {
+		if !sound {
+			s.forget()
 		}
+	}()
+
+	world, err := s.observe(ctx, p)
+	if err != nil {
+		_, sound = errors.AsType[*heldError](err)
+		return plan.Decision{}, err
 	}
-	p.decision = p.state.Decide(p.world)
-	p.acknowledgeRelease()
-	p.wakeAt(p.decision.Wake)
-	for _, pool := range p.world.Pools {
-		if pool.Model != "" && !p.state.Root.Phase.Ended() {
-			p.wakeIn(time.Second) // Secrets are not watched
-		}
+	decision, err := s.log.state.Decide(world)
+	if err != nil {
+		return decision, err
 	}
-	if err := p.commit(ctx); err != nil {
-		return err
+	p.wakeAt(decision.Wake)
+	if err := s.log.commit(ctx, p, decision, world.External); err != nil {
+		return decision, err
 	}
 	// Runners that cannot write make no news, and their missing heartbeats are not their fault.
-	if err := p.Journal.Unwritable(); err != nil && len(p.podList) > 0 {
-		return journalError{err}
+	if err := p.Journal.Unwritable(); err != nil && len(s.pods.list) > 0 {
+		return decision, journalError{err}
 	}
-	return nil
+	sound = true
+	return decision, nil
 }
 
-func (p *pass) wakeAt(at time.Time) {
-	if !at.IsZero() && (p.wake.IsZero() || at.Before(p.wake)) {
-		p.wake = at
+// observe has each part add what it sees to the world.
+func (s *scope) observe(ctx context.Context, p *pass) (plan.World, error) {
+	world := plan.World{Now: p.now}
+	if err := s.tasks.observe(ctx, p, &world); err != nil {
+		return world, err
 	}
-}
-
-func (p *pass) wakeIn(d time.Duration) { p.wakeAt(p.world.Now.Add(d)) }
-
-// result asks for the next pass. A scope that has ended and stays quiet gives up its memory.
-func (p *pass) result() reconcile.Result {
-	const linger = 10 * time.Second
-	if quiet := p.wake.IsZero() && p.state.Root.Phase.Ended(); !quiet {
-		p.busy = p.world.Now
-	}
-	if p.state.Root.Phase.Ended() {
-		if p.world.Now.Sub(p.busy) >= linger {
-			p.drop()
-		} else {
-			p.wakeAt(p.busy.Add(linger))
+	if s.log.state == nil {
+		s.lastBusy = p.now
+		if err := s.log.load(ctx, p, s.tasks.objects); err != nil {
+			return world, err
 		}
 	}
-	if p.wake.IsZero() {
-		return reconcile.Result{}
+	type observer func(context.Context, *pass, *plan.State, *plan.World) error
+	for _, observe := range []observer{
+		s.spec.observe,
+		s.blockers.observe,
+		s.log.observeRestore,
+		s.log.observeRequests,
+		s.usage.observe,
+		s.volume.observe,
+		s.pods.observe,
+		s.volume.observePreparation,
+		s.pools.observe,
+	} {
+		if err := observe(ctx, p, s.log.state, &world); err != nil {
+			return world, err
+		}
 	}
-	return reconcile.Result{RequeueAfter: max(p.wake.Sub(p.Clock.Now()), time.Nanosecond)}
+	return world, nil
+}
+
+func (s *scope) forgetIfQuiet(p *pass) {
+	ended := s.log.state.Scope.Phase.Ended()
+	if !ended || !p.wake.IsZero() {
+		s.lastBusy = p.now
+	}
+	switch {
+	case !ended:
+	case p.now.Sub(s.lastBusy) >= linger:
+		s.forget()
+	default:
+		p.wakeAt(s.lastBusy.Add(linger))
+	}
 }

@@ -103,30 +103,45 @@ func setupIndexes(ctx context.Context, indexer client.FieldIndexer) error {
 }
 
 // edited leaves out changes of status, which are a reconciler's own writes and no news to it.
-var edited = builder.WithPredicates(predicate.Or(predicate.GenerationChangedPredicate{}, predicate.AnnotationChangedPredicate{},
-	predicate.LabelChangedPredicate{}, predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool { return e.ObjectOld.GetUID() != e.ObjectNew.GetUID() }}))
+var edited = builder.WithPredicates(predicate.Or(
+	predicate.GenerationChangedPredicate{},
+	predicate.AnnotationChangedPredicate{},
+	predicate.LabelChangedPredicate{},
+	predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool { return e.ObjectOld.GetUID() != e.ObjectNew.GetUID() }},
+))
+
+// verdictChanged lets through the updates in which a workflow ends, or goes on after an end.
+var verdictChanged = builder.WithPredicates(predicate.Funcs{
+	CreateFunc: func(event.CreateEvent) bool { return false },
+	UpdateFunc: func(e event.UpdateEvent) bool {
+		was, now := rootOf(e.ObjectOld).status().Phase, rootOf(e.ObjectNew).status().Phase
+		return was != now && (was.Ended() || now.Ended())
+	},
+})
 
 func setupScopes(mgr manager.Manager, d Deps) error {
-	r := &scopeReconciler{Deps: d, memories: newMemories()}
-	d.Journal.Listen(r.memories)
+	r := &scopeReconciler{Deps: d, scopes: newScopes()}
+	d.Journal.Listen(r.scopes)
+	fromJournal := func(_ context.Context, queue workqueue.TypedRateLimitingInterface[rootKey]) error {
+		r.scopes.enqueue = queue.AddAfter
+		return nil
+	}
 	to := handler.TypedEnqueueRequestsFromMapFunc[client.Object, rootKey]
 	return builder.TypedControllerManagedBy[rootKey](mgr).Named("scope").WithOptions(options[rootKey](32)).
 		WithLogConstructor(func(key *rootKey) logr.Logger { return mgr.GetLogger().WithValues("scope", key) }).
-		WatchesRawSource(source.TypedFunc[rootKey](func(_ context.Context, queue workqueue.TypedRateLimitingInterface[rootKey]) error {
-			r.memories.enqueue = queue.AddAfter
-			return nil
-		})).
-		Watches(&v1alpha1.AgentWorkflow{}, to(func(_ context.Context, object client.Object) []rootKey {
-			return []rootKey{{v1alpha1.KindWorkflow, object.GetNamespace(), object.GetName()}}
-		}), edited).
-		Watches(&v1alpha1.AgentTask{}, to(func(ctx context.Context, object client.Object) []rootKey {
-			return append(ownerOf(ctx, object), rootKey{v1alpha1.KindTask, object.GetNamespace(), object.GetName()})[:1]
-		}), edited).
-		Watches(&v1alpha1.AgentTask{}, to(r.dependents)).
-		Watches(&v1alpha1.AgentModel{}, to(r.memories.inNamespace), edited).
+		WatchesRawSource(source.TypedFunc[rootKey](fromJournal)).
+		Watches(&v1alpha1.AgentWorkflow{}, to(itself), edited).
+		Watches(&v1alpha1.AgentTask{}, to(ownerOrItself), edited).
+		Watches(&v1alpha1.AgentWorkflow{}, to(r.dependentsOfWorkflow), verdictChanged).
+		Watches(&v1alpha1.AgentTask{}, to(r.dependentsOfTask)).
+		Watches(&v1alpha1.AgentModel{}, to(r.scopes.inNamespace), edited).
 		Watches(&corev1.Pod{}, to(ownerOf)).
 		Watches(&corev1.PersistentVolumeClaim{}, to(ownerOf)).
 		Complete(r)
+}
+
+func itself(_ context.Context, object client.Object) []rootKey {
+	return []rootKey{rootOf(object).key()}
 }
 
 func ownerOf(_ context.Context, object client.Object) []rootKey {
@@ -136,13 +151,9 @@ func ownerOf(_ context.Context, object client.Object) []rootKey {
 	return nil
 }
 
-// dependents returns the lone tasks that are blocked by a task.
-func (r *scopeReconciler) dependents(ctx context.Context, blocker client.Object) (keys []rootKey) {
-	var list v1alpha1.AgentTaskList
-	_ = r.Client.List(ctx, &list, client.InNamespace(blocker.GetNamespace()), // the index is registered, so this cannot fail
-		client.MatchingFields{blockerIndex: blocker.GetName()}, client.UnsafeDisableDeepCopy)
-	for _, task := range pointers(list.Items) {
-		keys = append(keys, rootKey{v1alpha1.KindTask, task.Namespace, task.Name})
+func ownerOrItself(ctx context.Context, task client.Object) []rootKey {
+	if owner := ownerOf(ctx, task); owner != nil {
+		return owner
 	}
-	return keys
+	return itself(ctx, task)
 }

@@ -13,140 +13,139 @@ import (
 
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/plan"
+	"belay.dev/belay/internal/statelog"
 )
 
 // +kubebuilder:rbac:groups=belay.dev,resources=agenttasks,verbs=get;list;watch;create;patch;delete
 
-// batch bounds the writes of one pass that no runner waits for, so that a large workflow's first
-// tasks run while its last are still being created.
+// batch bounds the writes of one pass that no runner waits for, so that a large workflow's first tasks run
+// while its last are still being created.
 const batch = 32
 
-// observeTasks finds the AgentTask of each round.
-func (p *pass) observeTasks(ctx context.Context) error {
-	var list v1alpha1.AgentTaskList
-	if err := p.Client.List(ctx, &list, p.owned()...); err != nil {
-		return err
-	}
-	cached := pointers(list.Items)
-	if p.root.task != nil {
-		cached = append(cached, p.root.task)
-	} else {
-		p.root.workflow = p.workflows.over([]*v1alpha1.AgentWorkflow{p.root.workflow}, p.world.Now)[0]
-		p.root.Object = p.root.workflow
-	}
-	p.objects = make(map[plan.Key]*v1alpha1.AgentTask, len(cached))
-	for _, object := range p.tasks.over(cached, p.world.Now) {
-		key := plan.Key{ID: plan.LoneID}
-		if object.UID == p.uid {
-			p.root.task, p.root.Object = object, object
-		} else {
-			key = roundOf(object)
-		}
-		if other := p.objects[key]; object.DeletionTimestamp == nil && (other == nil || object.CreationTimestamp.Before(&other.CreationTimestamp)) {
-			p.objects[key] = object
-		}
-	}
-	p.world.Obstacle = p.refusals[v1alpha1.KindTask].message
-	p.world.Object = func(key plan.Key) (plan.Object, bool) {
-		object := p.object(key)
-		if object == nil {
-			return plan.Object{}, false
-		}
-		if object.UID != p.uid && !p.root.isScopeOf(object) {
-			return plan.Object{Name: object.Name, UID: object.UID}, true // An old copy was applied over it.
-		}
-		o := plan.Object{Name: object.Name, UID: object.UID, Answer: object.Spec.Answer}
-		if object.UID != p.uid {
-			o.Suspend, o.Cancel = object.Spec.Suspend, object.Spec.Cancel
-		}
-		return o, true
-	}
-	return nil
+// taskObjects is the part that gives each round its AgentTask. A lone task's own object is not among them.
+type taskObjects struct {
+	objects map[statelog.Key]*v1alpha1.AgentTask
+	writes  overlay[*v1alpha1.AgentTask]
+	// checked has what each object's spec was last compared with.
+	checked map[statelog.Key]definition
+	refusal refusal
 }
 
-// object returns a round's AgentTask, or nil. All rounds of a lone task share the user's own.
-func (p *pass) object(key plan.Key) *v1alpha1.AgentTask {
-	if p.isRootTask(key) {
-		return p.root.task
-	}
-	return p.objects[key]
-}
-
-func (p *pass) isRootTask(key plan.Key) bool { return p.root.task != nil && key.ID == plan.LoneID }
-
-// definition is what an AgentTask's spec was last made from.
+// definition is what an AgentTask's spec is made from.
 type definition struct {
-	def       *plan.Def
+	def       *plan.Definition
 	blockedBy []string
 	// generation is the object's, so that a user's edit of it is undone.
 	generation int64
 }
 
-// syncTasks gives each current round its AgentTask, and removes those of deleted tasks.
-func (p *pass) syncTasks(ctx context.Context) error {
-	var work []func() (*v1alpha1.AgentTask, error)
-	var missing []*plan.Task
-	for _, t := range p.state.Tasks {
-		switch object := p.objects[t.Key]; {
-		case p.isRootTask(t.Key) || !t.Retired.IsZero():
+type taskWrite = func() (*v1alpha1.AgentTask, error)
+
+// observe finds the AgentTask of each round. Of two for one round, the older counts.
+func (t *taskObjects) observe(ctx context.Context, p *pass, world *plan.World) error {
+	var list v1alpha1.AgentTaskList
+	if err := p.Client.List(ctx, &list, p.owned()...); err != nil {
+		return err
+	}
+	t.objects = make(map[statelog.Key]*v1alpha1.AgentTask, len(list.Items))
+	for _, object := range t.writes.over(pointers(list.Items), p.now) {
+		key := roundOf(object)
+		other := t.objects[key]
+		if object.DeletionTimestamp == nil && (other == nil || object.CreationTimestamp.Before(&other.CreationTimestamp)) {
+			t.objects[key] = object
+		}
+	}
+	world.ObjectProblem = t.refusal.message
+	world.Object = func(key statelog.Key) (plan.Object, bool) { return t.said(p.root, key) }
+	return nil
+}
+
+// said returns a round's AgentTask, with what users have said through it.
+func (t *taskObjects) said(r root, key statelog.Key) (plan.Object, bool) {
+	if own := r.ownTask(); own != nil && key.ID == statelog.LoneID {
+		// Its suspend and its cancel are the scope's.
+		return plan.Object{Name: own.Name, UID: own.UID, Answer: own.Spec.Answer}, true
+	}
+	object := t.objects[key]
+	if object == nil {
+		return plan.Object{}, false
+	}
+	said := plan.Object{Name: object.Name, UID: object.UID}
+	// An old copy that was applied over the object has what people said to an earlier task, until sync mends it.
+	if r.isScopeOf(object) {
+		said.Answer, said.Suspend, said.Cancel = object.Spec.Answer, object.Spec.Suspend, object.Spec.Cancel
+	}
+	return said, true
+}
+
+func roundOf(object client.Object) statelog.Key {
+	labels := object.GetLabels()
+	number, _ := strconv.ParseInt(labels[v1alpha1.LabelRound], 10, 32)
+	return statelog.Key{ID: labels[v1alpha1.LabelTask], Number: int32(number)}
+}
+
+// needsObject reports whether Belay keeps an AgentTask for the round in step with its definition.
+func needsObject(round *plan.Round) bool { return !round.Retirement.Retired && !round.Applied() }
+
+// sync creates, corrects and deletes AgentTasks.
+func (t *taskObjects) sync(ctx context.Context, p *pass, state *plan.State) error {
+	var work []taskWrite
+	var missing []*plan.Round
+	for _, round := range state.Rounds {
+		switch object := t.objects[round.Key]; {
+		case !needsObject(round):
 		case object == nil:
-			missing = append(missing, t)
-		case !p.root.isScopeOf(object):
-			work = append(work, func() (*v1alpha1.AgentTask, error) {
-				changed := p.root.withoutOldCopy(object)
-				return changed, p.Client.Patch(ctx, changed, client.MergeFrom(object))
-			})
+			missing = append(missing, round)
 		default:
-			if changed := p.respecify(t, object); changed != nil {
+			if changed := t.corrected(p.root, state, round, object); changed != nil {
 				work = append(work, func() (*v1alpha1.AgentTask, error) {
 					return changed, p.Client.Patch(ctx, changed, client.MergeFrom(object))
 				})
 			}
 		}
 	}
-	for key, object := range p.objects {
-		if t := p.state.Round(key); object.UID != p.uid && (t == nil || t.Deleted) {
-			p.tasks.remove(object)
+	for key, object := range t.objects {
+		if round := state.Round(key); round == nil || round.Retirement.Deleted {
+			t.writes.remove(object)
 			work = append(work, func() (*v1alpha1.AgentTask, error) { return nil, p.delete(ctx, object) })
 		}
 	}
-	patched, err := inParallel(work)
+	err := t.write(p, work)
 	if err != nil {
-		clear(p.synced)
+		t.checked = nil
 	}
-	for _, object := range patched {
-		p.tasks.put(object, p.world.Now)
-		p.objects[roundOf(object)] = object
-	}
+	t.createMissing(ctx, p, state, missing)
+	return err
+}
 
-	if len(missing) > 0 && p.mayCreate(v1alpha1.KindTask) {
-		work = nil
-		for _, t := range missing[:min(len(missing), batch)] {
-			work = append(work, func() (*v1alpha1.AgentTask, error) { return p.createTask(ctx, t) })
-		}
-		created, refused := inParallel(work)
-		p.noteRefusal(v1alpha1.KindTask, refused)
-		for _, object := range created {
-			p.tasks.put(object, p.world.Now)
-			p.wakeIn(0)
-		}
+// write does writes that return AgentTasks, and keeps the results.
+func (t *taskObjects) write(p *pass, work []taskWrite) error {
+	written, err := inParallel(work)
+	for _, object := range written {
+		t.writes.put(object, p.now)
+		t.objects[roundOf(object)] = object
 	}
 	return err
 }
 
-func roundOf(object *v1alpha1.AgentTask) plan.Key {
-	round, _ := strconv.ParseInt(object.Labels[v1alpha1.LabelRound], 10, 32)
-	return plan.Key{ID: object.Labels[v1alpha1.LabelTask], Round: int32(round)}
-}
-
-// respecify returns the object with the spec that it should have, or nil if it has that.
-func (p *pass) respecify(t *plan.Task, object *v1alpha1.AgentTask) *v1alpha1.AgentTask {
-	want := definition{t.Def, p.blockerNames(t), object.Generation}
-	if was := p.synced[t.Key]; was.def == want.def && was.generation == want.generation && slices.Equal(was.blockedBy, want.blockedBy) {
+// corrected returns the object as it should be, or nil if it is so.
+func (t *taskObjects) corrected(
+	r root, state *plan.State, round *plan.Round, object *v1alpha1.AgentTask,
+) *v1alpha1.AgentTask {
+	if !r.isScopeOf(object) {
+		return r.withoutOldCopy(object)
+	}
+	want := definition{round.Def, blockerNames(r, state, round), object.Generation}
+	was := t.checked[round.Key]
+	if was.def == want.def && was.generation == want.generation && slices.Equal(was.blockedBy, want.blockedBy) {
 		return nil
 	}
-	p.synced[t.Key] = want
-	spec := taskSpec(t, want.blockedBy)
+	if t.checked == nil {
+		t.checked = map[statelog.Key]definition{}
+	}
+	t.checked[round.Key] = want
+
+	spec := taskSpec(round, want.blockedBy)
 	spec.Answer, spec.Suspend, spec.Cancel = object.Spec.Answer, object.Spec.Suspend, object.Spec.Cancel
 	if equality.Semantic.DeepEqual(spec, object.Spec) {
 		return nil
@@ -156,62 +155,89 @@ func (p *pass) respecify(t *plan.Task, object *v1alpha1.AgentTask) *v1alpha1.Age
 	return changed
 }
 
-func taskSpec(t *plan.Task, blockedBy []string) v1alpha1.AgentTaskSpec {
-	spec := v1alpha1.AgentTaskSpec{Work: t.Def.Work, BlockedBy: blockedBy}
-	if t.Def.Agent != nil {
-		spec.Agent = &t.Def.Agent.Agent
+func taskSpec(round *plan.Round, blockedBy []string) v1alpha1.AgentTaskSpec {
+	spec := v1alpha1.AgentTaskSpec{Work: round.Def.Work, BlockedBy: blockedBy}
+	if round.Def.Agent != nil {
+		spec.Agent = &round.Def.Agent.Agent
 	}
 	return spec
 }
 
-func (p *pass) blockerNames(t *plan.Task) []string {
-	var names []string
-	for _, b := range p.state.Blockers(t) {
-		names = append(names, p.taskName(b))
+func blockerNames(r root, state *plan.State, round *plan.Round) (names []string) {
+	for _, blocker := range state.Blockers(round) {
+		names = append(names, taskName(r, blocker))
 	}
 	return names
 }
 
 // taskName returns the name that a round's AgentTask has, or will have unless it is taken.
-func (p *pass) taskName(t *plan.Task) string {
-	if t.Name != "" {
-		return t.Name
+func taskName(r root, round *plan.Round) string {
+	if round.Name != "" {
+		return round.Name
 	}
-	name := p.root.GetName() + "-" + t.ID
-	if t.Round > 1 {
-		name += fmt.Sprintf("-r%d", t.Round)
+	name := r.GetName() + "-" + round.ID
+	if round.Number > 1 {
+		name += fmt.Sprintf("-r%d", round.Number)
 	}
-	return shorten(name, 253)
+	return shorten(name, nameLength)
 }
 
-func (p *pass) createTask(ctx context.Context, t *plan.Task) (*v1alpha1.AgentTask, error) {
-	plain := p.taskName(t)
-	for _, name := range []string{plain, plain, hashed(plain, string(p.uid)+t.ID, 253)} {
-		object := &v1alpha1.AgentTask{ObjectMeta: p.root.child(name)}
-		object.Labels[v1alpha1.LabelTask], object.Labels[v1alpha1.LabelRound] = t.ID, strconv.Itoa(int(t.Round))
-		spec := taskSpec(t, p.blockerNames(t))
-		spec.DeepCopyInto(&object.Spec)
+// createMissing creates a batch of AgentTasks. The next pass ties them to their rounds.
+func (t *taskObjects) createMissing(ctx context.Context, p *pass, state *plan.State, missing []*plan.Round) {
+	if len(missing) == 0 || !t.refusal.mayTry(p) {
+		return
+	}
+	var work []taskWrite
+	for _, round := range missing[:min(len(missing), batch)] {
+		spec := taskSpec(round, blockerNames(p.root, state, round))
+		work = append(work, func() (*v1alpha1.AgentTask, error) { return createTask(ctx, p, round, spec) })
+	}
+	created, err := inParallel(work)
+	t.refusal.note(p, err)
+	for _, object := range created {
+		t.writes.put(object, p.now)
+		p.wakeIn(0)
+	}
+}
+
+// createTask tries the plain name twice, since the first try may clear a leftover away, and then one with a hash.
+func createTask(
+	ctx context.Context, p *pass, round *plan.Round, spec v1alpha1.AgentTaskSpec,
+) (*v1alpha1.AgentTask, error) {
+	plain := taskName(p.root, round)
+	for _, name := range []string{plain, plain, hashed(plain, p.scopeID()+round.ID, nameLength)} {
+		object := &v1alpha1.AgentTask{ObjectMeta: p.root.child(name), Spec: *spec.DeepCopy()}
+		object.Labels[v1alpha1.LabelTask] = round.ID
+		object.Labels[v1alpha1.LabelRound] = strconv.Itoa(int(round.Number))
 		err := p.Client.Create(ctx, object)
 		if !apierrors.IsAlreadyExists(err) {
 			return object, err
 		}
-
-		var taken v1alpha1.AgentTask
-		if err := p.Live.Get(ctx, client.ObjectKeyFromObject(object), &taken); client.IgnoreNotFound(err) != nil {
-			return nil, err
-		}
-		owner, _ := ownerKey(&taken)
-		switch ours := metav1.IsControlledBy(&taken, p.root); {
-		case ours && taken.DeletionTimestamp == nil && roundOf(&taken) == t.Key:
-			return &taken, nil
-		case p.root.isOrphanOf(&taken) && !p.root.replaceable(&taken):
-			return nil, fmt.Errorf("AgentTask %s is left of an earlier %s of this name; delete it", name, p.root.kind)
-		case p.root.isOrphanOf(&taken), !ours && owner.Kind == p.root.kind && owner.Name == p.root.GetName():
-			// It is left of a deleted object of the same name.
-			if err := p.delete(ctx, &taken); err != nil {
-				return nil, err
-			}
+		ours, err := resolveNameClash(ctx, p, round, name)
+		if ours != nil || err != nil {
+			return ours, err
 		}
 	}
 	return nil, fmt.Errorf("the name %s is taken", plain)
+}
+
+// resolveNameClash returns the AgentTask of a name if it is the round's own. It deletes one that is left of an
+// earlier root of the same name.
+func resolveNameClash(ctx context.Context, p *pass, round *plan.Round, name string) (*v1alpha1.AgentTask, error) {
+	taken := &v1alpha1.AgentTask{}
+	if err := p.Live.Get(ctx, p.key(name), taken); err != nil {
+		return nil, client.IgnoreNotFound(err)
+	}
+	owner, _ := ownerKey(taken)
+	ours := metav1.IsControlledBy(taken, p.root)
+	orphan := p.root.isOrphanOf(taken)
+	switch {
+	case ours && taken.DeletionTimestamp == nil && roundOf(taken) == round.Key:
+		return taken, nil
+	case orphan && !p.root.replaceable(taken):
+		return nil, fmt.Errorf("AgentTask %s is left of an earlier %s of this name; delete it", name, p.root.kind())
+	case orphan || !ours && owner == p.root.key():
+		return nil, p.delete(ctx, taken)
+	}
+	return nil, nil
 }

@@ -8,7 +8,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	"belay.dev/belay/api/v1alpha1"
-	"belay.dev/belay/internal/pods"
 	"belay.dev/belay/internal/protocol"
 )
 
@@ -16,14 +15,14 @@ import (
 type Agent struct {
 	v1alpha1.Agent
 	Name string
-	// UsesFiles: its Pods mount the workspace. WritesFiles: it may change what is there.
+	// UsesFiles is true if its Pods mount the workspace, and WritesFiles if it may change what is there.
 	UsesFiles, WritesFiles bool
 	// Slots is how many of its tasks one Pod runs at once.
 	Slots int
 
 	tools []string
-	// hash covers what shapes its results, and those of the agents that it delegates to. Limits,
-	// resources and scheduling are left out, so that changing them reruns nothing.
+	// hash covers what shapes its results, and those of the agents that it delegates to. Limits, resources and
+	// scheduling are left out, so that changing them reruns nothing.
 	hash string
 }
 
@@ -39,12 +38,26 @@ const (
 	toolTaskStop   = "TaskStop"
 )
 
+// broughtBy has the tools that come with others.
 var broughtBy = map[string][]string{
 	toolBash:       {toolTaskOutput, toolTaskStop},
 	toolTaskCreate: {toolTaskList, toolTaskGet, toolTaskUpdate, toolTaskOutput, toolTaskStop},
 }
 
-func allTools(agent v1alpha1.Agent) []string {
+// The defaults of an agent's settings.
+const (
+	// sharedSlots is for an agent that runs no programs, whose tasks cannot get in each other's way.
+	sharedSlots            = 32
+	defaultMaxTurns        = 200
+	defaultMaxJobs         = 10
+	defaultOutputTokens    = 8000
+	defaultEscalatedTokens = 64000
+	defaultContinuations   = 3
+	defaultTries           = 10
+)
+
+// Tools returns the tools that an agent lists, and those that come with them.
+func Tools(agent v1alpha1.Agent) []string {
 	tools := texts(agent.Tools)
 	for _, tool := range agent.Tools {
 		tools = append(tools, broughtBy[string(tool)]...)
@@ -52,36 +65,49 @@ func allTools(agent v1alpha1.Agent) []string {
 	return slices.Compact(sorted(tools))
 }
 
-func buildAgents(named []v1alpha1.NamedAgent) map[string]*Agent {
-	agents, own := map[string]*Agent{}, map[string]string{}
-	for _, n := range named {
-		a := &Agent{Agent: n.Agent, Name: string(n.Name), tools: allTools(n.Agent), Slots: 32}
-		runsPrograms := a.has(toolBash) || len(a.Command) > 0 ||
-			slices.ContainsFunc(a.MCPServers, func(s v1alpha1.MCPServer) bool { return len(s.Command) > 0 })
-		a.WritesFiles = runsPrograms || a.has("Write") || a.has("Edit")
-		a.UsesFiles = a.WritesFiles || a.has("Read") || a.has("Glob") || a.has("Grep")
-		if runsPrograms {
-			a.Slots = 1
-		}
-		a.Slots = cmp.Or(int(a.TasksPerPod), a.Slots)
+func compileAgents(named []v1alpha1.NamedAgent) map[string]*Agent {
+	agents := map[string]*Agent{}
+	ownHashes := map[string]string{}
+	for _, one := range named {
+		a := compileAgent(one)
 		agents[a.Name] = a
-		own[a.Name] = digest([]string{a.Instructions, a.ModelName(), digest(sorted(texts(a.Tools))), digest(a.MCPServers),
-			digest(a.Command), a.Image, digest(a.Env), digest(a.EnvFrom), digest(a.Mounts)})
+		ownHashes[a.Name] = digest([]string{a.Instructions, a.ModelName(), digest(sorted(texts(a.Tools))),
+			digest(a.MCPServers), digest(a.Command), a.Image, digest(a.Env), digest(a.EnvFrom), digest(a.Mounts)})
 	}
 	for _, a := range agents {
-		team := []string{a.Name}
 		var hashes []string
-		for i := 0; i < len(team); i++ {
-			hashes = append(hashes, own[team[i]])
-			for _, name := range sorted(texts(agents[team[i]].DelegatesTo)) {
-				if !slices.Contains(team, name) {
-					team = append(team, name)
-				}
-			}
+		for _, name := range team(a, agents) {
+			hashes = append(hashes, ownHashes[name])
 		}
 		a.hash = digest(hashes)
 	}
 	return agents
+}
+
+func compileAgent(named v1alpha1.NamedAgent) *Agent {
+	a := &Agent{Agent: named.Agent, Name: string(named.Name), tools: Tools(named.Agent), Slots: sharedSlots}
+	startsServer := func(server v1alpha1.MCPServer) bool { return len(server.Command) > 0 }
+	runsPrograms := a.has(toolBash) || len(a.Command) > 0 || slices.ContainsFunc(a.MCPServers, startsServer)
+	a.WritesFiles = runsPrograms || a.has("Write") || a.has("Edit")
+	a.UsesFiles = a.WritesFiles || a.has("Read") || a.has("Glob") || a.has("Grep")
+	if runsPrograms {
+		a.Slots = 1
+	}
+	a.Slots = cmp.Or(int(a.TasksPerPod), a.Slots)
+	return a
+}
+
+// team returns the names of an agent and of all that it delegates to, however indirectly.
+func team(first *Agent, agents map[string]*Agent) []string {
+	names := []string{first.Name}
+	for i := 0; i < len(names); i++ {
+		for _, name := range sorted(texts(agents[names[i]].DelegatesTo)) {
+			if !slices.Contains(names, name) {
+				names = append(names, name)
+			}
+		}
+	}
+	return names
 }
 
 func (a *Agent) has(tool string) bool { return slices.Contains(a.tools, tool) }
@@ -94,27 +120,33 @@ func (a *Agent) NeedsModel() bool { return len(a.Command) == 0 || a.Model != "" 
 
 // wire returns the agent as a runner gets it.
 func (a *Agent) wire() protocol.Agent {
-	var servers []protocol.MCPServer
-	for _, s := range a.MCPServers {
-		server := protocol.MCPServer{Name: string(s.Name), Command: s.Command, URL: s.URL, Tools: s.Tools,
-			Headers: map[string]string{}, HeaderVars: map[string]string{}}
-		for _, header := range s.Headers {
-			if header.SecretKeyRef != nil {
-				server.HeaderVars[header.Name] = pods.HeaderVar(*header.SecretKeyRef)
-			} else {
-				server.Headers[header.Name] = header.Value
-			}
-		}
-		servers = append(servers, server)
-	}
-	r := a.Recovery
-	return protocol.Agent{
-		MCPServers: servers, Instructions: a.Instructions, Tools: a.tools, Command: a.Command,
-		MaxTurns: cmp.Or(a.MaxTurns, 200), MaxJobs: cmp.Or(a.MaxBackgroundJobs, 10),
+	agent := protocol.Agent{
+		Instructions: a.Instructions, Tools: a.tools, Command: a.Command,
+		MaxTurns: cmp.Or(a.MaxTurns, defaultMaxTurns), MaxJobs: cmp.Or(a.MaxBackgroundJobs, defaultMaxJobs),
 		DelegatesTo: texts(a.DelegatesTo), RequireApproval: a.RequireApproval,
 		Recovery: protocol.Recovery{
-			OutputTokens: cmp.Or(r.OutputTokens, 8000), EscalatedOutputTokens: cmp.Or(r.EscalatedOutputTokens, 64000),
-			Continuations: ptr.Deref(r.Continuations, 3), Tries: cmp.Or(r.Tries, 10), Backoff: r.Backoff.Or(time.Second),
+			OutputTokens:          cmp.Or(a.Recovery.OutputTokens, defaultOutputTokens),
+			EscalatedOutputTokens: cmp.Or(a.Recovery.EscalatedOutputTokens, defaultEscalatedTokens),
+			Continuations:         ptr.Deref(a.Recovery.Continuations, defaultContinuations),
+			Tries:                 cmp.Or(a.Recovery.Tries, defaultTries),
+			Backoff:               a.Recovery.Backoff.Or(time.Second),
 		},
 	}
+	for _, server := range a.MCPServers {
+		agent.MCPServers = append(agent.MCPServers, wireServer(server))
+	}
+	return agent
+}
+
+func wireServer(from v1alpha1.MCPServer) protocol.MCPServer {
+	server := protocol.MCPServer{Name: string(from.Name), Command: from.Command, URL: from.URL, Tools: from.Tools,
+		Headers: map[string]string{}, HeaderVars: map[string]string{}}
+	for _, header := range from.Headers {
+		if ref := header.SecretKeyRef; ref != nil {
+			server.HeaderVars[header.Name] = protocol.HeaderVar(ref.Name, ref.Key)
+		} else {
+			server.Headers[header.Name] = header.Value
+		}
+	}
+	return server
 }

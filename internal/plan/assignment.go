@@ -1,81 +1,87 @@
 package plan
 
 import (
-	"belay.dev/belay/api/v1alpha1"
+	"strings"
+
 	"belay.dev/belay/internal/protocol"
 )
 
-// Assignment returns what a runner needs for a leased task, but for the outputs of other tasks
-// and the models.
-func (s *State) Assignment(t *Task, external map[string]External) protocol.Assignment {
+// Assignment returns what a runner needs for a round that has a lease. The gateway adds the models, and the
+// outputs of the results that name a run.
+func (s *State) Assignment(round *Round, external map[string]External) protocol.Assignment {
+	def := round.Def
 	a := protocol.Assignment{
-		Lease: t.Lease.ID, RunID: t.RunID, Task: t.ID, Round: t.Round,
-		Subject: t.Def.Subject, Description: t.Def.Description, Outcomes: t.Def.Outcomes,
-		Agent: t.Def.Agent.wire(), Checkpoints: t.Def.Agent.WritesFiles && s.Spec.Checkpoints(),
-		Inputs: map[string]string{},
+		Lease: round.Attempt.Lease.ID, RunID: round.Attempt.RunID, Task: round.ID, Round: round.Number,
+		Subject: def.Subject, Description: def.Description, Outcomes: def.Outcomes, Inputs: map[string]string{},
+		Agent: def.Agent.wire(), Checkpoints: def.Agent.WritesFiles && s.Spec.Checkpoints(),
+		Upstream: s.upstreamResults(round, external), Feedback: s.feedback(round), Remarks: s.remarksFor(round),
 	}
-	if t.Def.OutputSchema != nil {
-		a.OutputSchema = t.Def.OutputSchema.Raw
+	// The model is told of a lost runner, and has no use for the name of its Pod.
+	lost := round.resumedAfter
+	a.LostRunner = strings.ReplaceAll(lost.Cause, "Pod "+lost.Pod, "the Pod")
+	if round.Applied() {
+		a.Task = round.Name
+	}
+	if def.OutputSchema != nil {
+		a.OutputSchema = def.OutputSchema.Raw
 	}
 	for name, value := range s.Spec.Inputs {
 		a.Inputs[name] = string(value)
 	}
-	if s.Spec.Lone && t.ID == LoneID {
-		a.Task = t.Name
-		for _, name := range s.Spec.External {
-			if blocker, exists := external[name]; exists {
-				a.Upstream = append(a.Upstream, blocker.Result)
-			}
-		}
-	}
-	for _, b := range s.Blockers(t) {
-		if b.Event() != "" {
-			a.Upstream = append(a.Upstream, b.result())
-		}
-	}
-	if previous := s.rounds[t.Previous]; previous != nil {
+	// A result of another definition, such as the review of another pull request, is not the task's own.
+	if previous := s.byKey[round.Lead.Previous]; previous != nil && previous.Hash == round.Hash {
 		a.Previous = new(previous.result())
 	}
-	if t.Lead != nil {
-		for _, key := range t.Lead.SentBy {
-			a.Feedback = append(a.Feedback, s.rounds[key].result())
-		}
-	}
-	if t.From != nil {
-		a.From = &t.From.Origin
+	if round.Lead.From != nil {
+		a.From = &round.Lead.From.Origin
 	}
 	return a
 }
 
-// Origins returns where the round's conversation comes from, nearest first.
-func (t *Task) Origins() (origins []protocol.Origin) {
-	turn := int32(0)
-	for from := t.From; from != nil; from = from.Earlier {
-		if turn == 0 || from.Turn != 0 && from.Turn < turn {
-			turn = from.Turn
+func (s *State) upstreamResults(round *Round, external map[string]External) (results []protocol.Result) {
+	for _, name := range round.Def.external {
+		if blocker, exists := external[name]; exists {
+			results = append(results, blocker.Result)
 		}
-		origins = append(origins, protocol.Origin{RunID: from.RunID, Turn: turn})
 	}
-	return origins
+	for _, blocker := range s.Blockers(round) {
+		if blocker.Event() != "" {
+			results = append(results, blocker.result())
+		}
+	}
+	return results
 }
 
-// result has a RunID where the output is to be read from the journal.
-func (t *Task) result() protocol.Result {
-	r := protocol.Result{Task: t.ID, Event: t.Event(), RunID: t.RunID}
-	if t.Def != nil {
-		r.Subject = t.Def.Subject
+// feedback returns the results of the rounds that sent for a round, unless they were about other inputs.
+func (s *State) feedback(round *Round) (results []protocol.Result) {
+	for _, key := range round.Lead.SentBy() {
+		if sender := s.byKey[key]; !sender.hasStarted() || sender.attemptBegan > s.inputsSince {
+			results = append(results, sender.result())
+		}
 	}
-	if t.Phase != v1alpha1.Completed {
-		r.RunID, r.FailedRun, r.Output = "", t.RunID, explain(t.Standing)
-	}
-	return r
+	return results
 }
 
-// createdResults returns the results of all the completed tasks that descend from t.
-func (s *State) createdResults(t *Task) (results []protocol.Result) {
-	for _, c := range s.children(t) {
-		if c.Phase == v1alpha1.Completed {
-			results = append(append(results, c.result()), s.createdResults(c)...)
+// result returns how the round ended. The output is left for the gateway to read from the journal.
+func (r *Round) result() protocol.Result {
+	result := protocol.Result{Task: r.ID, Event: r.Event()}
+	if r.Def != nil {
+		result.Subject = r.Def.Subject
+	}
+	if r.completed() {
+		result.RunID = r.Attempt.RunID
+	} else {
+		result.FailedRun, result.Output = r.Attempt.RunID, explain(r.EndStatus())
+	}
+	return result
+}
+
+// createdResults returns the results of all the completed tasks that descend from a round.
+func (s *State) createdResults(round *Round) (results []protocol.Result) {
+	for _, child := range s.children(round) {
+		if child.completed() {
+			results = append(results, child.result())
+			results = append(results, s.createdResults(child)...)
 		}
 	}
 	return results

@@ -9,6 +9,8 @@ import (
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/plan"
 	"belay.dev/belay/internal/protocol"
+	"belay.dev/belay/internal/speccheck"
+	"belay.dev/belay/internal/statelog"
 )
 
 func askUser(question string) protocol.Request {
@@ -19,7 +21,7 @@ func askUser(question string) protocol.Request {
 func (s *sim) killRunner(reason string) {
 	old := s.world.Runners[0]
 	next := plan.Runner{Name: old.Name + "'", UID: old.UID + "'", Pool: "pool", Connected: true}
-	old.Loss, old.Cause = reason, "it died"
+	old.Loss = plan.Problem{Reason: reason, Message: "it died"}
 	s.world.Runners = []plan.Runner{next, old}
 	s.settle()
 }
@@ -27,21 +29,22 @@ func (s *sim) killRunner(reason string) {
 var _ = Describe("Attempts", func() {
 	It("resumes the same attempt under a new lease", func() {
 		s := start(`tasks: [{name: a}]`)
-		was := s.task("a").TaskState
+		was := s.task("a").Round
 		s.killRunner("Evicted")
-		Expect(s.task("a").TaskState).To(And(HaveField("RunID", was.RunID), HaveField("Lease.ID", Not(Equal(was.Lease.ID))), HaveField("Lease.Pod", "pod'")))
+		Expect(s.task("a").Round).To(And(HaveField("Attempt.RunID", was.Attempt.RunID), HaveField("Attempt.Lease.ID", Not(Equal(was.Attempt.Lease.ID))), HaveField("Attempt.Lease.Pod", "pod'")))
 		Expect(s.events("a")).To(Equal([]string{"Running", "Resumed"}))
+		Expect(s.assignment("a").LostRunner).To(Equal("Evicted: it died"))
 	})
 
 	It("fails with the cause after five resumes with no progress, and not with progress", func() {
 		s := start(`tasks: [{name: idle}, {name: busy}]`)
 		for i := range int64(6) {
 			Expect(s.phases()).To(Equal("busy Running, idle Running"))
-			s.world.Progress = map[string]int64{s.task("busy").RunID: i + 1}
+			s.world.Progress = map[string]int64{s.task("busy").Attempt.RunID: i + 1}
 			s.killRunner("OOMKilled")
 		}
 		Expect(s.phases()).To(Equal("busy Running, idle Failed"))
-		Expect(s.task("idle").Reason).To(Equal("OOMKilled"))
+		Expect(s.task("idle").Status.Reason).To(Equal("OOMKilled"))
 	})
 
 	It("keeps a result that arrives with the loss of its Pod and a cancel", func() {
@@ -59,12 +62,12 @@ var _ = Describe("Attempts", func() {
 			s.wait(backoff - time.Second)
 			Expect(s.phases()).To(Equal("a Pending"))
 			s.wait(time.Second)
-			Expect(s.task("a").Attempt).To(BeEquivalentTo(attempt + 2))
+			Expect(s.task("a").Attempt.Number).To(BeEquivalentTo(attempt + 2))
 			Expect(s.assignment("a").From).To(BeNil())
 		}
-		Expect(s.task("a").RunID).To(Equal("a.1-3"))
+		Expect(s.task("a").Attempt.RunID).To(Equal("a.1-3"))
 		s.fail("a")
-		Expect(s.task("a").Standing).To(Equal(plan.Standing{Phase: v1alpha1.Failed, Reason: "RetryLimitExceeded",
+		Expect(s.task("a").Status).To(Equal(statelog.Status{Phase: v1alpha1.Failed, Reason: "RetryLimitExceeded",
 			Message: "all 3 attempts failed, the last with Broken: it broke"}))
 	})
 
@@ -74,7 +77,7 @@ var _ = Describe("Attempts", func() {
 		s.wait(time.Minute)
 		Expect(s.assignment("a").From).To(Equal(&protocol.Origin{RunID: "a.1-1"}))
 		s.ask("a", protocol.Request{Fail: &protocol.Fail{Reason: "NoMoney", Final: true}})
-		Expect(s.task("a").Reason).To(Equal("NoMoney"))
+		Expect(s.task("a").Status.Reason).To(Equal("NoMoney"))
 	})
 
 	It("does not count waiting for a person, suspension or the rate limit against a task", func() {
@@ -85,11 +88,11 @@ var _ = Describe("Attempts", func() {
 		s.answer("a", v1alpha1.Answer{Text: "That."})
 		s.world.Suspend = true
 		s.settle()
-		Expect(s.task("a").TaskState).To(And(HaveField("Phase", v1alpha1.Suspended), HaveField("Lease", BeZero())))
+		Expect(s.task("a").Round).To(And(HaveField("Phase", v1alpha1.Suspended), HaveField("Attempt.Lease", BeZero())))
 		s.wait(time.Hour)
 		s.world.Suspend = false
 		s.settle()
-		s.world.Queued = map[string]time.Duration{s.task("a").RunID: time.Hour}
+		s.world.Queued = map[string]time.Duration{s.task("a").Attempt.RunID: time.Hour}
 		s.wait(time.Hour + 5*time.Minute)
 		Expect(s.phases()).To(Equal("a Running"))
 		Expect(s.last.Wake).To(BeTemporally("~", s.world.Now.Add(time.Minute), time.Second))
@@ -104,16 +107,16 @@ var _ = Describe("Attempts", func() {
 		s.wait(4 * time.Second)
 		Expect(s.root()).To(Equal("Failed Timeout"))
 		Expect(s.phases()).To(Equal("a Cancelled, b Cancelled"))
-		Expect(s.task("a").Attempt).To(BeEquivalentTo(1))
+		Expect(s.task("a").Attempt.Number).To(BeEquivalentTo(1))
 	})
 
 	It("shows why no Pod starts, and keeps that as the cause when it gives up", func() {
 		s := start(`tasks: [{name: a}, {name: b, blockedBy: [a]}]`)
-		s.world.Pools["a"] = plan.Pool{Key: "new", Reason: "ImagePullBackOff", Message: "no such image"}
+		s.world.Pools["a"] = plan.Pool{Key: "new", Problem: plan.Problem{Reason: "ImagePullBackOff", Message: "no such image"}}
 		s.finish("a")
-		Expect(s.state.Root.Message).To(Equal("b-r1: no such image"))
+		Expect(s.state.Status.Message).To(Equal("b-r1: no such image"))
 		s.wait(time.Hour)
-		Expect(s.task("b").Standing).To(And(HaveField("Reason", "StartTimeout"), HaveField("Message", ContainSubstring("no such image"))))
+		Expect(s.task("b").Status).To(And(HaveField("Reason", "StartTimeout"), HaveField("Message", ContainSubstring("no such image"))))
 	})
 
 	It("waits without a runner for a spent budget, and goes on with the same attempt", func() {
@@ -124,7 +127,7 @@ var _ = Describe("Attempts", func() {
 		Expect(s.last.Pods).To(BeEmpty())
 		s.world.Overspent = ""
 		s.settle()
-		Expect(s.task("a").TaskState).To(And(HaveField("Lease.ID", "a.1-1.2"), HaveField("Attempt", int32(1))))
+		Expect(s.task("a").Round).To(And(HaveField("Attempt.Lease.ID", "a.1-1.2"), HaveField("Attempt.Number", int32(1))))
 	})
 })
 
@@ -134,15 +137,16 @@ var _ = Describe("People", func() {
 		approval := protocol.Request{Approval: &protocol.ToolCall{Name: "Bash", Input: []byte(`{"command":"rm -r x"}`)}}
 		first := s.file("a", approval)
 		s.settle()
-		Expect(s.task("a").Message).To(Equal(`May the agent call Bash with {"command":"rm -r x"}?`))
+		Expect(s.task("a").Status.Message).To(Equal(`May the agent call Bash with {"command":"rm -r x"}?`))
 		Expect(s.last.Pods).To(BeEmpty())
 		s.answer("a", v1alpha1.Answer{Outcome: "approved"})
 		Expect(s.replies).To(HaveKeyWithValue(first, protocol.Reply{}))
 
 		second := s.file("a", approval)
 		s.settle()
-		Expect(s.task("a").Message).To(ContainSubstring("not for this question, number 2"))
+		Expect(s.task("a").Status.Message).To(HaveSuffix(`"rm -r x"}?`), "an answer that was used is nothing to complain of")
 		s.answer("a", v1alpha1.Answer{Question: 1, Outcome: "approved"})
+		Expect(s.task("a").Status.Message).To(ContainSubstring("not for this question, number 2"))
 		Expect(s.replies).NotTo(HaveKey(second))
 		s.answer("a", v1alpha1.Answer{Question: 2, Outcome: "rejected", Text: "Not that."})
 		Expect(s.replies[second]).To(And(HaveField("IsError", true), HaveField("Text", HaveSuffix("Not that."))))
@@ -154,7 +158,7 @@ var _ = Describe("People", func() {
 		s.finish("build")
 		Expect(s.root()).To(Equal("WaitingInput WaitingForAnswer"))
 		s.answer("approve", v1alpha1.Answer{Outcome: "ok"})
-		Expect(s.task("approve").Message).To(ContainSubstring("must be one of approved, rejected"))
+		Expect(s.task("approve").Status.Message).To(ContainSubstring("must be one of approved, rejected"))
 		s.answer("approve", v1alpha1.Answer{Outcome: "rejected"})
 		Expect(s.root()).To(Equal("Failed UnhandledOutcome"))
 	})
@@ -167,10 +171,10 @@ var _ = Describe("People", func() {
 
 	It("says why a human task has no AgentTask to answer", func() {
 		s := newSim(Default)
-		s.world.Obstacle = "exceeded quota"
-		s.world.Spec, _ = plan.ForWorkflow(parse(`tasks: [{name: a, human: true}]`))
+		s.world.ObjectProblem = "exceeded quota"
+		s.world.Spec, _ = speccheck.Workflow(parse(`tasks: [{name: a, human: true}]`))
 		s.pass()
-		Expect(s.state.Root.Message).To(Equal("a: exceeded quota"))
+		Expect(s.state.Status.Message).To(Equal("a: exceeded quota"))
 	})
 
 	It("tells a running agent of a new requireApproval", func() {

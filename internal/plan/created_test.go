@@ -117,7 +117,7 @@ var _ = Describe("Tasks that agents create", func() {
 		s.create("plan", "a")
 		s.update("plan", update{TaskID: "1", Owner: new("self")})
 		s.finish("plan")
-		Expect(s.task("1").TaskState).To(And(HaveField("ClaimedBy", ""), HaveField("Lease.Pod", "pod")))
+		Expect(s.task("1").Round).To(And(HaveField("Attempt.ClaimedBy", ""), HaveField("Attempt.Lease.Pod", "pod")))
 	})
 
 	It("fails the creator with them, and a retry goes on with both", func() {
@@ -125,7 +125,7 @@ var _ = Describe("Tasks that agents create", func() {
 		s.create("plan", "good", "bad")
 		s.finish("plan", "1")
 		s.fail("2")
-		Expect(s.task("plan").Reason).To(Equal("CreatedTaskFailed"))
+		Expect(s.task("plan").Status.Reason).To(Equal("CreatedTaskFailed"))
 		s.request(v1alpha1.ActionRetry, "", 0)
 		Expect(s.phases()).To(Equal("1 Completed, 2/2 Running, plan/2 Running, sum Blocked"))
 		s.finish("plan", "2", "sum")
@@ -140,7 +140,7 @@ var _ = Describe("Tasks that agents create", func() {
 		s.ask("plan", protocol.Request{TaskStop: &protocol.TaskStop{TaskID: "2"}})
 		s.fail("other")
 		s.finish("plan")
-		Expect(s.task("plan").Reason).To(Equal("CreatedTaskFailed"))
+		Expect(s.task("plan").Status.Reason).To(Equal("CreatedTaskFailed"))
 		s.request(v1alpha1.ActionRetry, "", 0)
 		s.finish("plan", "other", "1")
 		Expect(s.phases()).To(Equal("1 Completed, 2 Cancelled, 3 Skipped, other/2 Completed, plan/2 Completed"))

@@ -1,188 +1,167 @@
 package plan
 
 import (
-	"cmp"
 	"fmt"
-	"slices"
-	"strings"
+	"runtime/debug"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
-
-	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/protocol"
+	"belay.dev/belay/internal/statelog"
 )
-
-// World is what the controller has observed.
-type World struct {
-	Now time.Time
-	// Spec is the object's spec, or nil if it is Invalid. Nothing starts then, and work under way
-	// goes on under the last valid one.
-	Spec    *Spec
-	Invalid error
-	// Lone is true for a lone task.
-	Lone            bool
-	Suspend, Cancel bool
-	// Request is the annotation. Marks are needed while it is a rewind that is not acknowledged.
-	Request *v1alpha1.Request
-	Marks   []Mark
-
-	// Object returns a round's AgentTask.
-	Object func(Key) (Object, bool)
-	// External are those of a lone task's blockers that exist, by name.
-	External map[string]External
-	// Inbox are the requests with no reply yet, oldest first.
-	Inbox []Request
-
-	Runners []Runner
-	// Pools has an entry for each agent.
-	Pools     map[string]Pool
-	Workspace Volume
-	// Obstacle says why AgentTasks cannot be created.
-	Obstacle string
-
-	// Queued is the time that each run's calls have waited for the rate limit.
-	Queued map[string]time.Duration
-	// Progress is the journal's figure for each run whose runner is lost.
-	Progress map[string]int64
-	// Overspent says what of the budget is spent.
-	Overspent string
-}
-
-// Object is what users can say through an AgentTask.
-type Object struct {
-	Name            string
-	UID             types.UID
-	Answer          *v1alpha1.Answer
-	Suspend, Cancel bool
-}
-
-// External is an AgentTask of another scope.
-type External struct {
-	UID   types.UID
-	Round int32
-	Phase v1alpha1.Phase
-	// Passed: it completed with its first outcome, or has none.
-	Passed bool
-	Result protocol.Result
-}
-
-// Request is a runner's request.
-type Request struct {
-	ID  int64
-	Run string
-	protocol.Request
-}
 
 // Decision is what the controller is to do. The State already shows it.
 type Decision struct {
-	// NewSpec is set when one came into use.
-	NewSpec *Source
-	// Changed are the rounds that differ from their Saved state, those that ended first.
-	Changed []*Task
-	// RootWas is the root's state before the pass.
-	RootWas RootState
-	Notes   []Note
+	// Records take the log to the state. They are committed together with the fields down to Events.
+	Records []statelog.Record
 	Outputs []Output
 	Replies map[int64]protocol.Reply
+	// Revoked are the ids of leases to take away, and Granted the rounds that have a new one.
+	Revoked []string
+	Granted []*Round
+	Events  []Event
+	// Reopens is true if a scope that had ended goes on.
+	Reopens bool
+
 	// Pods is how many runner Pods each pool should have at least, by its key.
 	Pods map[string]int
+	// LacksRoom is true if a round waits for a Pod that finds no room.
+	LacksRoom bool
 	// Wake is when time alone will next change something.
 	Wake time.Time
 }
 
-// Note is an Event. Without a Task it is about the workflow or lone task.
-type Note struct {
-	Task            *Task
-	Reason, Message string
-	Warning         bool
-}
-
-// Output is a task's whole output, or else the results of the tasks that it created.
+// Output is a round's whole output, or else the results of the tasks that it created.
 type Output struct {
-	Task    *Task
+	Round   *Round
 	Text    string
 	Created []protocol.Result
 }
 
-// Changes returns the records that take the journal to the state.
-func (s *State) Changes(d Decision) []Change {
-	var changes []Change
-	if d.NewSpec != nil {
-		changes = append(changes, Change{Spec: d.NewSpec})
-	}
-	for _, t := range d.Changed {
-		changes = append(changes, Change{Task: new(t.TaskState)})
-	}
-	if d.RootWas != s.Root {
-		changes = append(changes, Change{Root: new(s.Root)})
-	}
-	return changes
+// Fault is a mistake of the planner's own, such as a transition that the table does not allow.
+type Fault struct {
+	What  string
+	Stack []byte
 }
+
+func (f *Fault) Error() string { return "the planner has failed: " + f.What }
 
 // pass is one call of Decide.
 type pass struct {
 	*State
-	Decision
-	w   World
-	now time.Time
-	// stop is why nothing more is to run, if so. Where a row's end is why, stopAt is when it fired:
-	// the rounds that a person has asked for since then still run.
-	stop   Standing
-	stopAt time.Time
+	decision Decision
+	world    World
+	now      time.Time
+
+	// transitions are those of this pass, in order.
+	transitions []roundTransition
+	savedScope  statelog.Scope
+	newSpec     *Spec
+	stop        stop
+	// stepsLeft bounds all the loops of the pass.
+	stepsLeft int
 }
 
 // Decide moves the state as far as the world allows. Deciding again on the same world adds nothing.
-func (s *State) Decide(w World) Decision {
-	p := &pass{State: s, w: w, now: w.Now, Decision: Decision{RootWas: s.Root, Replies: map[int64]protocol.Reply{}, Pods: map[string]int{}}}
-	for _, t := range s.Tasks {
-		t.Saved, t.wait, t.derived = t.TaskState, Standing{}, false
-	}
-	p.checkWorkspace()
+// The only error is a *Fault.
+func (s *State) Decide(world World) (decision Decision, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			decision, err = Decision{}, &Fault{What: fmt.Sprint(cause), Stack: debug.Stack()}
+		}
+	}()
+	p := newPass(s, world)
+
+	// What has happened comes before what people ask for, so that no edit or cancel costs a finished result.
+	p.watchVolume()
 	if s.Spec != nil {
-		p.bind()
-		p.readEnds()
+		p.bindObjects()
+		p.takeResults()
 		p.watchAttempts()
 	}
+
 	p.applyEdits()
+	p.applyRequest()
+
 	if s.Spec != nil {
-		p.applyRequest()
-		p.bind()
 		p.watchHalts()
-		p.advance()
-		p.prepareWorkspace()
+		p.repeat(p.advance)
+		p.askForClone()
 		p.schedule()
+		p.showWaits()
 	}
 	p.sumUp()
-	p.announce()
-	return p.Decision
+	return p.conclude(), nil
 }
 
-// advance takes steps until none is left. Each step may enable those before it.
-func (p *pass) advance() {
-	for {
-		p.findStop()
-		if p.judge() || p.settle() {
-			continue
-		}
-		p.derive()
-		if !p.startHumans() && !p.skipUnneeded() && !p.serve() && !p.failStuck() && !p.unstick() {
-			return
+func newPass(s *State, world World) *pass {
+	p := &pass{State: s, world: world, now: world.Now, savedScope: s.Scope}
+	p.decision.Replies = map[int64]protocol.Reply{}
+	p.decision.Pods = map[string]int{}
+	for _, round := range s.Rounds {
+		round.saved = round.Round
+		round.outlook = outlook{}
+	}
+	// No round or request takes more than a few steps, so a pass that needs more goes round in a circle.
+	size := len(s.Rounds) + len(world.Inbox)
+	if world.Spec != nil {
+		size += len(world.Spec.Order)
+	}
+	p.stepsLeft = 100 + 10*size
+	return p
+}
+
+// thisCommit returns the number that the pass's commit will have.
+func (p *pass) thisCommit() int64 { return p.commit + 1 }
+
+// repeat takes a step until it changes nothing.
+func (p *pass) repeat(step func() (changed bool)) {
+	for step() {
+		p.stepsLeft--
+		if p.stepsLeft < 0 {
+			panic("the pass does not come to an end")
 		}
 	}
 }
 
-// bind ties current rounds to their AgentTasks. One that was deleted and made again has a new UID.
-func (p *pass) bind() {
-	for _, t := range p.current {
-		if object, ok := p.w.Object(t.Key); ok {
-			t.Name, t.UID = object.Name, object.UID
-		}
+// advance takes the first step that changes anything. A step may enable those before it.
+func (p *pass) advance() (changed bool) {
+	return p.followEnds() || p.askPeople() || p.skipUnneeded() || p.serveInbox() || p.failStuck() || p.breakDeadlock()
+}
+
+// followEnds takes one step of what follows from rounds that have ended. If it finds none, it leaves each
+// round's outlook up to date.
+func (p *pass) followEnds() (changed bool) {
+	p.findStop()
+	if p.routeEnds() || p.applyInterruptions() {
+		return true
+	}
+	p.assessAll()
+	return p.completeFinished()
+}
+
+// bindObjects ties current rounds to their AgentTasks.
+func (p *pass) bindObjects() {
+	for round := range p.currentRounds() {
+		p.bindObject(round)
 	}
 }
 
-func (p *pass) object(t *Task) Object {
-	object, _ := p.w.Object(t.Key)
+// bindObject also serves an AgentTask that was deleted and made again, and so has a new UID.
+func (p *pass) bindObject(round *Round) {
+	object, exists := p.world.Object(round.Key)
+	if !exists {
+		return
+	}
+	wasUnbound := round.UID == ""
+	round.Name, round.UID = object.Name, object.UID
+	if wasUnbound && round.Phase != "" {
+		p.move(round, round.Phase, statelog.Transition{Cause: statelog.ObjectCreated})
+	}
+}
+
+// object returns a round's AgentTask, or a zero one.
+func (p *pass) object(round *Round) Object {
+	object, _ := p.world.Object(round.Key)
 	return object
 }
 
@@ -191,68 +170,12 @@ func (p *pass) due(at time.Time) bool {
 	if !at.After(p.now) {
 		return true
 	}
-	if p.Wake.IsZero() || at.Before(p.Wake) {
-		p.Wake = at
-	}
+	p.wakeAt(at)
 	return false
 }
 
-func (p *pass) note(t *Task, warning bool, reason, format string, args ...any) {
-	if t != nil && p.w.Lone && t.ID == LoneID {
-		t = nil
+func (p *pass) wakeAt(at time.Time) {
+	if p.decision.Wake.IsZero() || at.Before(p.decision.Wake) {
+		p.decision.Wake = at
 	}
-	p.Notes = append(p.Notes, Note{Task: t, Reason: reason, Message: fmt.Sprintf(format, args...), Warning: warning})
-}
-
-// announce lists the rounds that changed, with one Event for each new phase. Objects are born Pending.
-func (p *pass) announce() {
-	for _, t := range p.Tasks {
-		if t.TaskState != t.Saved {
-			p.Changed = append(p.Changed, t)
-		}
-	}
-	slices.SortStableFunc(p.Changed, func(a, b *Task) int { return rank(a) - rank(b) })
-	for _, t := range p.Changed {
-		if t.UID != "" && t.Phase != cmp.Or(t.Announced, v1alpha1.Pending) && !t.Deleted && (!p.w.Lone || t.ID != LoneID) {
-			t.Announced = t.Phase
-			p.note(t, t.Phase == v1alpha1.Failed, string(t.Phase), "%s", t.describe())
-		}
-	}
-	if root := p.Root.Standing; root.Phase != cmp.Or(p.RootWas.Phase, v1alpha1.Pending) {
-		message := explain(root)
-		if t := p.current[LoneID]; p.w.Lone && t != nil && t.Standing == root {
-			message = t.describe()
-		}
-		p.note(nil, root.Phase == v1alpha1.Failed, string(root.Phase), "%s", message)
-	}
-}
-
-func rank(t *Task) int {
-	if t.ended() {
-		return 0
-	}
-	return 1
-}
-
-// describe returns the message of the Event for the round's phase.
-func (t *Task) describe() string {
-	switch {
-	case t.Phase == v1alpha1.Running && t.leased():
-		return fmt.Sprintf("attempt %d runs on %s", t.Attempt, t.Lease.Pod)
-	case t.Standing == blocked:
-		return "blocked by " + strings.Join(t.Open, ", ")
-	case t.Phase == v1alpha1.Completed && t.Outcome != "":
-		return "completed with the outcome " + t.Outcome
-	}
-	return explain(t.Standing)
-}
-
-func explain(s Standing) string {
-	switch {
-	case s.Message == "":
-		return "is now " + strings.ToLower(string(s.Phase))
-	case s.Reason == string(s.Phase):
-		return s.Message
-	}
-	return s.Reason + ": " + s.Message
 }

@@ -7,8 +7,8 @@ import (
 	. "github.com/onsi/gomega"
 
 	"belay.dev/belay/api/v1alpha1"
-	"belay.dev/belay/internal/plan"
 	"belay.dev/belay/internal/protocol"
+	"belay.dev/belay/internal/statelog"
 )
 
 const (
@@ -28,7 +28,7 @@ var _ = Describe("The graph", func() {
 		Expect(s.phases()).To(Equal("a Running, b Blocked, c Blocked, d Blocked"))
 		s.finish("a", "b")
 		Expect(s.phases()).To(Equal("a Completed, b Completed, c Running, d Blocked"))
-		Expect(s.task("d").Open).To(Equal([]string{"c-r1"}))
+		Expect(s.task("d").Open()).To(Equal([]string{"c-r1"}))
 		s.finish("c")
 		Expect(s.assignment("d").Upstream).To(HaveExactElements(HaveField("Task", "b"), HaveField("Task", "c")))
 		s.finish("d")
@@ -40,7 +40,7 @@ var _ = Describe("The graph", func() {
 		s := start(diamond + "\nparallelism: 1")
 		s.finish("a")
 		Expect(s.phases()).To(Equal("a Completed, b Running, c Pending, d Blocked"))
-		Expect(s.task("c").Message).To(ContainSubstring("parallelism"))
+		Expect(s.task("c").Status.Message).To(ContainSubstring("parallelism"))
 	})
 
 	It("skips what follows a failure, finishes the rest, and fails", func() {
@@ -50,14 +50,14 @@ var _ = Describe("The graph", func() {
 		Expect(s.phases()).To(Equal("a Completed, b Failed, c Running, d Skipped"))
 		Expect(s.root()).To(Equal("Running"))
 		s.finish("c")
-		Expect(s.state.Root.Standing).To(Equal(plan.Standing{Phase: v1alpha1.Failed, Reason: "TaskFailed",
+		Expect(s.state.Status).To(Equal(statelog.Status{Phase: v1alpha1.Failed, Reason: "TaskFailed",
 			Message: `task "b" ended with "failed": Broken: it broke`}))
 	})
 
 	It("fails a task whose outcome is not one of its own", func() {
 		s := start(review)
 		s.finish("write", "review:fine")
-		Expect(s.task("review").Reason).To(Equal("InvalidOutcome"))
+		Expect(s.task("review").Status.Reason).To(Equal("InvalidOutcome"))
 	})
 })
 
@@ -92,7 +92,7 @@ var _ = Describe("The table", func() {
 tasks: [{name: w}, {name: r, blockedBy: [w], outcomes: [ok, fix]}, {name: slow, blockedBy: [w]}]
 transitions: [{from: r, event: fix, to: w}]`)
 		s.finish("w", "r:fix")
-		Expect(s.state.Round(plan.Key{ID: "slow", Round: 1}).TaskState).To(And(HaveField("Phase", v1alpha1.Cancelled), HaveField("Lease", BeZero())))
+		Expect(s.state.Round(statelog.Key{ID: "slow", Number: 1}).Round).To(And(HaveField("Phase", v1alpha1.Cancelled), HaveField("Attempt.Lease", BeZero())))
 	})
 
 	const supplement = `
@@ -158,7 +158,7 @@ tasks:
 transitions: [{from: approve, event: rejected, to: tell}, {from: review, event: fix, to: write}]`)
 		s.answer("approve", v1alpha1.Answer{Outcome: "rejected"})
 		s.finish("tell", "write", "review:fix", "write", "review:ok")
-		Expect(s.task("deploy").TaskState).To(And(HaveField("Phase", v1alpha1.Skipped), HaveField("Attempt", BeZero())))
+		Expect(s.task("deploy").Round).To(And(HaveField("Phase", v1alpha1.Skipped), HaveField("Attempt.Number", BeZero())))
 	})
 
 	DescribeTable("ends the workflow at once", func(end, want string) {
@@ -174,8 +174,8 @@ transitions: [{from: a, event: stop, end: ` + end + `}]`)
 var _ = DescribeTable("A spec that cannot work is refused, and starts nothing", func(spec, message string) {
 	s := start(spec)
 	Expect(s.root()).To(Equal("Failed InvalidSpec"))
-	Expect(s.state.Root.Message).To(ContainSubstring(message))
-	Expect(s.state.Tasks).To(BeEmpty())
+	Expect(s.state.Status.Message).To(ContainSubstring(message))
+	Expect(s.state.Rounds).To(BeEmpty())
 },
 	Entry(nil, `tasks: [{name: x}, {name: a, blockedBy: [x, c]}, {name: b, blockedBy: [a]}, {name: c, blockedBy: [b]}]`, "cycle: a -> c -> b -> a"),
 	Entry(nil, `tasks: [{name: a, blockedBy: [a]}]`, "cycle: a -> a"),

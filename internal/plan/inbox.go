@@ -2,80 +2,90 @@ package plan
 
 import (
 	"fmt"
-	"time"
 
-	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/protocol"
+	"belay.dev/belay/internal/statelog"
 )
 
-// ReasonBudget is the reason of a task or workflow that waits for its budget to be raised.
-const ReasonBudget = "BudgetExceeded"
-
-// serve takes the requests in order, which is what makes a claim atomic. It returns after each that
-// it answers, so that the next one sees its effects.
-func (p *pass) serve() (changed bool) {
-	for _, r := range p.w.Inbox {
-		if p.answered(r) {
+// serveInbox takes the requests in order, which is what makes a claim atomic. It returns after each request
+// that it answers, so that the next one sees the effects.
+//
+// An attempt waits for one thing at a time. While one of its requests has no answer, its later ones queue
+// behind that one.
+func (p *pass) serveInbox() (changed bool) {
+	waiting := map[*Round]bool{}
+	for _, request := range p.world.Inbox {
+		if p.answered(request) {
 			continue
 		}
-		t := p.byRun(r.Run)
-		if t == nil {
-			p.Replies[r.ID] = protocol.Reply{Text: "This attempt is over.", IsError: true}
-		} else if !p.suspended(t) && p.serveOne(t, r) {
-			if changed = true; p.answered(r) {
-				break
-			}
+		round := p.roundOfRun(request.Run)
+		if round == nil {
+			p.decision.Replies[request.ID] = protocol.Reply{Text: "This attempt is over.", IsError: true}
+			continue
 		}
+		held := round.Attempt.Held.Request
+		if waiting[round] || p.suspended(round) || held != 0 && held != request.ID {
+			continue
+		}
+		before := round.heldBy
+		p.serve(round, request)
+		if p.answered(request) {
+			return true
+		}
+		waiting[round] = true
+		changed = changed || round.heldBy != before
 	}
 	return changed
 }
 
-func (p *pass) serveOne(t *Task, r Request) (changed bool) {
-	// A shell in the Pod can send any request, so the agent's tools are checked here.
-	may := t.Def.Agent.has
+// serve answers a request, or holds it. A shell in the Pod can send any request, so the agent's tools are
+// checked here. If several fields are set, the first that is named here counts.
+func (p *pass) serve(round *Round, request Request) {
+	may := round.Def.Agent.has
 	switch {
-	case r.Budget && p.w.Overspent != "":
-		return p.hold(t, Standing{v1alpha1.WaitingInput, ReasonBudget, p.w.Overspent})
-	case r.Budget:
-		p.reply(t, r, protocol.Reply{})
-	case r.Approval != nil, r.AskUser != nil && may(toolAskUser):
-		return p.consult(t, r)
-	case r.TaskCreate != nil && may(toolTaskCreate):
-		p.create(t, r)
-	case r.TaskList != nil && may(toolTaskList):
-		p.list(t, r)
-	case r.TaskGet != nil && may(toolTaskGet):
-		p.get(t, r)
-	case r.TaskUpdate != nil && may(toolTaskUpdate):
-		return p.update(t, r)
-	case r.TaskOutput != nil && may(toolTaskOutput):
-		return p.output(t, r)
-	case r.TaskStop != nil && may(toolTaskStop) && may(toolTaskUpdate):
-		p.stopTask(t, r)
+	case request.Budget && p.world.Overspent != "":
+		p.hold(round, request, wait{kind: forBudget})
+	case request.Budget:
+		p.reply(round, request, protocol.Reply{})
+	case request.Approval != nil, request.AskUser != nil && may(toolAskUser):
+		p.serveQuestion(round, request)
+	case request.TaskCreate != nil && may(toolTaskCreate):
+		p.serveCreate(round, request)
+	case request.TaskList != nil && may(toolTaskList):
+		p.serveList(round, request)
+	case request.TaskGet != nil && may(toolTaskGet):
+		p.serveGet(round, request)
+	case request.TaskUpdate != nil && may(toolTaskUpdate):
+		p.serveUpdate(round, request)
+	case request.TaskOutput != nil && may(toolTaskOutput):
+		p.serveOutput(round, request)
+	case request.TaskStop != nil && may(toolTaskStop) && may(toolTaskUpdate):
+		p.serveStop(round, request)
 	default:
-		p.refuse(t, r, "This agent may not do that.")
+		p.refuse(round, request, "This agent may not do that.")
 	}
-	return true
 }
 
-// hold leaves a request unanswered and frees the task's runner and slot.
-func (p *pass) hold(t *Task, why Standing) (changed bool) {
-	changed = t.wait != why
-	t.wait = why
-	p.park(t)
-	return changed
+// hold leaves a request unanswered, and frees the round's runner and slot. A later lease asks again.
+func (p *pass) hold(round *Round, request Request, why wait) {
+	round.heldBy = why
+	round.Attempt.Held.Request = request.ID
+	p.freeRunner(round)
 }
 
-func (p *pass) answered(r Request) bool {
-	_, answered := p.Replies[r.ID]
+func (p *pass) answered(request Request) bool {
+	_, answered := p.decision.Replies[request.ID]
 	return answered
 }
 
-func (p *pass) reply(t *Task, r Request, reply protocol.Reply) {
-	p.Replies[r.ID] = reply
-	t.wait, t.WaitUntil = Standing{}, time.Time{}
+// reply answers the request that the attempt's turn has come to, so the attempt waits for nothing any more.
+func (p *pass) reply(round *Round, request Request, reply protocol.Reply) {
+	p.decision.Replies[request.ID] = reply
+	round.heldBy = wait{}
+	round.Attempt.Held = statelog.Held{}
+	round.Questions.Open = nil
 }
 
-func (p *pass) refuse(t *Task, r Request, format string, args ...any) {
-	p.reply(t, r, protocol.Reply{Text: fmt.Sprintf(format, args...), IsError: true})
+func (p *pass) refuse(round *Round, request Request, format string, args ...any) {
+	p.reply(round, request, protocol.Reply{Text: fmt.Sprintf(format, args...), IsError: true})
 }

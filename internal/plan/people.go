@@ -7,99 +7,112 @@ import (
 
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/protocol"
+	"belay.dev/belay/internal/statelog"
 )
 
 // maxQuestion is how much of a question status holds.
 const maxQuestion = 16 << 10
 
-// startHumans puts the question of each human task that is ready. It takes no slot.
-func (p *pass) startHumans() (changed bool) {
-	for _, t := range p.live() {
-		if !t.Def.Human || t.ended() {
+// askPeople puts the question of each person's task that is ready. Such a task takes no slot and no runner.
+func (p *pass) askPeople() (changed bool) {
+	for round := range p.currentRounds() {
+		if round.Kind != statelog.KindPerson {
 			continue
 		}
-		if t.ready && t.UID != "" {
-			// A lone task may be applied with its answer. Any other answer was given to something else.
-			early := p.w.Lone && t.Questions == 0
-			p.begin(t)
-			p.ask(t, t.Def.Description, t.Def.Outcomes)
-			if early {
-				t.Answer = nil
-			}
-			if answer := p.takeAnswer(t); answer != nil {
-				p.finish(t, answer.Outcome, answer.Text)
-			}
+		if round.isReady() && round.UID != "" {
+			p.startPerson(round)
 			changed = true
 		}
-		t.Clock.run(t.Question != nil && !p.suspended(t), p.now)
-		p.overdue(t)
+		if round.Stage == working && !p.suspended(round) {
+			p.startClock(round)
+		}
 	}
 	return changed
 }
 
-func (p *pass) ask(t *Task, text string, outcomes []string) {
+func (p *pass) startPerson(round *Round) {
+	p.newAttempt(round)
+	p.openQuestion(round, statelog.Started, round.Def.Description, round.Def.Outcomes)
+	if round.Applied() && round.Questions.Count == 1 {
+		// A lone task may be applied with its answer. Anywhere else, an early answer was given to something else.
+		round.Questions.Seen = nil
+	}
+	p.finishWithAnswer(round)
+}
+
+// finishWithAnswer finishes a person's task if its AgentTask has the answer, and reports whether it did.
+func (p *pass) finishWithAnswer(round *Round) bool {
+	answer := p.takeAnswer(round)
+	if answer != nil {
+		p.finish(round, answer.Outcome, answer.Text)
+	}
+	return answer != nil
+}
+
+// serveQuestion serves AskUser and an approval. It opens the question, and replies once that is answered.
+func (p *pass) serveQuestion(round *Round, request Request) {
+	approval := request.Approval
+	switch {
+	case round.Questions.Open != nil:
+	case approval != nil:
+		text := fmt.Sprintf("May the agent call %s with %s?", approval.Name, approval.Input)
+		p.openQuestion(round, statelog.Asked, text, []string{Approved, Rejected})
+	default:
+		p.openQuestion(round, statelog.Asked, request.AskUser.Question, nil)
+	}
+
+	switch answer := p.takeAnswer(round); {
+	case answer == nil:
+		p.hold(round, request, wait{kind: forAnswer})
+	case approval != nil && answer.Outcome != Approved:
+		p.refuse(round, request, "%s", strings.TrimSpace("A person rejected this call, and it did not run. "+answer.Text))
+	default:
+		p.reply(round, request, protocol.Reply{Text: answer.Text})
+	}
+}
+
+func (p *pass) openQuestion(round *Round, cause statelog.Cause, text string, outcomes []string) {
 	if len(text) > maxQuestion {
 		const more = "\n[cut; \"kubectl belay logs\" shows all of it]"
 		text = protocol.Cut(text, maxQuestion-len(more)) + more
 	}
-	t.Questions++
-	t.Question = &v1alpha1.Question{ID: t.Questions, Text: text, Outcomes: outcomes}
-	t.Answer = p.object(t).Answer
-	p.park(t)
+	was, present := round.Questions, p.object(round).Answer
+	question := &v1alpha1.Question{ID: was.Count + 1, Text: text, Outcomes: outcomes}
+	round.Questions = statelog.Questions{
+		Count: question.ID, Open: question,
+		Seen: present, Used: was.Used && sameAnswer(present, was.Seen),
+	}
+	p.freeRunner(round)
+	round.wait = wait{kind: forAnswer}
+	p.move(round, v1alpha1.WaitingInput, statelog.Transition{Cause: cause, Question: question})
 }
 
-// takeAnswer closes the open question if the AgentTask has an answer to it.
-func (p *pass) takeAnswer(t *Task) *v1alpha1.Answer {
-	answer := p.object(t).Answer
-	if answer == nil || p.objection(t) != "" {
+// takeAnswer closes the open question and returns its answer, if the AgentTask has one.
+func (p *pass) takeAnswer(round *Round) *v1alpha1.Answer {
+	answer := p.object(round).Answer
+	if answer == nil || objectionTo(answer, round.Questions) != "" {
 		return nil
 	}
-	t.Question, t.Answer = nil, answer
+	round.Questions = statelog.Questions{Count: round.Questions.Count, Seen: answer, Used: true}
+	p.move(round, round.Phase, statelog.Transition{Cause: statelog.Answered, Answer: answer})
 	return answer
 }
 
-// objection says why the AgentTask's answer does not answer the open question.
-func (p *pass) objection(t *Task) string {
-	answer, q := p.object(t).Answer, t.Question
+// objectionTo says why an answer does not answer the open question, or returns "" if it does. An answer that
+// names no question counts only if it was set or changed while this one was open.
+func objectionTo(answer *v1alpha1.Answer, questions statelog.Questions) string {
+	open := questions.Open
+	forThis := answer.Question == open.ID || answer.Question == 0 && !sameAnswer(answer, questions.Seen)
 	switch {
-	case answer == nil:
-		return ""
-	case answer.Question != q.ID && (answer.Question != 0 || t.Answer != nil && *answer == *t.Answer):
-		return fmt.Sprintf("spec.answer is not for this question, number %d", q.ID)
-	case len(q.Outcomes) > 0 && !slices.Contains(q.Outcomes, answer.Outcome):
-		return fmt.Sprintf("spec.answer.outcome is %q, and must be one of %s", answer.Outcome, strings.Join(q.Outcomes, ", "))
-	case len(q.Outcomes) == 0 && strings.TrimSpace(answer.Text) == "":
+	case !forThis:
+		return fmt.Sprintf("spec.answer is not for this question, number %d", open.ID)
+	case len(open.Outcomes) > 0 && !slices.Contains(open.Outcomes, answer.Outcome):
+		return fmt.Sprintf("spec.answer.outcome is %q, and must be one of %s",
+			answer.Outcome, strings.Join(open.Outcomes, ", "))
+	case len(open.Outcomes) == 0 && strings.TrimSpace(answer.Text) == "":
 		return "spec.answer.text is empty"
 	}
 	return ""
 }
 
-func (p *pass) asking(t *Task) Standing {
-	message := OneLine(t.Question.Text, 200)
-	if objection := p.objection(t); objection != "" {
-		message += " (" + objection + ")"
-	}
-	return Standing{v1alpha1.WaitingInput, "WaitingForAnswer", message}
-}
-
-// consult serves AskUser and an approval: it opens the question, and replies once that is answered.
-func (p *pass) consult(t *Task, r Request) (changed bool) {
-	if t.Question == nil {
-		if r.Approval != nil {
-			p.ask(t, fmt.Sprintf("May the agent call %s with %s?", r.Approval.Name, r.Approval.Input), []string{Approved, Rejected})
-		} else {
-			p.ask(t, r.AskUser.Question, nil)
-		}
-		changed = true
-	}
-	answer := p.takeAnswer(t)
-	switch {
-	case answer == nil:
-		return changed
-	case r.Approval != nil && answer.Outcome == Rejected:
-		p.refuse(t, r, "%s", strings.TrimSpace("A person rejected this call, and it did not run. "+answer.Text))
-	default:
-		p.reply(t, r, protocol.Reply{Text: answer.Text})
-	}
-	return true
-}
+func sameAnswer(a, b *v1alpha1.Answer) bool { return a != nil && b != nil && *a == *b }

@@ -1,8 +1,9 @@
 package plan
 
 import (
-	"slices"
 	"time"
+
+	"belay.dev/belay/internal/statelog"
 )
 
 const (
@@ -15,14 +16,18 @@ const (
 
 // demand is the work that one pool has.
 type demand struct {
-	// slots is how many tasks a Pod runs at once.
+	// slots is how many rounds a Pod runs at once.
 	slots int
-	// now counts the tasks that have a slot, wave those whose blockers have all just started, and
-	// backlog these and the queued ones.
-	now, wave, backlog int
-	// next is true if any task waits only for running ones.
+	// now counts the rounds that have a runner or a slot, and wave those whose blockers have all just started.
+	now, wave int
+	// backlog counts those and the rounds that wait for a slot.
+	backlog int
+	// next is true if a round waits only for running ones.
 	next bool
-	// spent is the time that the pool's ended tasks took, and oldest the age of its oldest unfinished one.
+	// probe is true if a round waits for Pods that cannot start.
+	probe bool
+
+	// spent is the time that the pool's ended rounds took, and oldest the age of its oldest unfinished one.
 	ended         int
 	spent, oldest time.Duration
 	running       bool
@@ -31,55 +36,73 @@ type demand struct {
 // demands holds a demand for each pool's key.
 type demands map[string]*demand
 
-func (p *pass) demandOf(all demands, t *Task) *demand {
-	key := p.pool(t).Key
+func (p *pass) demandOf(all demands, round *Round) *demand {
+	key := p.pool(round).Key
 	if all[key] == nil {
-		all[key] = &demand{slots: t.Def.Agent.Slots}
+		all[key] = &demand{slots: round.Def.Agent.Slots}
 	}
 	return all[key]
 }
 
-// sizePools says how many Pods each pool needs. With warm, those whose turn is next start while their blockers run.
-func (p *pass) sizePools(all demands, warm bool) {
-	for _, t := range p.current {
-		if t.Def == nil || t.Def.Human {
-			continue
-		}
-		switch d := p.demandOf(all, t); {
-		case t.started() && t.ended():
-			d.ended++
-			d.spent += t.Ended.Sub(t.Started)
-		case t.leased() || t.ready:
-			d.backlog++
-			if d.running = d.running || t.leased(); t.started() {
-				d.oldest = max(d.oldest, p.now.Sub(t.Started))
-			}
-		case warm && t.Standing == blocked:
-			since, next := p.upNext(t)
-			if d.next = d.next || next; next && p.now.Sub(since) < waveWindow {
-				d.wave++
-				d.backlog++
-			}
+// sizePools says how many Pods each pool needs. With aheadOfNeed, the Pods of the rounds whose turn is next
+// start while their blockers run.
+func (p *pass) sizePools(all demands, aheadOfNeed bool) {
+	for round := range p.currentRounds() {
+		if round.Kind == statelog.KindAgent {
+			p.addDemand(p.demandOf(all, round), round, aheadOfNeed)
 		}
 	}
 	for key, d := range all {
-		if tasks := max(d.now, min(d.wave, p.parallelism())); tasks > 0 || d.next {
-			p.Pods[key] = p.worthStarting(d, max(1, (tasks+d.slots-1)/d.slots))
+		rounds := min(max(d.now, d.wave), p.parallelism())
+		pods := (rounds + d.slots - 1) / d.slots
+		switch {
+		case d.probe:
+			p.decision.Pods[key] = pods + 1
+		case pods > 0 || d.next:
+			p.decision.Pods[key] = p.worthStarting(d, max(1, pods))
 		}
 	}
 }
 
-// upNext reports whether only running tasks keep t from a runner, and when the first of those started.
-func (p *pass) upNext(t *Task) (since time.Time, next bool) {
-	open := slices.DeleteFunc(p.Blockers(t), func(b *Task) bool { return b.Phase.Ended() })
-	if reason, _ := p.obstacle(t); reason != "" || len(open) == 0 || slices.ContainsFunc(open, func(b *Task) bool { return !b.leased() }) {
-		return since, false
+func (p *pass) addDemand(d *demand, round *Round, aheadOfNeed bool) {
+	switch {
+	case round.hasStarted() && round.hasEnded():
+		d.ended++
+		d.spent += max(0, round.End.Time.Sub(round.Attempt.Started))
+	case round.hasRunner() || round.isReady():
+		d.backlog++
+		d.running = d.running || round.hasRunner()
+		if round.hasStarted() {
+			d.oldest = max(d.oldest, p.now.Sub(round.Attempt.Started))
+		}
+	case aheadOfNeed && round.wait.kind == forBlockers:
+		since, next := p.upNext(round)
+		d.next = d.next || next
+		if next && p.now.Sub(since) < waveWindow {
+			d.wave++
+			d.backlog++
+		}
 	}
-	return slices.MinFunc(open, func(a, b *Task) int { return a.Started.Compare(b.Started) }).Started, true
 }
 
-// worthStarting leaves out the Pods that would find the work done. A task is taken to last as long as
-// the pool's ended ones did, or as its oldest has so far, so a wrong guess is put right within podStart.
+// upNext reports whether only running rounds keep a round from a runner, and when the first of those started.
+func (p *pass) upNext(round *Round) (since time.Time, next bool) {
+	if len(round.open) == 0 || p.obstacle(round).kind != forNothing {
+		return since, false
+	}
+	for _, blocker := range round.open {
+		if !blocker.hasRunner() {
+			return since, false
+		}
+		if since.IsZero() || blocker.Attempt.Started.Before(since) {
+			since = blocker.Attempt.Started
+		}
+	}
+	return since, true
+}
+
+// worthStarting leaves out the Pods that would find the work done. A round is taken to last as long as the
+// pool's ended ones did, or as its oldest has so far, so a wrong guess is put right within podStart.
 func (p *pass) worthStarting(d *demand, pods int) int {
 	if d.ended == 0 && !d.running {
 		return pods
@@ -87,7 +110,7 @@ func (p *pass) worthStarting(d *demand, pods int) int {
 	pace := max(d.oldest, d.spent/time.Duration(max(d.ended, 1)))
 	worth := 1 + int(float64(d.backlog)*pace.Seconds()/podStart.Seconds())/d.slots
 	if worth < pods && d.running {
-		p.due(p.now.Add(podStart / 10))
+		p.wakeAt(p.now.Add(podStart / 10))
 	}
 	return min(pods, worth)
 }

@@ -2,283 +2,210 @@ package plan_test
 
 import (
 	"fmt"
-	"math/rand/v2"
+	"maps"
 	"slices"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"pgregory.net/rapid"
 
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/plan"
-	"belay.dev/belay/internal/protocol"
+	"belay.dev/belay/internal/speccheck"
+	"belay.dev/belay/internal/statelog"
 )
 
-// seeds is how many random workflows are played. A failure names its seed.
-const seeds = 1500
+// batches times rapid's hundred games are played. A failure prints the smallest game that shows it, and its seed.
+const batches = 10
 
-var _ = It("keeps its promises over random graphs, tables, outcomes, edits and rewinds", func() {
-	seen := map[string]int{}
-	for seed := range uint64(seeds) {
-		g := &game{rng: rand.New(rand.NewPCG(seed, 0))}
-		g.sim = newSim(NewGomega(func(message string, skip ...int) {
-			Fail(fmt.Sprintf("seed %d: %s\nspec: %s\nmoves: %v\nphases: %s", seed, message, asJSON(g.spec), g.moves, g.phases()), slices.Max(append(skip, 0))+1)
-		}))
-		g.play()
-		seen[g.root()]++
-		for _, note := range g.notes {
-			seen[note.Reason]++
-		}
+var _ = It("keeps its promises over random graphs, rows, requests, clocks, edits and rewinds", func() {
+	seen := map[string]bool{}
+	for range batches {
+		rapid.Check(GinkgoTB(), func(t *rapid.T) {
+			g := newGame(t)
+			g.play()
+			seen[g.workflow.root()] = true
+			for _, event := range slices.Concat(g.workflow.told, g.lone.told) {
+				seen[event.Reason] = true
+			}
+		})
 	}
 	// The games must reach the corners that the promises are about.
-	for _, corner := range []string{"Completed", "Failed TaskFailed", "Failed LoopLimitExceeded", "Failed UnhandledOutcome",
-		"Completed EndedByTransition", "Skipped", "Rewound", "Retrying", "Resumed", "Suspended", "WaitingInput"} {
-		Expect(seen).To(HaveKey(corner))
-	}
+	Expect(slices.Collect(maps.Keys(seen))).To(ContainElements("Completed", "Failed TaskFailed", "Failed UnhandledOutcome",
+		"Skipped", "Rewound", "Retrying", "Resumed", "Suspended", "WaitingInput"))
 })
 
+// game is a workflow and a lone task, which may be blocked by one of the workflow's tasks.
 type game struct {
-	*sim
-	rng   *rand.Rand
-	spec  v1alpha1.AgentWorkflowSpec
-	moves []string
+	*rapid.T
+	workflow, lone *player
+	spec           v1alpha1.AgentWorkflowSpec
+	loneSpec       v1alpha1.AgentTaskSpec
+	// edits makes each edit differ from the last.
+	edits int
 }
 
-func pick[T any](g *game, from ...T) T { return from[g.rng.IntN(len(from))] }
+func pick[T any](t *rapid.T, label string, from ...T) T {
+	return rapid.SampledFrom(from).Draw(t, label)
+}
 
-func (g *game) chance(oneIn int) bool { return g.rng.IntN(oneIn) == 0 }
+func chance(t *rapid.T, label string, oneIn int) bool {
+	return rapid.IntRange(1, oneIn).Draw(t, label) == oneIn
+}
+
+func newGame(t *rapid.T) *game {
+	g := &game{T: t, workflow: newPlayer(t), lone: newPlayer(t)}
+	g.spec = parse(`agents: [{name: a, tools: [TaskCreate, AskUser]}, {name: b, tools: [TaskCreate, AskUser, Write]}]`)
+	g.spec.Parallelism = pick[int32](t, "parallelism", 10, 2, 1)
+	g.spec.Tasks = []v1alpha1.WorkflowTask{{Name: "t0", Agent: "b", Work: v1alpha1.Work{Description: "Do it."}}}
+	for range rapid.IntRange(0, 6).Draw(t, "tasks") {
+		g.change(g.addTask)
+	}
+	for range rapid.IntRange(0, 4).Draw(t, "rows") {
+		g.change(g.addRow)
+	}
+	g.workflow.apply(*g.spec.DeepCopy())
+
+	g.loneSpec.Human = chance(t, "lone is human", 4)
+	if !g.loneSpec.Human {
+		g.loneSpec.Agent = g.spec.Agents[1].Agent.DeepCopy()
+		g.loneSpec.Agent.TasksPerPod = 256
+	}
+	if chance(t, "lone is blocked", 2) {
+		g.loneSpec.BlockedBy = []string{string(g.someTask().Name)}
+	}
+	g.lone.applyLone(g.loneSpec)
+	return g
+}
 
 func (g *game) play() {
-	g.check = g.invariants
-	g.edit(func() {
-		g.spec = parse(`agents: [{name: a, tools: [TaskCreate, AskUser]}, {name: b, tools: [TaskCreate, AskUser, Write]}]`)
-		g.spec.Parallelism = pick[int32](g, 1, 2, 10)
-		for range 1 + g.rng.IntN(7) {
-			g.addTask()
-		}
-		for range g.rng.IntN(5) {
-			g.addRow()
-		}
+	g.Repeat(map[string]func(*rapid.T){
+		"work":         func(*rapid.T) { g.somePlayer().work() },
+		"more work":    func(*rapid.T) { g.workflow.work() },
+		"end a task":   func(*rapid.T) { g.workflow.endSomething() },
+		"send":         func(*rapid.T) { g.somePlayer().sendAnything() },
+		"disturb":      func(*rapid.T) { g.somePlayer().disturb() },
+		"rewind":       func(*rapid.T) { g.somePlayer().rewind() },
+		"edit":         func(*rapid.T) { g.edit() },
+		"skew a clock": func(*rapid.T) { g.somePlayer().wait(pick(g.T, "skew", -20*time.Millisecond, -time.Hour)) },
+		"":             func(*rapid.T) { g.showBlocker() },
 	})
-	for range g.rng.IntN(40) {
-		if g.chance(3) {
-			g.disturb()
-		} else {
-			g.work(true)
+	// Left alone with agents that finish and people who answer, everything ends.
+	g.workflow.runToEnd()
+	g.showBlocker()
+	g.lone.runToEnd()
+}
+
+func (g *game) somePlayer() *player {
+	if chance(g.T, "the lone task", 4) {
+		return g.lone
+	}
+	return g.workflow
+}
+
+func (g *game) someTask() *v1alpha1.WorkflowTask {
+	return &g.spec.Tasks[rapid.IntRange(0, len(g.spec.Tasks)-1).Draw(g.T, "task")]
+}
+
+// showBlocker tells the lone task how its blocker stands. That must never change the workflow.
+func (g *game) showBlocker() {
+	for _, id := range g.loneSpec.BlockedBy {
+		offer := g.workflow.state.Offer(id, "workflow")
+		offer.Identity = id
+		if known, exists := g.lone.world.External[id]; exists && known == offer {
+			continue
 		}
-	}
-	g.world.Suspend = false
-	g.settle()
-	// Left alone with agents that finish and people who answer, every workflow ends.
-	for steps := 0; !g.state.Root.Phase.Ended(); steps++ {
-		g.Expect(steps).To(BeNumerically("<", 2000), "the workflow must end")
-		g.Expect(g.work(false)).To(BeTrue(), "a workflow that has not ended must have something to do")
-	}
-	for _, t := range g.state.Tasks {
-		g.Expect(t.Phase.Ended()).To(BeTrue(), "%v has not ended with its workflow", t.Key)
+		waited := g.lone.task(statelog.LoneID).Attempt.Started.IsZero()
+		g.lone.world.External = map[string]plan.External{id: offer}
+		g.lone.settle()
+		if waited && !g.lone.task(statelog.LoneID).Attempt.Started.IsZero() {
+			g.lone.Expect(g.workflow.task(id).Phase).To(Equal(v1alpha1.Completed), "the lone task started before its blocker")
+		}
 	}
 }
 
-// edit changes the spec until it is valid.
-func (g *game) edit(change func()) {
-	for was := g.spec; ; {
-		g.spec = *was.DeepCopy()
-		change()
-		if _, err := plan.ForWorkflow(g.spec); err == nil && len(g.spec.Tasks) > 0 {
-			g.apply(*g.spec.DeepCopy())
-			return
-		}
-		if len(was.Tasks) > 0 && g.chance(10) {
-			g.spec = was
-			return
-		}
+// change keeps an edit of the spec only if the spec is then valid.
+func (g *game) change(edit func()) {
+	was := *g.spec.DeepCopy()
+	edit()
+	if _, err := speccheck.Workflow(g.spec); err != nil || len(g.spec.Tasks) == 0 {
+		g.spec = was
 	}
 }
 
 func (g *game) addTask() {
-	task := v1alpha1.WorkflowTask{Name: v1alpha1.Name(fmt.Sprint("t", g.rng.IntN(12))), OnDemand: g.chance(6),
-		Work: v1alpha1.Work{Description: "Do it.", Human: g.chance(7)}}
+	name := v1alpha1.Name(fmt.Sprint("t", len(g.spec.Tasks)+g.edits%2))
+	task := v1alpha1.WorkflowTask{Name: name, Work: v1alpha1.Work{Description: "Do it.", Human: chance(g.T, "human", 5)}}
 	if !task.Human {
-		task.Agent, task.Retries = pick(g, g.spec.Agents...).Name, pick[int32](g, 0, 0, 1)
+		task.Agent = pick(g.T, "agent", g.spec.Agents[1].Name, g.spec.Agents[0].Name)
+		task.Retries = pick[int32](g.T, "retries", 0, 0, 1)
 	}
-	if g.chance(3) {
+	if chance(g.T, "outcomes", 3) {
 		task.Outcomes = []string{"good", "bad"}
 	}
 	for _, other := range g.spec.Tasks {
-		if g.chance(3) {
+		if chance(g.T, "blocked", 3) {
 			task.BlockedBy = append(task.BlockedBy, other.Name)
 		}
+	}
+	task.OnDemand = chance(g.T, "on demand", 5)
+	if task.OnDemand {
+		g.addRow()
+		row := &g.spec.Transitions[len(g.spec.Transitions)-1]
+		row.To, row.End = name, ""
 	}
 	g.spec.Tasks = append(g.spec.Tasks, task)
 }
 
 func (g *game) addRow() {
-	row := v1alpha1.Transition{From: pick(g, string(pick(g, g.spec.Tasks...).Name), string(pick(g, g.spec.Tasks...).Name), "*"),
-		Event: pick(g, "bad", "bad", "good", "done", "failed", "timeout", "rejected"), To: pick(g, g.spec.Tasks...).Name, Limit: pick[int32](g, 1, 2)}
-	if g.chance(6) {
-		row.To, row.Limit, row.End = "", 0, pick(g, "Completed", "Failed")
+	from := g.someTask()
+	events := append(slices.Clone(plan.Outcomes(from.Work)), "failed", "timeout")
+	if len(events) == 2 {
+		events = append(events, "done")
+	}
+	row := v1alpha1.Transition{From: string(from.Name), Event: pick(g.T, "event", events...)}
+	if chance(g.T, "from any", 4) {
+		row.From = plan.AnyTask
+	}
+	if chance(g.T, "with an end", 5) {
+		row.End = pick(g.T, "end", "Completed", "Failed")
+	} else {
+		row.To, row.Limit = g.someTask().Name, pick[int32](g.T, "limit", 1, 2)
 	}
 	g.spec.Transitions = append(g.spec.Transitions, row)
 }
 
-func (g *game) log(move ...string) { g.moves = append(g.moves, fmt.Sprint(move)) }
-
-func (g *game) disturb() {
-	i := g.rng.IntN(len(g.spec.Tasks))
-	name := string(g.spec.Tasks[i].Name)
-	move := pick(g, "describe", "add", "remove", "rename", "edge", "row", "inputs", "rewind", "rewind", "turn", "retry", "suspend", "cancel", "lose", "time", "volume")
-	g.log(move, name)
-	switch move {
-	case "describe":
-		g.edit(func() { g.spec.Tasks[i].Description += "!" })
-	case "add":
-		g.edit(g.addTask)
-	case "remove":
-		g.edit(func() { g.spec.Tasks = slices.Delete(g.spec.Tasks, i, i+1) })
-	case "rename":
-		g.edit(func() {
+func (g *game) edit() {
+	g.edits++
+	edits := map[string]func(){
+		"describe": func() { g.someTask().Description += "!" },
+		"add":      g.addTask,
+		"row":      g.addRow,
+		"edge":     func() { g.someTask().BlockedBy = []v1alpha1.Name{g.someTask().Name} },
+		"inputs":   func() { g.spec.Inputs = map[string]v1alpha1.Text{"n": v1alpha1.Text(fmt.Sprint(g.edits))} },
+		"kind": func() {
+			task := g.someTask()
+			task.Human, task.Agent = !task.Human, g.spec.Agents[1].Name
+		},
+		"remove": func() {
+			gone := g.someTask().Name
+			g.spec.Tasks = slices.DeleteFunc(g.spec.Tasks, func(task v1alpha1.WorkflowTask) bool { return task.Name == gone })
+		},
+		"rename": func() {
 			old := g.spec.Agents[0].Name
 			g.spec.Agents[0].Name += "x"
-			for i, task := range g.spec.Tasks {
-				if task.Agent == old {
+			for i := range g.spec.Tasks {
+				if g.spec.Tasks[i].Agent == old {
 					g.spec.Tasks[i].Agent += "x"
 				}
 			}
-		})
-	case "edge":
-		g.edit(func() { g.spec.Tasks[i].BlockedBy = []v1alpha1.Name{pick(g, g.spec.Tasks...).Name} })
-	case "row":
-		g.edit(g.addRow)
-	case "inputs":
-		g.edit(func() { g.spec.Inputs = map[string]v1alpha1.Text{"n": v1alpha1.Text(fmt.Sprint(len(g.moves)))} })
-	case "rewind":
-		g.request(v1alpha1.ActionRewind, name, 0)
-	case "turn":
-		g.request(v1alpha1.ActionRewind, name, 1+g.rng.Int32N(3))
-	case "retry":
-		g.request(v1alpha1.ActionRetry, "", 0)
-	case "suspend":
-		g.world.Suspend = !g.world.Suspend
-	case "cancel":
-		g.world.Cancel = true
-		g.settle()
-		g.world.Cancel = false
-	case "lose":
-		g.world.Runners[0].UID += "'"
-	case "time":
-		g.wait(pick(g, time.Minute, 2*time.Hour))
-	case "volume":
-		if g.chance(3) {
-			g.world.Workspace.UID += "'"
-		}
+		},
+		"the lone task": func() {
+			g.loneSpec.Description += "!"
+			g.lone.applyLone(g.loneSpec)
+		},
 	}
-	g.settle()
-}
-
-// work lets one agent or person act, and reports whether any could.
-func (g *game) work(plans bool) bool {
-	if g.state.Root.Workspace.Preparing {
-		g.world.Workspace.Prepared = true
-		g.settle()
-		g.world.Workspace.Prepared = false
-		return true
-	}
-	var able []*plan.Task
-	for _, t := range g.state.Tasks {
-		if t.Lease.ID != "" || t.Phase == v1alpha1.WaitingInput || t.Phase == v1alpha1.Pending && t.RetryAt.After(g.world.Now) {
-			able = append(able, t)
-		}
-	}
-	if len(able) == 0 {
-		return false
-	}
-	t := pick(g, able...)
-	if t.Lease.ID != "" { // a turn has passed
-		turn := int32(len(slices.DeleteFunc(slices.Clone(g.world.Marks), func(m plan.Mark) bool { return m.Run != t.RunID })) / 2)
-		g.world.Now = g.world.Now.Add(time.Second)
-		g.world.Marks = append(g.world.Marks, plan.Mark{Run: t.RunID, Time: g.world.Now, Turn: turn},
-			plan.Mark{Run: t.RunID, Time: g.world.Now, Turn: turn, Checkpoint: "files"})
-	}
-	outcome := ""
-	if t.Question != nil && len(t.Question.Outcomes) > 0 {
-		outcome = pick(g, t.Question.Outcomes...)
-	} else if len(t.Def.Outcomes) > 0 {
-		outcome = pick(g, t.Def.Outcomes...)
-	}
-	switch {
-	case t.Question != nil:
-		g.log("answer", t.ID, outcome)
-		g.answer(t.ID, v1alpha1.Answer{Question: t.Question.ID, Outcome: outcome, Text: "yes"})
-	case t.Lease.ID == "":
-		g.wait(time.Minute)
-	case plans && g.chance(2):
-		g.useTool(t)
-	case g.chance(6):
-		g.log("fail", t.ID)
-		g.fail(t.ID)
-	default:
-		g.log("finish", t.ID, outcome)
-		g.finish(t.ID + ":" + outcome)
-	}
-	return true
-}
-
-func (g *game) useTool(t *plan.Task) {
-	other := func() string { return pick(g, g.state.Tasks[len(g.state.Tasks)/2:]...).ID }
-	create := protocol.Request{TaskCreate: &protocol.TaskCreate{Subject: fmt.Sprint(len(g.moves))}}
-	request := pick(g, create, create, create,
-		protocol.Request{TaskUpdate: &protocol.TaskUpdate{TaskID: other(), AddBlockedBy: []string{other()}}},
-		protocol.Request{TaskUpdate: &protocol.TaskUpdate{TaskID: other(), Status: pick(g, "in_progress", "completed", "deleted", "pending")}},
-		protocol.Request{TaskUpdate: &protocol.TaskUpdate{TaskID: other(), Owner: new("self")}},
-		protocol.Request{TaskOutput: &protocol.TaskOutput{TaskID: other()}},
-		protocol.Request{TaskStop: &protocol.TaskStop{TaskID: other()}},
-		protocol.Request{AskUser: &protocol.AskUser{Question: "Well?"}})
-	g.log(t.ID, asJSON(request))
-	g.ask(t.ID, request)
-}
-
-func (g *game) invariants(d plan.Decision) {
-	for _, t := range d.Changed {
-		if !t.Saved.Ended.IsZero() {
-			g.Expect([]string{string(t.Phase), t.Outcome, t.Output}).To(Equal([]string{string(t.Saved.Phase), t.Saved.Outcome, t.Saved.Output}),
-				"%v had ended", t.Key)
-		}
-		if t.Saved.Started.IsZero() && !t.Started.IsZero() && t.Retired.IsZero() {
-			for _, b := range g.state.Blockers(t) {
-				g.Expect(b.Phase.Ended()).To(BeTrue(), "%v started before its blocker %v", t.Key, b.Key)
-				g.Expect(b.Passed || b.Fired != nil || b.Phase == v1alpha1.Skipped).To(BeTrue(), "%v started after %v stopped it", t.Key, b.Key)
-			}
-			g.Expect(!t.Def.OnDemand || t.Lead != nil && len(t.Lead.SentBy) > 0).To(BeTrue(), "%v ran though nothing led to it", t.Key)
-		}
-	}
-	leased := 0
-	for _, t := range g.state.Tasks {
-		if t.Lease.ID != "" {
-			leased++
-			g.Expect(t.Phase).To(Equal(v1alpha1.Running))
-			g.Expect(t.Retired).To(BeZero())
-		}
-		if g.state.Root.Phase == v1alpha1.Completed && t.Retired.IsZero() && t.Round > 1 && t.Reason == "EndedByTransition" {
-			g.Expect(t.Born).To(BeTemporally("<=", g.lastEnd()), "%v was asked for, and never ran", t.Key)
-		}
-		// A failure does not stand where the table says, of that very task, that it ends the workflow well.
-		declared := t
-		for declared != nil && declared.Created != nil {
-			declared = g.task(declared.Created.By)
-		}
-		handled := declared != nil && declared.Fired != nil && declared.Fired.End == "Completed"
-		if g.state.Root.Phase == v1alpha1.Completed && t.Retired.IsZero() && !handled {
-			g.Expect(t.Phase).NotTo(Equal(v1alpha1.Failed), "the workflow completed though %v has failed", t.Key)
-		}
-	}
-	g.Expect(leased).To(BeNumerically("<=", g.spec.Parallelism))
-}
-
-func (g *game) lastEnd() (last time.Time) {
-	for _, t := range g.state.Tasks {
-		if t.Fired != nil && t.Fired.End != "" && t.Fired.At.After(last) {
-			last = t.Fired.At
-		}
-	}
-	return last
+	g.change(edits[pick(g.T, "edit", slices.Sorted(maps.Keys(edits))...)])
+	g.workflow.apply(*g.spec.DeepCopy())
 }

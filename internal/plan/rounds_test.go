@@ -1,14 +1,13 @@
 package plan_test
 
 import (
-	"time"
-
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/plan"
 	"belay.dev/belay/internal/protocol"
+	"belay.dev/belay/internal/statelog"
 )
 
 type spec = v1alpha1.AgentWorkflowSpec
@@ -68,47 +67,44 @@ var _ = Describe("Edits", func() {
 		s.update("plan", update{TaskID: "1", AddBlockedBy: []string{"other"}})
 		s.finish("plan")
 		s.apply(parse(`tasks: [{name: plan}, {name: other, blockedBy: [plan]}]`))
-		Expect(s.state.Root.Message).To(HaveSuffix("1 -> other -> plan -> 1"))
+		Expect(s.state.Status.Message).To(HaveSuffix("1 -> other -> plan -> 1"))
 	})
 
 	It("gives up a clone that the spec no longer asks for", func() {
 		s := start(`{agents: [{name: x, tools: [Bash]}], tasks: [{name: a}], workspace: {git: {url: u}}}`)
 		s.apply(parse(`tasks: [{name: a}]`))
-		Expect(s.state.Root.Workspace.Preparing).To(BeFalse())
+		Expect(s.state.Scope.Workspace.Preparing).To(BeFalse())
 	})
 
 	It("refuses another repository under tasks that have used the files", func() {
 		const git = `{agents: [{name: x, tools: [Bash]}], tasks: [{name: a}], workspace: {git: {url: `
 		s := start(git + `typo}}}`)
 		s.apply(parse(git + `right}}}`))
-		Expect(s.state.Root.Workspace).To(And(HaveField("Preparing", true), HaveField("Preparations", 2)))
+		Expect(s.state.Scope.Workspace).To(And(HaveField("Preparing", true), HaveField("Preparations", 2)))
 		Expect(s.phases()).To(Equal("a Pending"))
-		s.world.Workspace.Prepared = true
-		s.settle()
+		s.prepared()
 		s.apply(parse(git + `other}}}`))
-		Expect(s.state.Root.Message).To(ContainSubstring("cannot change once a task has used the files"))
+		Expect(s.state.Status.Message).To(ContainSubstring("cannot change once a task has used the files"))
 	})
 
 	It("runs a lone task again when it is edited or its blocker is, but not when that is replaced", func() {
-		s := newSim(Default)
-		task := v1alpha1.AgentTaskSpec{Work: v1alpha1.Work{Description: "Do it."}, Agent: &v1alpha1.Agent{}, BlockedBy: []string{"first"}}
-		s.world.Lone = true
-		s.use(plan.ForTask(task))
+		task := v1alpha1.AgentTaskSpec{BlockedBy: []string{"first"}}
+		s := startLone(task)
 		Expect(s.root()).To(Equal("Blocked BlockerMissing"))
 		blocker := func(e plan.External) {
-			e.Phase, e.Passed = v1alpha1.Completed, true
+			e.Over, e.Passed = true, true
 			s.world.External = map[string]plan.External{"first": e}
 			s.settle()
 		}
-		blocker(plan.External{UID: "1", Round: 1})
-		s.finish(plan.LoneID)
-		blocker(plan.External{UID: "1", Round: 2})
-		s.finish(plan.LoneID)
-		blocker(plan.External{UID: "2", Round: 3})
+		blocker(plan.External{Identity: "1", Round: 1})
+		s.finish(statelog.LoneID)
+		blocker(plan.External{Identity: "1", Round: 2})
+		s.finish(statelog.LoneID)
+		blocker(plan.External{Identity: "2", Round: 3})
 		Expect(s.phases()).To(Equal("main/2 Completed"))
 		task.Description = "Again."
-		s.use(plan.ForTask(task))
-		Expect(s.task(plan.LoneID).RunID).To(Equal("main.1-3"))
+		s.applyLone(task)
+		Expect(s.task(statelog.LoneID).Attempt.RunID).To(Equal("main.1-3"))
 	})
 })
 
@@ -196,7 +192,7 @@ var _ = Describe("Retry", func() {
 		s.fail("a")
 		s.world.Runners = nil
 		s.request(v1alpha1.ActionRetry, "", 0)
-		s.world.Workspace.UID = ""
+		s.world.Volume.UID = ""
 		s.settle()
 		Expect(s.root()).To(Equal("Failed WorkspaceLost"))
 	})
@@ -213,7 +209,7 @@ var _ = Describe("Retry", func() {
 	It("never goes on over a lost volume, and makes the files again", func() {
 		s := start(`{agents: [{name: x, tools: [Bash]}], tasks: [{name: a}, {name: b, blockedBy: [a]}]}`)
 		s.finish("a")
-		s.world.Workspace.UID = ""
+		s.world.Volume.UID = ""
 		s.settle()
 		Expect(s.root()).To(Equal("Failed WorkspaceLost"))
 		s.request(v1alpha1.ActionRetry, "", 0)
@@ -222,15 +218,6 @@ var _ = Describe("Retry", func() {
 })
 
 var _ = Describe("Rewind", func() {
-	// mark notes the end of a turn, with its checkpoint.
-	mark := func(s *sim, id string, turn int32, checkpoint string) {
-		s.wait(time.Second)
-		m := plan.Mark{Run: s.task(id).RunID, Time: s.world.Now, Turn: turn}
-		s.world.Marks = append(s.world.Marks, m)
-		m.Checkpoint = checkpoint
-		s.world.Marks = append(s.world.Marks, m)
-	}
-
 	It("keeps a sibling that touches no files", func() {
 		s := start(diamond)
 		s.finish("a", "b", "c", "d")
@@ -242,16 +229,15 @@ var _ = Describe("Rewind", func() {
 	It("restores the files of a turn, and redoes a sibling whose files that takes", func() {
 		s := start(diamond + "\nagents: [{name: x, tools: [Bash]}]")
 		s.finish("a")
-		mark(s, "b", 0, "before b")
-		mark(s, "b", 1, "after turn 1")
-		mark(s, "b", 2, "after turn 2")
+		s.save("b", 0, "before b")
+		s.save("b", 1, "after turn 1")
+		s.save("b", 2, "after turn 2")
 		s.finish("b", "c", "d")
 		Expect(s.request(v1alpha1.ActionRewind, "b", 9)).To(ContainSubstring("no turn 9"))
 		Expect(s.request(v1alpha1.ActionRewind, "b", 2)).To(BeEmpty())
-		Expect(s.state.Root.Workspace.Checkpoint).To(Equal("after turn 1"))
+		Expect(s.state.Scope.Workspace.Checkpoint).To(Equal("after turn 1"))
 		Expect(s.phases()).To(Equal("a Completed, b/2 Pending, c/2 Pending, d/2 Blocked"))
-		s.world.Workspace.Prepared = true
-		s.settle()
+		s.prepared()
 		Expect(s.assignment("b").From).To(Equal(&protocol.Origin{RunID: "b.1-1", Turn: 2}))
 	})
 
@@ -279,7 +265,7 @@ var _ = Describe("Rewind", func() {
 		s := start(`tasks: [{name: a}]`)
 		s.create("a", "early")
 		s.ask("a", protocol.Request{TaskUpdate: &protocol.TaskUpdate{TaskID: "1", Status: "completed"}})
-		mark(s, "a", 1, "unused")
+		s.save("a", 1, "unused")
 		s.create("a", "late")
 		s.finish("a", "2")
 		s.request(v1alpha1.ActionRewind, "a", 2)
@@ -289,7 +275,7 @@ var _ = Describe("Rewind", func() {
 	It("holds created tasks back again, without the edges that came later", func() {
 		s := start(`tasks: [{name: a}]`)
 		s.create("a", "one", "two")
-		mark(s, "a", 1, "unused")
+		s.save("a", 1, "unused")
 		s.update("a", update{TaskID: "2", AddBlockedBy: []string{"1"}})
 		s.finish("a", "1", "2")
 		s.request(v1alpha1.ActionRewind, "a", 2)

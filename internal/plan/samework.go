@@ -12,7 +12,7 @@ func SameWork(a, b *Spec) bool {
 	if a == nil || b == nil {
 		return false
 	}
-	sameTask := func(x, y *Def) bool { return x.hash == y.hash }
+	sameTask := func(x, y *Definition) bool { return x.hash == y.hash }
 	sameTarget := func(x, y v1alpha1.Transition) bool { return x.To == y.To && x.End == y.End }
 	return maps.EqualFunc(a.defs, b.defs, sameTask) && maps.EqualFunc(a.rows, b.rows, sameTarget) &&
 		workspaceSource(a) == workspaceSource(b)

@@ -9,151 +9,208 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"belay.dev/belay/internal/protocol"
+	"belay.dev/belay/api/v1alpha1"
+	"belay.dev/belay/internal/statelog"
 )
-
-// Runner is a runner Pod.
-type Runner struct {
-	Name string
-	UID  types.UID
-	Pool string
-	// Connected is true once it has called the gateway. HungUp is true while it has broken off its
-	// poll and not come back: it has probably died, and Kubernetes has yet to notice.
-	Connected, HungUp bool
-	// Loss is one word for why the Pod is of no more use, and Cause says more.
-	Loss, Cause string
-}
-
-// Pool is the Pods that can run an agent's tasks.
-type Pool struct {
-	// Key is the same for agents that can share Pods.
-	Key string
-	// Model says why the agent's model cannot be called.
-	Model string
-	// Reason and Message say why a Pod is not starting.
-	Reason, Message string
-}
 
 const (
 	// startLimit bounds the wait for a runner, a model or the workspace.
-	startLimit  = time.Hour
-	reasonModel = "ModelUnavailable"
+	startLimit         = time.Hour
+	defaultParallelism = 10
 )
 
-// The reasons of a task that only waits its turn.
-const (
-	ReasonSlot   = "WaitingForSlot"
-	ReasonRunner = "WaitingForRunner"
-)
+func (p *pass) parallelism() int { return int(cmp.Or(p.Spec.Parallelism, defaultParallelism)) }
 
-func (p *pass) parallelism() int { return int(cmp.Or(p.Spec.Parallelism, 10)) }
+func (p *pass) pool(round *Round) Pool { return p.world.Pools[round.Def.Agent.Name] }
 
-// schedule hands ready tasks to runners, resumed ones first, and says how many Pods are needed.
+// scheduler hands ready rounds to runners.
+type scheduler struct {
+	*pass
+	freeSlots int
+	// load counts the rounds on each runner, and busy has the keys of the pools whose runners have any.
+	load map[types.UID]int
+	busy map[string]bool
+	// awaitsPod is true if a round waits for a Pod that is on its way.
+	awaitsPod bool
+	demands   demands
+}
+
+// schedule hands ready rounds to runners, says what the others wait for, and how many Pods are needed.
 func (p *pass) schedule() {
-	var queue []*Task
-	load := map[types.UID]int{}
-	all := demands{}
-	pools := map[types.UID]string{}
-	for _, r := range p.w.Runners {
-		pools[r.UID] = r.Pool
-	}
-	free, starved := p.parallelism(), false
-	for _, t := range p.live() {
-		if t.leased() && t.Lease.Approvals != approvals(t) {
-			p.park(t) // so that a runner hears of the change
-			t.derived = false
-			p.deriveOne(t)
-		}
+	s := &scheduler{pass: p, freeSlots: p.parallelism(),
+		load: map[types.UID]int{}, busy: map[string]bool{}, demands: demands{}}
+	var resuming, starting []*Round
+	for round := range p.currentRounds() {
+		p.applyApprovals(round)
 		switch {
-		case t.leased():
-			load[t.Lease.PodUID]++
-			free--
-			// A Pod of an earlier image or of earlier settings keeps its tasks, and needs no successor.
-			if pools[t.Lease.PodUID] == p.pool(t).Key {
-				p.demandOf(all, t).now++
-			}
-		case t.ready && (!t.Def.Human || p.w.Obstacle != ""):
-			queue = append(queue, t)
+		case round.hasRunner():
+			s.countLease(round)
+		case !round.isReady():
+			round.Attempt.Stuck = time.Time{}
+		case round.Attempt.Leases > 0:
+			resuming = append(resuming, round)
 		default:
-			t.Stuck = time.Time{}
+			starting = append(starting, round)
 		}
 	}
-	slices.SortStableFunc(queue, func(a, b *Task) int { return cmp.Compare(min(b.Leases, 1), min(a.Leases, 1)) })
 
-	for _, t := range queue {
-		if reason, message := p.obstacle(t); reason != "" {
-			p.stall(t, reason, message)
-			continue
-		}
-		if free <= 0 {
-			t.Stuck = time.Time{}
-			continue
-		}
-		pool := p.pool(t)
-		free--
-		p.demandOf(all, t).now++
-		i := slices.IndexFunc(p.w.Runners, func(r Runner) bool {
-			return r.Pool == pool.Key && r.Connected && !r.HungUp && r.Loss == "" && load[r.UID] < t.Def.Agent.Slots
-		})
-		if i < 0 || t.UID == "" {
-			p.stall(t, cmp.Or(pool.Reason, ReasonRunner), cmp.Or(pool.Message, "waiting for a runner Pod"))
-			starved = true
-			continue
-		}
-		load[p.w.Runners[i].UID]++
-		p.grant(t, p.w.Runners[i])
+	queue := slices.Concat(resuming, starting)
+	for _, round := range queue {
+		s.place(round)
 	}
-	p.sizePools(all, !starved)
+	for _, round := range queue {
+		s.timeWait(round)
+	}
+	aheadOfNeed := !s.awaitsPod && !p.decision.LacksRoom && !p.world.ShortOfRoom
+	p.sizePools(s.demands, aheadOfNeed)
 }
 
-func (p *pass) pool(t *Task) Pool { return p.w.Pools[t.Def.Agent.Name] }
+// applyApprovals frees a runner that was told another requireApproval, so that the next lease tells it anew.
+func (p *pass) applyApprovals(round *Round) {
+	if round.hasRunner() && round.Attempt.Lease.Approvals != approvals(round) {
+		p.freeRunner(round)
+		round.wait = p.ownWait(round)
+	}
+}
 
-func approvals(t *Task) string { return strings.Join(t.Def.Agent.RequireApproval, ",") }
+func approvals(round *Round) string { return strings.Join(round.Def.Agent.RequireApproval, ",") }
 
-// obstacle returns what a Pod for the task would have to wait for.
-func (p *pass) obstacle(t *Task) (reason, message string) {
+func (s *scheduler) countLease(round *Round) {
+	pod := round.Attempt.Lease.PodUID
+	s.freeSlots--
+	s.load[pod]++
+	// A Pod of an earlier image or of earlier settings keeps its rounds, and needs no successor.
+	i := slices.IndexFunc(s.world.Runners, func(runner Runner) bool { return runner.UID == pod })
+	if key := s.pool(round).Key; i >= 0 && s.world.Runners[i].Pool == key {
+		s.busy[key] = true
+		s.demandOf(s.demands, round).now++
+	}
+}
+
+// place gives a ready round a runner, or says what it waits for.
+func (s *scheduler) place(round *Round) {
+	if obstacle := s.obstacle(round); obstacle.kind != forNothing {
+		round.wait = obstacle
+		return
+	}
+	pool := s.pool(round)
+	runner, found := s.freeRunnerFor(round)
 	switch {
-	case t.UID == "" && p.w.Obstacle != "":
-		return "CreateFailed", p.w.Obstacle
-	case p.pool(t).Model != "":
-		return reasonModel, p.pool(t).Model
-	case t.Def.Agent.UsesFiles && p.Root.Workspace.Preparing:
-		return "PreparingWorkspace", cmp.Or(p.w.Workspace.Problem, "waiting for the workspace's files")
-	}
-	return "", ""
-}
-
-func (p *pass) stall(t *Task, reason, message string) {
-	t.Reason, t.Message = reason, OneLine(message, 900)
-	if t.Stuck.IsZero() {
-		t.Stuck = p.now
-	}
-	p.due(t.Stuck.Add(startLimit))
-}
-
-// failStuck ends the tasks that have waited too long to start, keeping the cause.
-func (p *pass) failStuck() (changed bool) {
-	for _, t := range p.live() {
-		if t.ready && !t.Stuck.IsZero() && p.due(t.Stuck.Add(startLimit)) {
-			p.fail(t, protocol.Fail{Reason: "StartTimeout", Final: true,
-				Message: fmt.Sprintf("it could not start within %s: %s", startLimit, explain(t.Saved.Standing))})
-			changed = true
+	case !found && pool.Problem.Exists() && !pool.NoRoom:
+		// No Pod is likely to come, as with a mistyped image. So the round leaves its slot to others, and its
+		// pool needs just one more Pod, which shows when that changes.
+		round.wait = wait{kind: forRunner, problem: pool.Problem}
+		s.demandOf(s.demands, round).probe = true
+	case s.freeSlots <= 0:
+		round.wait = wait{kind: forSlot}
+	case found && round.UID != "":
+		s.grant(round, runner)
+		s.countLease(round)
+	default:
+		round.wait = wait{kind: forRunner, problem: pool.Problem}
+		s.demandOf(s.demands, round).now++
+		s.awaitsPod = true
+		if pool.NoRoom {
+			// The room may be held by an idle Pod of another pool, which a later round could use.
+			s.decision.LacksRoom = true
+		} else {
+			s.freeSlots--
 		}
+	}
+}
+
+// obstacle returns what a round would have to wait for even if it had a runner.
+func (p *pass) obstacle(round *Round) wait {
+	switch {
+	case round.UID == "" && p.world.ObjectProblem != "":
+		return wait{kind: forObject, problem: Problem{v1alpha1.ReasonCreateFailed, p.world.ObjectProblem}}
+	case round.Kind == statelog.KindPerson:
+		return wait{kind: forObject}
+	case p.pool(round).ModelProblem != "":
+		return p.modelWait(round)
+	case round.Def.Agent.UsesFiles && p.Scope.Workspace.Preparing:
+		message := cmp.Or(p.world.Volume.Problem, "waiting for the workspace's files")
+		return wait{kind: forWorkspace, problem: Problem{v1alpha1.ReasonPreparingWorkspace, message}}
+	}
+	return wait{}
+}
+
+func (s *scheduler) freeRunnerFor(round *Round) (Runner, bool) {
+	key := s.pool(round).Key
+	for _, runner := range s.world.Runners {
+		usable := runner.Connected && !runner.HungUp && !runner.Loss.Exists()
+		if runner.Pool == key && usable && s.load[runner.UID] < round.Def.Agent.Slots {
+			return runner, true
+		}
+	}
+	return Runner{}, false
+}
+
+// grant gives a round a lease, and begins an attempt unless one is under way.
+func (p *pass) grant(round *Round, runner Runner) {
+	attempt := &round.Attempt
+	t := statelog.Transition{Cause: statelog.Leased}
+	switch {
+	case round.Stage != working:
+		p.newAttempt(round)
+		t.Cause = statelog.Started
+	case attempt.Losses.Last.Pod != "":
+		t.Cause, t.Loss = statelog.Resumed, attempt.Losses.Last
+		attempt.Losses.Last = statelog.Loss{}
+	}
+	attempt.Leases++
+	attempt.Lease = statelog.Lease{
+		ID:  fmt.Sprintf("%s.%d", attempt.RunID, attempt.Leases),
+		Pod: runner.Name, PodUID: runner.UID, Approvals: approvals(round),
+	}
+	round.wait = wait{}
+	p.startClock(round)
+	p.move(round, v1alpha1.Running, t)
+}
+
+// timeWait has a round's wait count against startLimit, unless it only queues behind other work. With room for
+// one Pod, the last of five long tasks waits for hours, and nothing is wrong.
+func (s *scheduler) timeWait(round *Round) {
+	queues := round.hasRunner() || round.wait.kind == forSlot
+	if round.wait.kind == forRunner {
+		pool := s.pool(round)
+		queues = s.busy[pool.Key] || pool.NoRoom && len(s.load) > 0
+	}
+	if queues {
+		round.Attempt.Stuck = time.Time{}
+		return
+	}
+	if round.Attempt.Stuck.IsZero() {
+		round.Attempt.Stuck = s.now
+	}
+	s.wakeAt(round.Attempt.Stuck.Add(startLimit))
+}
+
+// failStuck ends the rounds that have waited too long to start, with the cause. A retry would only wait again.
+func (p *pass) failStuck() (changed bool) {
+	for round := range p.currentRounds() {
+		stuck := round.Attempt.Stuck
+		if !round.isReady() || stuck.IsZero() || !p.due(stuck.Add(startLimit)) {
+			continue
+		}
+		round.wait = p.obstacle(round)
+		if round.wait.kind == forNothing {
+			round.wait = wait{kind: forRunner, problem: p.pool(round).Problem}
+		}
+		message := fmt.Sprintf("it could not start within %s: %s", startLimit, explain(p.statusOf(round)))
+		p.end(round, statelog.Failed, Problem{v1alpha1.ReasonStartTimeout, message})
+		changed = true
 	}
 	return changed
 }
 
-func (p *pass) grant(t *Task, r Runner) {
-	if t.fresh() || !t.RetryAt.IsZero() {
-		p.begin(t)
+// ReadySince returns when the last thing happened that a round's first lease had to wait for in the graph.
+func (s *State) ReadySince(round *Round) time.Time {
+	ready := round.bornAt
+	for _, blocker := range s.Blockers(round) {
+		if blocker.End.Time.After(ready) {
+			ready = blocker.End.Time
+		}
 	}
-	t.Leases++
-	t.Lease = Lease{ID: fmt.Sprintf("%s.%d", t.RunID, t.Leases), Pod: r.Name, PodUID: r.UID, Approvals: approvals(t)}
-	t.Standing, t.Stuck, t.ready = p.running(t), time.Time{}, false
-	t.Clock.run(true, p.now)
-	p.overdue(t)
-	if t.Loss != "" {
-		p.note(t, true, "Resumed", "%s; going on from the journal on %s", t.Loss, r.Name)
-		t.Loss = ""
-	}
+	return ready
 }

@@ -5,97 +5,98 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"slices"
-	"strings"
 
 	"belay.dev/belay/api/v1alpha1"
+	"belay.dev/belay/internal/statelog"
 )
 
-// Source is a scope's spec as it is journaled. A lone task is a workflow of one task.
-type Source struct {
-	v1alpha1.AgentWorkflowSpec
-	Lone bool `json:"lone,omitempty"`
-	// External are the AgentTasks that a lone task is blocked by.
-	External []string `json:"external,omitempty"`
-}
+// AnyTask stands for every task in a row's from.
+const AnyTask = "*"
 
-// Spec is a Source that is ready for use.
+// The outcomes of an approval, and of a person's task that declares none.
+const (
+	Approved = "approved"
+	Rejected = "rejected"
+)
+
+// Spec is a scope's spec, ready for use.
 type Spec struct {
-	Source
+	statelog.Spec
 	Agents map[string]*Agent
 	// Order has every task after its blockers.
-	Order []*Def
+	Order []*Definition
 
 	digest string
-	defs   map[string]*Def
+	defs   map[string]*Definition
 	rows   map[rowKey]v1alpha1.Transition
 }
 
-// Def is a task's definition.
-type Def struct {
+// Definition says what a task is.
+type Definition struct {
 	v1alpha1.Work
-	ID string
-	// Agent is nil for a human task.
+	ID   string
+	Kind statelog.Kind
+	// Agent is set for a task of the kind agent.
 	Agent     *Agent
 	BlockedBy []string
 	OnDemand  bool
 
-	// hash covers all that would make a result stale.
-	hash   string
+	// hash covers all that would make a result stale. It is stored, so no release may change how it is made.
+	hash string
+	// blocks are the tasks that are blocked by this one.
 	blocks []string
+	// applied is true for a lone task, and external are the AgentTasks of other scopes that it is blocked by.
+	applied  bool
+	external []string
+}
+
+// hasConversation reports whether the task is the built-in agent's, which can go on from a turn.
+func (d *Definition) hasConversation() bool {
+	return d.Kind == statelog.KindAgent && len(d.Agent.Command) == 0
 }
 
 type rowKey struct{ from, event string }
 
-const anyTask = "*"
-
-// ForWorkflow checks a workflow's spec. The error names every fault that it finds.
-func ForWorkflow(spec v1alpha1.AgentWorkflowSpec) (*Spec, error) {
-	return compile(Source{AgentWorkflowSpec: spec})
+// WorkflowSource returns a workflow's spec as it is stored. Suspend and cancel are left out, since they reach
+// Decide even when the rest is invalid.
+func WorkflowSource(spec v1alpha1.AgentWorkflowSpec) statelog.Spec {
+	spec.Suspend, spec.Cancel = false, false
+	return statelog.Spec{AgentWorkflowSpec: spec}
 }
 
-// ForTask checks a lone task's spec.
-func ForTask(spec v1alpha1.AgentTaskSpec) (*Spec, error) {
-	source := Source{Lone: true, External: spec.BlockedBy}
-	source.Controls = spec.Controls
-	source.Tasks = []v1alpha1.WorkflowTask{{Name: LoneID, Work: spec.Work}}
+// TaskSource returns a lone task's spec as it is stored, which is as a workflow of one task.
+func TaskSource(spec v1alpha1.AgentTaskSpec) statelog.Spec {
+	workflow := v1alpha1.AgentWorkflowSpec{Controls: spec.Controls}
+	workflow.Tasks = []v1alpha1.WorkflowTask{{Name: statelog.LoneID, Work: spec.Work}}
 	if spec.Agent != nil {
-		source.Agents = []v1alpha1.NamedAgent{{Name: LoneID, Agent: *spec.Agent}}
+		workflow.Agents = []v1alpha1.NamedAgent{{Name: statelog.LoneID, Agent: *spec.Agent}}
 	}
-	return compile(source)
+	source := WorkflowSource(workflow)
+	source.Lone, source.External = true, spec.BlockedBy
+	return source
 }
 
-func compile(source Source) (*Spec, error) {
-	source.Suspend, source.Cancel = false, false // these reach Decide even when the rest is invalid
-	if faults := validate(source); len(faults) > 0 {
-		const most = 10
-		if len(faults) > most {
-			faults = append(faults[:most], fmt.Sprintf("and %d more", len(faults)-most))
-		}
-		return nil, errors.New(strings.Join(faults, "; "))
+// Accepted returns the spec in use if the source is the same, and else nil. Such a source must not be checked
+// again: a rule of a later release would void the work that was done under it.
+func (s *State) Accepted(source statelog.Spec) *Spec {
+	if s.Spec != nil && s.Spec.digest == digest(source) {
+		return s.Spec
 	}
-	return build(source)
+	return nil
 }
 
-func build(source Source) (*Spec, error) {
-	s := &Spec{Source: source, digest: digest(source), Agents: buildAgents(source.Agents),
-		defs: map[string]*Def{}, rows: map[rowKey]v1alpha1.Transition{}}
+// Compile makes a source ready for use, or spells out a cycle in it. Package speccheck finds all other faults,
+// and must have found none.
+func Compile(source statelog.Spec) (*Spec, error) {
+	s := &Spec{Spec: source, Agents: compileAgents(source.Agents), digest: digest(source),
+		defs: map[string]*Definition{}, rows: map[rowKey]v1alpha1.Transition{}}
 	inputs := digest(source.Inputs)
 	var ids []string
 	for _, task := range source.Tasks {
-		d := &Def{Work: task.Work, ID: string(task.Name), BlockedBy: texts(task.BlockedBy), OnDemand: task.OnDemand}
-		d.Outcomes = outcomes(task.Work)
-		agent := ""
-		if !task.Human {
-			d.Agent = s.Agents[string(cmp.Or(task.Agent, source.Agents[0].Name))]
-			agent = d.Agent.hash
-		}
-		d.hash = digest([]string{d.Description, digest(d.Outcomes), digest(d.OutputSchema), agent, inputs,
-			digest(sorted(d.BlockedBy)), digest(sorted(source.External)), digest(d.OnDemand)})
-		s.defs[d.ID] = d
-		ids = append(ids, d.ID)
+		def := s.compileTask(task, inputs)
+		s.defs[def.ID] = def
+		ids = append(ids, def.ID)
 	}
 	order, cycle := sortTopologically(ids, func(id string) []string { return s.defs[id].BlockedBy })
 	if cycle != nil {
@@ -113,54 +114,51 @@ func build(source Source) (*Spec, error) {
 	return s, nil
 }
 
-// outcomes fills in the default for a human task.
-func outcomes(w v1alpha1.Work) []string {
-	if len(w.Outcomes) > 0 {
-		return w.Outcomes
+func (s *Spec) compileTask(task v1alpha1.WorkflowTask, inputsDigest string) *Definition {
+	def := &Definition{Work: task.Work, ID: string(task.Name), Kind: statelog.KindPerson,
+		BlockedBy: texts(task.BlockedBy), OnDemand: task.OnDemand, applied: s.Lone, external: s.External}
+	def.Outcomes = Outcomes(task.Work)
+	agentHash := ""
+	if !task.Human {
+		def.Kind = statelog.KindAgent
+		def.Agent = s.Agents[string(cmp.Or(task.Agent, s.Spec.Agents[0].Name))]
+		agentHash = def.Agent.hash
 	}
-	if w.Human {
+	def.hash = digest([]string{def.Description, digest(def.Outcomes), digest(def.OutputSchema), agentHash, inputsDigest,
+		digest(sorted(def.BlockedBy)), digest(sorted(s.External)), digest(def.OnDemand)})
+	return def
+}
+
+// Outcomes returns a task's outcomes, with the default for a person's task filled in.
+func Outcomes(work v1alpha1.Work) []string {
+	if len(work.Outcomes) > 0 {
+		return work.Outcomes
+	}
+	if work.Human {
 		return []string{Approved, Rejected}
 	}
 	return nil
 }
 
 // Passes reports whether a task that completed with the outcome lets its dependents start.
-func Passes(w v1alpha1.Work, outcome string) bool {
-	all := outcomes(w)
+func Passes(work v1alpha1.Work, outcome string) bool {
+	all := Outcomes(work)
 	return len(all) == 0 || outcome == all[0]
 }
 
-// The outcomes of an approval, and of a human task that declares none.
-const (
-	Approved = "approved"
-	Rejected = "rejected"
-)
-
-// row returns the transition that applies to a task's event.
+// row returns the row that applies to a task's event.
 func (s *Spec) row(id, event string) (v1alpha1.Transition, bool) {
 	if row, ok := s.rows[rowKey{id, event}]; ok {
 		return row, true
 	}
-	// "*" leaves out its own target, or a failing handler would handle itself.
-	if row, ok := s.rows[rowKey{anyTask, event}]; ok && string(row.To) != id {
+	// AnyTask leaves out the row's own target, or a failing handler would handle itself.
+	if row, ok := s.rows[rowKey{AnyTask, event}]; ok && string(row.To) != id {
 		return row, true
 	}
 	if event == v1alpha1.EventTimeout {
 		return s.row(id, v1alpha1.EventFailed)
 	}
 	return v1alpha1.Transition{}, false
-}
-
-// downstream returns the given tasks and all that are blocked by them, however indirectly.
-func (s *Spec) downstream(ids ...string) map[string]bool {
-	set := map[string]bool{}
-	for queue := slices.Clone(ids); len(queue) > 0; queue = queue[1:] {
-		if id := queue[0]; !set[id] && s.defs[id] != nil {
-			set[id] = true
-			queue = append(queue, s.defs[id].blocks...)
-		}
-	}
-	return set
 }
 
 // UsesFiles reports whether the scope needs a workspace.
@@ -178,21 +176,10 @@ func (s *Spec) Checkpoints() bool {
 	return s.Workspace.ClaimName == "" && (s.Workspace.Checkpoints == nil || *s.Workspace.Checkpoints)
 }
 
-// Overspent says what of the budget is spent, or returns "".
-func Overspent(budget v1alpha1.Budget, tokens int64, cost float64) string {
-	if budget.Tokens > 0 && tokens >= budget.Tokens {
-		return fmt.Sprintf("the budget of %d tokens is spent; raise spec.budget.tokens to go on", budget.Tokens)
-	}
-	// A cost that cannot be read stops calls too.
-	if limit, _ := budget.Cost.Amount(); budget.Cost != "" && cost >= limit {
-		return fmt.Sprintf("the cost budget of %s is spent; raise spec.budget.cost to go on", budget.Cost)
-	}
-	return ""
-}
-
+// digest takes an empty list or map for a missing one.
 func digest[T any](v T) string {
-	data, _ := json.Marshal(v) // nothing in a spec can fail to marshal
-	if s := string(data); s == "[]" || s == "{}" {
+	data, _ := json.Marshal(v) // Nothing in a spec can fail to marshal.
+	if text := string(data); text == "[]" || text == "{}" {
 		data = []byte("null")
 	}
 	sum := sha256.Sum256(data)
@@ -201,8 +188,8 @@ func digest[T any](v T) string {
 
 func texts[T ~string](values []T) []string {
 	out := make([]string, len(values))
-	for i, v := range values {
-		out[i] = string(v)
+	for i, value := range values {
+		out[i] = string(value)
 	}
 	return out
 }

@@ -7,12 +7,11 @@ import (
 	"strings"
 	"time"
 
-	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/protocol"
 )
 
-// row is a task as the task tools show it.
-type row struct {
+// listing is a task as the task tools show it to a model.
+type listing struct {
 	ID          string   `json:"id"`
 	Subject     string   `json:"subject"`
 	Status      string   `json:"status"`
@@ -26,154 +25,162 @@ type row struct {
 	Message     string   `json:"message,omitempty"`
 }
 
-// The statuses that models know.
+// The statuses and the owners that models know.
 const (
 	statusPending    = "pending"
 	statusInProgress = "in_progress"
 	statusCompleted  = "completed"
 	statusDeleted    = "deleted"
+
+	ownerSelf   = "self"
+	ownerRunner = "runner"
 )
 
-func status(t *Task) string {
+func toolStatus(round *Round) string {
 	switch {
-	case t.Phase.Ended():
-		return strings.ToLower(string(t.Phase))
-	case t.started():
+	case round.isOver():
+		return strings.ToLower(string(round.phaseAhead()))
+	case round.hasStarted():
 		return statusInProgress
 	}
 	return statusPending
 }
 
-func (p *pass) shortRow(viewer, t *Task) row {
-	r := row{ID: t.ID, Subject: t.Def.Subject, Status: status(t), Owner: t.ClaimedBy, BlockedBy: []string{}}
-	if r.Subject == "" {
-		r.Subject = OneLine(t.Def.Description, 80)
+// listed returns the short form of a task, as the agent of the viewer sees it.
+func (p *pass) listed(viewer, round *Round) listing {
+	const subjectLength = 80
+	l := listing{ID: round.ID, Subject: round.Def.Subject, Status: toolStatus(round), BlockedBy: []string{}}
+	if l.Subject == "" {
+		l.Subject = OneLine(round.Def.Description, subjectLength)
 	}
-	if t == viewer || t.ClaimedBy == viewer.ID {
-		r.Owner = "self"
-	} else if r.Status == statusInProgress && r.Owner == "" {
-		r.Owner = "runner"
+	switch claimer := round.Attempt.ClaimedBy; {
+	case round == viewer || claimer == viewer.ID:
+		l.Owner = ownerSelf
+	case claimer != "":
+		l.Owner = claimer
+	case l.Status == statusInProgress:
+		l.Owner = ownerRunner
 	}
-	for _, b := range p.Blockers(t) {
-		if !b.Phase.Ended() {
-			r.BlockedBy = append(r.BlockedBy, b.ID)
+	for _, blocker := range p.Blockers(round) {
+		if !blocker.isOver() {
+			l.BlockedBy = append(l.BlockedBy, blocker.ID)
 		}
 	}
-	return r
+	return l
 }
 
-func asJSON[T row | []row](v T) protocol.Reply {
+func asJSON[T listing | []listing](v T) protocol.Reply {
 	var out strings.Builder
 	encoder := json.NewEncoder(&out)
 	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(v) // rows hold only strings
+	_ = encoder.Encode(v) // A listing holds only strings.
 	return protocol.Reply{Text: strings.TrimSpace(out.String())}
 }
 
-// find returns the task that a tool names, by its ID or its AgentTask, or else refuses the request.
-func (p *pass) find(caller *Task, r Request, id string) *Task {
-	id = strings.TrimPrefix(id, "#")
-	if t := p.current[id]; t != nil {
-		return t
+// findTask returns the task that a tool names, or else what to tell the model. The tools show tasks by their
+// IDs, so the name of an AgentTask counts only where it is no ID.
+func (p *pass) findTask(reference string) (found *Round, objection string) {
+	reference = strings.TrimPrefix(reference, "#")
+	if round := p.current[reference]; round != nil {
+		return round, ""
 	}
-	for _, t := range p.current {
-		if t.Name == id && id != "" {
-			return t
+	for round := range p.currentRounds() {
+		if round.Name == reference && reference != "" {
+			return round, ""
 		}
 	}
-	p.refuse(caller, r, "There is no task %.80q. TaskList shows the ids.", id)
-	return nil
+	return nil, fmt.Sprintf("There is no task %.80q. TaskList shows the ids.", reference)
 }
 
-func (p *pass) list(caller *Task, r Request) {
-	var rows []row
-	for _, t := range p.live() {
-		rows = append(rows, p.shortRow(caller, t))
+// findCreated is findTask for a tool that changes the task.
+func (p *pass) findCreated(reference string) (found *Round, objection string) {
+	round, objection := p.findTask(reference)
+	if round != nil && round.Created == nil {
+		return nil, fmt.Sprintf("Task %s belongs to the workflow. Agents may change only tasks that agents created.", round.ID)
 	}
-	p.reply(caller, r, asJSON(rows))
+	return round, objection
 }
 
-func (p *pass) get(caller *Task, r Request) {
-	t := p.find(caller, r, r.TaskGet.TaskID)
-	if t == nil {
+// serveList serves TaskList.
+func (p *pass) serveList(caller *Round, request Request) {
+	var all []listing
+	for round := range p.currentRounds() {
+		all = append(all, p.listed(caller, round))
+	}
+	p.reply(caller, request, asJSON(all))
+}
+
+// serveGet serves TaskGet.
+func (p *pass) serveGet(caller *Round, request Request) {
+	round, objection := p.findTask(request.TaskGet.TaskID)
+	if objection != "" {
+		p.refuse(caller, request, "%s", objection)
 		return
 	}
-	full := p.shortRow(caller, t)
-	full.Description, full.ActiveForm, full.Outcome, full.Message = t.Def.Description, t.Def.ActiveForm, t.Outcome, t.Message
-	if t.Def.Agent != nil {
-		full.Agent = t.Def.Agent.Name
+	full := p.listed(caller, round)
+	full.Description = round.Def.Description
+	full.ActiveForm = round.Def.ActiveForm
+	full.Outcome = round.Result.Outcome
+	full.Message = p.statusOf(round).Message
+	if round.Def.Agent != nil {
+		full.Agent = round.Def.Agent.Name
 	}
 	full.BlockedBy = []string{}
-	for _, b := range p.Blockers(t) {
-		full.BlockedBy = append(full.BlockedBy, b.ID)
+	for _, blocker := range p.Blockers(round) {
+		full.BlockedBy = append(full.BlockedBy, blocker.ID)
 	}
-	for _, other := range p.live() {
-		if slices.Contains(other.Def.BlockedBy, t.ID) {
+	for other := range p.currentRounds() {
+		if slices.Contains(other.Def.BlockedBy, round.ID) {
 			full.Blocks = append(full.Blocks, other.ID)
 		}
 	}
-	p.reply(caller, r, asJSON(full))
+	p.reply(caller, request, asJSON(full))
 }
 
-const reasonAwaiting = "WaitingForOutput"
-
-// output serves TaskOutput. Waiting leaves the caller's unclaimed tasks to the runners.
-func (p *pass) output(caller *Task, r Request) (changed bool) {
-	args := r.TaskOutput
-	t := p.find(caller, r, args.TaskID)
-	if t == nil {
-		return true
+// serveOutput serves TaskOutput.
+func (p *pass) serveOutput(caller *Round, request Request) {
+	args := request.TaskOutput
+	round, objection := p.findTask(args.TaskID)
+	if objection != "" {
+		p.refuse(caller, request, "%s", objection)
+		return
 	}
-	head := fmt.Sprintf("Task %s is %s.", t.ID, status(t))
+	text := fmt.Sprintf("Task %s is %s.", round.ID, toolStatus(round))
 	switch {
-	case t.Phase == v1alpha1.Completed:
-		if t.Outcome != "" {
-			head += " Its outcome is " + t.Outcome + "."
+	case round.completed():
+		if round.Result.Outcome != "" {
+			text += " Its outcome is " + round.Result.Outcome + "."
 		}
-		p.reply(caller, r, protocol.Reply{Text: head, OutputOf: t.RunID})
-	case t.failed() && t.Created != nil:
-		text := head + " " + explain(t.Standing) + "\nIts creator fails too, unless it is deleted with TaskUpdate."
-		p.reply(caller, r, protocol.Reply{Text: text, IsError: true, FailedRun: t.RunID})
-	case t.Phase.Ended():
-		p.reply(caller, r, protocol.Reply{Text: head + " " + explain(t.Standing), IsError: true, FailedRun: t.RunID})
+		p.reply(caller, request, protocol.Reply{Text: text, OutputOf: round.Attempt.RunID})
+	case round.isOver():
+		text += " " + explain(p.statusOf(round))
+		if round.failed() && round.Created != nil {
+			text += "\nIts creator fails too, unless it is deleted with TaskUpdate."
+		}
+		p.reply(caller, request, protocol.Reply{Text: text, IsError: true, FailedRun: round.Attempt.RunID})
 	case args.Block != nil && !*args.Block:
-		p.reply(caller, r, protocol.Reply{Text: head})
+		p.reply(caller, request, protocol.Reply{Text: text})
+	case !caller.Attempt.Held.Until.IsZero() && p.due(caller.Attempt.Held.Until):
+		p.reply(caller, request, protocol.Reply{Text: text + " The wait timed out."})
 	default:
-		if caller.leased() { // otherwise it has been waiting, and was checked then
-			if cycle := p.cycleWith(map[string][]string{caller.ID: {t.ID}}); cycle != "" {
-				p.refuse(caller, r, "Task %s cannot end while you wait for it: %s.", t.ID, cycle)
-				return true
-			}
-		}
-		if caller.WaitUntil.IsZero() && args.Timeout > 0 {
-			caller.WaitUntil = p.now.Add(time.Duration(min(args.Timeout, 1<<40)) * time.Millisecond)
-		}
-		if !caller.WaitUntil.IsZero() && p.due(caller.WaitUntil) {
-			p.reply(caller, r, protocol.Reply{Text: head + " The wait timed out."})
-			return true
-		}
-		if caller.wait.Phase == "" {
-			p.release(caller)
-		}
-		return p.hold(caller, Standing{v1alpha1.Running, reasonAwaiting, "waiting for the output of " + p.nameOf(t)})
+		p.awaitOutput(caller, request, round)
 	}
-	return true
 }
 
-// cycleWith returns the cycle that more edges would close, or "". A task waits for its blockers
-// and for the tasks that it created.
-func (p *pass) cycleWith(more map[string][]string) string {
-	edges := map[string][]string{}
-	var starts []string
-	for _, t := range p.live() {
-		if len(more[t.ID]) > 0 {
-			starts = append(starts, t.ID)
+// awaitOutput holds a TaskOutput. The caller's own created tasks are left to the runners meanwhile.
+func (p *pass) awaitOutput(caller *Round, request Request, awaited *Round) {
+	held := &caller.Attempt.Held
+	if held.Request != request.ID {
+		if cycle := p.cycleWith(edges{caller.ID: {awaited.ID}}); cycle != "" {
+			p.refuse(caller, request, "Task %s cannot end while you wait for it: %s.", awaited.ID, cycle)
+			return
 		}
-		if t.Created != nil && !t.Phase.Ended() {
-			edges[t.Created.By] = append(edges[t.Created.By], t.ID)
-		}
-		edges[t.ID] = slices.Concat(more[t.ID], t.Def.BlockedBy, edges[t.ID])
+		p.releaseChildren(caller)
 	}
-	_, cycle := sortTopologically(starts, func(id string) []string { return edges[id] })
-	return strings.Join(cycle, " -> ")
+	if timeout := request.TaskOutput.Timeout; timeout > 0 && held.Until.IsZero() {
+		const longest = 1 << 40 // More milliseconds would overflow a Duration.
+		held.Until = p.now.Add(time.Duration(min(timeout, longest)) * time.Millisecond)
+		p.wakeAt(held.Until)
+	}
+	p.hold(caller, request, wait{kind: forOutput, name: awaited.name()})
 }

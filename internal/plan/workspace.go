@@ -3,41 +3,17 @@ package plan
 import (
 	"errors"
 
-	"k8s.io/apimachinery/pkg/types"
-
-	"belay.dev/belay/api/v1alpha1"
+	"belay.dev/belay/internal/statelog"
 )
 
-// WorkspaceState follows the workspace's volume.
-type WorkspaceState struct {
-	// UID is that of the claim which holds the files.
-	UID types.UID `json:"uid,omitempty"`
-	// Gone is true once that claim has been deleted.
-	Gone bool `json:"gone,omitempty"`
-	// Source identifies the claim name and repository that the files came from.
-	Source string `json:"source,omitempty"`
-	// Preparing is true while a Pod of its own must restore Checkpoint, or with none clone the
-	// repository. Preparations counts those, and names the Pod.
-	Preparing    bool   `json:"preparing,omitempty"`
-	Checkpoint   string `json:"checkpoint,omitempty"`
-	Preparations int    `json:"preparations,omitempty"`
+// prepare asks for a Pod that restores a checkpoint or, given none, clones the repository.
+func prepare(workspace *statelog.Workspace, checkpoint string) {
+	workspace.Preparing = true
+	workspace.Checkpoint = checkpoint
+	workspace.Preparations++
 }
 
-// Volume is what the controller sees of the workspace.
-type Volume struct {
-	// UID is the claim's, if it exists and is not being deleted.
-	UID types.UID
-	// Prepared is true once the Pod of the last preparation has succeeded.
-	Prepared bool
-	// Problem says why it has not.
-	Problem string
-}
-
-func (w *WorkspaceState) prepare(checkpoint string) {
-	w.Preparing, w.Checkpoint = true, checkpoint
-	w.Preparations++
-}
-
+// workspaceSource identifies where a spec's files come from.
 func workspaceSource(spec *Spec) string {
 	parts := []string{spec.Workspace.ClaimName}
 	if git := spec.Workspace.Git; git != nil {
@@ -46,72 +22,86 @@ func workspaceSource(spec *Spec) string {
 	return digest(parts)
 }
 
-// filesInUse reports whether a task has worked on the files of the present volume.
+// filesInUse reports whether a current round has worked on the files of the present volume.
 func (s *State) filesInUse() bool {
-	for _, t := range s.current {
-		if t.hasWorked() && t.Def.Agent != nil && t.Def.Agent.UsesFiles {
-			return !s.Root.Workspace.Gone
-		}
-	}
-	return false
+	return !s.Scope.Workspace.Gone && s.anyCurrent(func(round *Round) bool {
+		return round.hasWorked() && round.Def.Agent != nil && round.Def.Agent.UsesFiles
+	})
 }
 
 // hasWorked reports whether the round's conversation has been on a runner.
-func (t *Task) hasWorked() bool { return t.Leases > 0 || t.From != nil }
+func (r *Round) hasWorked() bool { return r.Attempt.Leases > 0 || r.Lead.From != nil }
+
+// writesFiles reports whether the round's agent may change files. Of a task that is gone, that is not known.
+func (r *Round) writesFiles() bool {
+	return r.Def == nil || r.Def.Agent != nil && r.Def.Agent.WritesFiles
+}
 
 // CheckEdit refuses a spec that would swap the files under tasks that have used them.
 func (s *State) CheckEdit(spec *Spec) error {
-	if source := s.Root.Workspace.Source; spec != nil && source != "" && source != workspaceSource(spec) && s.filesInUse() {
-		return errors.New("workspace.claimName and workspace.git's url and revision cannot change once a task has used the files; " +
-			"undo the edit, or apply it under a new name")
-	}
-	return nil
-}
-
-// checkWorkspace notices a volume that has been prepared or lost.
-func (p *pass) checkWorkspace() {
-	w := &p.Root.Workspace
-	if w.Preparing && p.w.Workspace.Prepared {
-		w.Preparing = false
-	}
-	if w.UID != p.w.Workspace.UID && !w.Gone {
-		if w.Gone = w.UID != "" && p.filesInUse(); !w.Gone {
-			if w.UID != "" {
-				w.Source = ""
-			}
-			w.UID = p.w.Workspace.UID
-		}
-	}
-}
-
-// prepareWorkspace asks for the clone, again if the repository has changed before any task used it.
-func (p *pass) prepareWorkspace() {
-	w, spec := &p.Root.Workspace, p.Spec
-	if source := workspaceSource(spec); w.Source != source && !w.Gone {
-		if w.Source, w.Preparing = "", false; spec.UsesFiles() {
-			if w.Source = source; spec.Workspace.Git != nil {
-				w.prepare("")
-			}
-		}
-	}
-}
-
-// reopenWorkspace starts on a new volume if the old one is gone, and returns the tasks that must
-// then make their files again.
-func (p *pass) reopenWorkspace() (ids []string) {
-	w := &p.Root.Workspace
-	if !w.Gone {
+	source := s.Scope.Workspace.Source
+	if spec == nil || source == "" || source == workspaceSource(spec) || !s.filesInUse() {
 		return nil
 	}
-	*w = WorkspaceState{UID: p.w.Workspace.UID, Preparations: w.Preparations}
-	for _, t := range p.live() {
-		if t.hasWorked() && t.writesFiles() {
-			ids = append(ids, p.declared(t))
-		}
-	}
-	p.note(nil, true, "WorkspaceReplaced", "the workspace's volume is gone, so the tasks that wrote to it run again")
-	return ids
+	return errors.New("workspace.claimName and workspace.git's url and revision cannot change once a task has used " +
+		"the files; undo the edit, or apply it under a new name")
 }
 
-var workspaceLost = Standing{v1alpha1.Failed, "WorkspaceLost",
-	"the workspace's volume was deleted; a retry runs the tasks that wrote to it again"}
+// watchVolume notices a volume that has been prepared, made or lost.
+func (p *pass) watchVolume() {
+	workspace, volume := &p.Scope.Workspace, p.world.Volume
+	if volume.Prepared {
+		workspace.Preparing = false
+	}
+	switch {
+	case workspace.UID == volume.UID || workspace.Gone:
+	case workspace.UID == "":
+		workspace.UID = volume.UID
+	case p.filesInUse():
+		workspace.Gone = true
+	default:
+		// Nothing is lost with it, but the next volume needs the clone too.
+		workspace.UID, workspace.Source = volume.UID, ""
+	}
+}
+
+// preparationFailed reports whether the clone or the restore that is still wanted has failed for good.
+func (p *pass) preparationFailed() bool {
+	workspace := p.Scope.Workspace
+	// The controller looked at the Pod before this pass could ask for another, or change the repository.
+	samePod := workspace.Preparations == p.savedScope.Workspace.Preparations && p.newSpec == nil
+	return workspace.Preparing && samePod && p.world.Volume.Failed
+}
+
+// askForClone asks for the clone, and does so again if the repository has changed before any task used it.
+func (p *pass) askForClone() {
+	workspace, source := &p.Scope.Workspace, workspaceSource(p.Spec)
+	if workspace.Source == source || workspace.Gone {
+		return
+	}
+	workspace.Source, workspace.Preparing = "", false
+	if !p.Spec.UsesFiles() {
+		return
+	}
+	workspace.Source = source
+	if p.Spec.Workspace.Git != nil {
+		prepare(workspace, "")
+	}
+}
+
+// replaceLostVolume goes over to a new volume if the old one is gone, and returns the declared tasks that must
+// then make their files again.
+func (p *pass) replaceLostVolume() (ids []string) {
+	workspace := &p.Scope.Workspace
+	if !workspace.Gone {
+		return nil
+	}
+	*workspace = statelog.Workspace{UID: p.world.Volume.UID, Preparations: workspace.Preparations}
+	for round := range p.currentRounds() {
+		if round.hasWorked() && round.writesFiles() {
+			ids = append(ids, p.declaredAncestor(round))
+		}
+	}
+	p.tell(statelog.Transition{Cause: statelog.WorkspaceReplaced})
+	return ids
+}

@@ -17,3 +17,9 @@ func DeniedForNow(err error) bool {
 	says := func(text string) bool { return strings.Contains(err.Error(), text) }
 	return apierrors.IsForbidden(err) && slices.ContainsFunc(startingDenials, says)
 }
+
+// QuotaFull reports whether the API server has forbidden a create since a ResourceQuota has no room for it.
+// Only the message tells that.
+func QuotaFull(err error) bool {
+	return apierrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota")
+}

@@ -110,11 +110,6 @@ func (c Config) Copy(o Options) (corev1.PodTemplateSpec, error) {
 	return p.template(), err
 }
 
-// HeaderVar names the variable that holds the value of an MCP server's header.
-func HeaderVar(ref v1alpha1.SecretKeyRef) string {
-	return "BELAY_HEADER_" + strings.ToUpper(digest(ref.Name+"/"+ref.Key))
-}
-
 // Inherit returns the labels for what an object with the given ones creates. Only Belay's own are
 // passed on, since GitOps tools track by the others.
 func Inherit(from map[string]string, scope string) map[string]string {

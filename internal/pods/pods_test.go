@@ -60,9 +60,9 @@ var _ = Describe("a Pod template", func() {
 				Mounts: []v1alpha1.Mount{{Path: "/etc/s/", Secret: "s"}, {Path: "/etc/c", ConfigMap: "c"}},
 			}})).Spec.Containers[0]
 		Expect(main.Env).To(ContainElements(
-			corev1.EnvVar{Name: protocol.EnvSecretVars, Value: pods.HeaderVar(ref) + "\nFROM\nKEY"},
+			corev1.EnvVar{Name: protocol.EnvSecretVars, Value: protocol.HeaderVar(ref.Name, ref.Key) + "\nFROM\nKEY"},
 			corev1.EnvVar{Name: protocol.EnvSecretDirs, Value: "/etc/s"},
-			HaveField("Name", pods.HeaderVar(ref))))
+			HaveField("Name", protocol.HeaderVar(ref.Name, ref.Key))))
 	})
 
 	It("keeps checkpoints beside the workspace on Belay's claim, and mounts a user's claim whole", func() {

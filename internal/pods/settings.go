@@ -68,8 +68,8 @@ func (p *pod) applyEnv(o Options) error {
 			if ref != nil {
 				selector := &corev1.SecretKeySelector{Key: ref.Key}
 				selector.Name = ref.Name
-				p.addEnv(corev1.EnvVar{Name: HeaderVar(*ref), ValueFrom: &corev1.EnvVarSource{SecretKeyRef: selector}})
-				secret = append(secret, HeaderVar(*ref))
+				p.addEnv(corev1.EnvVar{Name: protocol.HeaderVar(ref.Name, ref.Key), ValueFrom: &corev1.EnvVarSource{SecretKeyRef: selector}})
+				secret = append(secret, protocol.HeaderVar(ref.Name, ref.Key))
 			}
 		}
 	}

@@ -104,7 +104,7 @@ func Ended(pod *corev1.Pod) (reason, message string, ended bool) {
 // It shows the exit first, and the reason only with the Pod's last phase, about a second later. That is
 // worth the wait for a runner that was told to stop, and for a job, which is not run again anyway.
 func causeIsToCome(pod *corev1.Pod, exit *corev1.ContainerStateTerminated) bool {
-	hasSidecars := len(pod.Spec.Containers) > 1
+	hasSidecars := len(pod.Status.ContainerStatuses) > 1
 	if pod.Status.Phase != corev1.PodRunning || hasSidecars {
 		return false
 	}
@@ -114,6 +114,12 @@ func causeIsToCome(pod *corev1.Pod, exit *corev1.ContainerStateTerminated) bool 
 // Exited reports whether a Pod's processes are known to be dead.
 func Exited(pod *corev1.Pod) bool {
 	return mainState(pod).Terminated != nil || pod.Status.Phase == corev1.PodFailed
+}
+
+// FailedForGood reports whether a Pod's program has said that running it again cannot help.
+func FailedForGood(pod *corev1.Pod) bool {
+	exit := mainState(pod).Terminated
+	return exit != nil && exit.ExitCode == protocol.ExitForGood
 }
 
 func mainState(pod *corev1.Pod) corev1.ContainerState {

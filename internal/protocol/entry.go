@@ -20,6 +20,9 @@ const (
 	EntryRecovery EntryKind = "recovery"
 	// EntryCheckpoint has, as Text, the id of the workspace's files after its Turn.
 	EntryCheckpoint EntryKind = "checkpoint"
+	// EntryCheckpointStart is written before the files are saved, where no other entry is. A rewind must know
+	// which of two checkpoints was begun later.
+	EntryCheckpointStart EntryKind = "checkpointStart"
 	// EntrySnapshot stands for all entries before it, which a resume then does not read.
 	EntrySnapshot EntryKind = "snapshot"
 	// EntryLog is a piece of a command agent's standard error or, with Stdout set, standard output.
@@ -28,6 +31,9 @@ const (
 
 // ReasonInterrupted is the Reason of an EntryToolResult that only says that its call was interrupted.
 const ReasonInterrupted = "Interrupted"
+
+// ReasonCheckpointFailed is that of the EntryRecovery which stands in for a checkpoint that could not be saved.
+const ReasonCheckpointFailed = "CheckpointFailed"
 
 // Entry is what a runner writes to the journal. All but Data is for people to read.
 type Entry struct {

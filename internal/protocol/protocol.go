@@ -43,6 +43,9 @@ const (
 	PodGrace = StopGrace + 10*time.Second
 )
 
+// ExitForGood is the exit code of a clone or a restore that would fail in the same way again.
+const ExitForGood = 65
+
 // HTTP headers.
 const (
 	// HeaderError marks a response that is the gateway's own and not a provider's.
@@ -93,7 +96,10 @@ type Assignment struct {
 	Previous *Result `json:"previous,omitempty"`
 	// Feedback are the results of the tasks whose transitions led here.
 	Feedback []Result `json:"feedback,omitempty"`
-	Agent    Agent    `json:"agent"`
+	// Remarks are what people have said earlier that still holds, oldest first. Each has the question as
+	// its Subject, the person's outcome as its Event, and their words as its Output.
+	Remarks []Result `json:"remarks,omitempty"`
+	Agent   Agent    `json:"agent"`
 	// Models are the agent's model and then its fallbacks.
 	Models []Model `json:"models"`
 	// Checkpoints says to checkpoint the workspace before the first turn and after each that may
@@ -102,7 +108,7 @@ type Assignment struct {
 	// From is set when the run goes on with the conversation of an earlier one.
 	From *Origin `json:"from,omitempty"`
 	// LostRunner is set on a resume after the loss of a runner. It is the reason, a colon and the
-	// cause, as in "OOMKilled: Pod x ran out of memory".
+	// cause, as in "OOMKilled: the Pod ran out of memory".
 	LostRunner string `json:"lostRunner,omitempty"`
 }
 

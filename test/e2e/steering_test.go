@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"encoding/json"
 	"os/exec"
 	"strings"
 
@@ -11,7 +10,7 @@ import (
 
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/plan"
-	"belay.dev/belay/internal/protocol"
+	"belay.dev/belay/internal/statelog"
 	"belay.dev/belay/test/harness"
 	"belay.dev/belay/test/scripted"
 )
@@ -78,18 +77,14 @@ tasks:
 
 		records, err := s.History(workflow.UID)
 		Expect(err).NotTo(HaveOccurred())
-		var changes []plan.Change
-		for _, record := range records {
-			if record.Kind == protocol.RecordState {
-				changes = append(changes, plan.Change{})
-				Expect(json.Unmarshal(record.Data, &changes[len(changes)-1])).To(Succeed())
-			}
-		}
-		state, err := plan.Reduce(changes)
+		log, err := statelog.ReadAll(records)
 		Expect(err).NotTo(HaveOccurred())
-		Expect(state.Tasks).To(HaveLen(7))
-		for _, t := range state.Tasks {
-			Expect(s.Task(t.Name).Status).To(And(HaveField("Phase", t.Phase), HaveField("Output", t.Output), HaveField("Superseded", t.Abandoned)))
+		state, err := plan.Reduce(log)
+		Expect(err).NotTo(HaveOccurred())
+		Expect(state.Rounds).To(HaveLen(7))
+		for _, round := range state.Rounds {
+			Expect(s.Task(round.Name).Status).To(And(HaveField("Phase", round.Phase),
+				HaveField("Output", round.Result.Output), HaveField("Superseded", round.Retirement.Abandoned)))
 		}
 	})
 

@@ -19,8 +19,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"belay.dev/belay/api/v1alpha1"
-	"belay.dev/belay/internal/plan"
 	"belay.dev/belay/internal/protocol"
+	"belay.dev/belay/internal/statelog"
 )
 
 // Evidence is what a Workload has left outside its status.
@@ -103,11 +103,14 @@ func (a *audit) journal() {
 	for _, r := range a.History {
 		switch r.Kind {
 		case protocol.RecordState:
-			if change := decode[plan.Change](r); change.Root != nil {
-				reach(a.workflow.Name, change.Root.Phase)
-			} else if t := change.Task; t != nil {
-				holders[t.RunID], a.runs[t.RunID] = t.Lease.Pod, t.Name
-				reach(t.Name, t.Phase)
+			record := decode[statelog.Record](r)
+			object := a.workflow.Name
+			if round := record.Round; round != nil {
+				holders[round.Attempt.RunID], a.runs[round.Attempt.RunID] = round.Attempt.Lease.Pod, round.Name
+				object = round.Name
+			}
+			for _, transition := range record.Transitions {
+				reach(object, cmp.Or(transition.Phase, v1alpha1.Pending))
 			}
 		case protocol.RecordJob:
 			reach(r.Task, v1alpha1.Phase(decode[protocol.JobChange](r).Phase))

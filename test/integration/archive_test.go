@@ -40,7 +40,7 @@ var _ = DescribeTable("The archive's settings are refused with", func(url, name,
 	Entry("no bucket", "http://127.0.0.1", "", "", "BELAY_ARCHIVE_URL must be"),
 	Entry("keys in the URL", "http://me:hunter2@127.0.0.1/journals", "", "", "no keys"),
 	Entry("no secret", "http://127.0.0.1/journals", "SECRET_ACCESS_KEY", "", "BELAY_ARCHIVE_SECRET_ACCESS_KEY"),
-	Entry("a time in days", "http://127.0.0.1/journals", "AFTER", "7d", "such as 30m or 168h"),
+	Entry("a time in words", "http://127.0.0.1/journals", "AFTER", "a week", "such as 30m or 7d"),
 )
 
 var _ = Describe("The archive", Ordered, ContinueOnFailure, func() {

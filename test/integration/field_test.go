@@ -202,8 +202,8 @@ var _ = Describe("A runner's Pod", func() {
 			return false
 		})
 		s.Apply(lone("a", "description: Work., agent: {}"))
-		Expect(s.AwaitTask("a", v1alpha1.Failed).Status).To(And(HaveField("Reason", "Error"),
-			HaveField("Message", MatchRegexp(`5 resumes in a row made no progress.*exited`))))
+		Expect(s.AwaitTask("a", v1alpha1.Failed).Status).To(And(HaveField("Reason", pods.ReasonStopped),
+			HaveField("Message", MatchRegexp(`5 resumes in a row made no progress.*stop`))))
 		Eventually(s.Pods).Should(BeEmpty())
 	})
 
@@ -311,7 +311,9 @@ var _ = It("A Pod is refused what would take the manager's memory from everyone"
 	s := local.Space(done)
 	runner := standIn(ctx, s)
 	Expect(runner.Append(ctx, protocol.Entry{Seq: 1, Kind: protocol.EntryUser, Text: strings.Repeat(`\",`, 600000)})).To(Succeed())
-	Expect(runner.Client.Sync(ctx, make([]string, 600000))).Error().To(MatchError(ContainSubstring("more than 500000 JSON values")))
+	Expect(runner.Client.Sync(ctx, make([]string, 600000))).Error().To(MatchError(ContainSubstring("too large")))
+	Expect(runner.Jobs(ctx, protocol.JobQuery{IDs: make([]string, 600000)})).Error().To(
+		MatchError(ContainSubstring("more than 500000 JSON values")))
 	Expect(runner.Append(ctx, make([]protocol.Entry, 4097)...)).To(MatchError("one write may have 4096 entries"))
 	Expect(runner.Append(ctx, protocol.Entry{Seq: 2, Kind: protocol.EntryCheckpoint, Text: strings.Repeat("x", 256)})).To(
 		MatchError(ContainSubstring("not one that a runner may write")))

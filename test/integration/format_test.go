@@ -22,6 +22,7 @@ import (
 	"belay.dev/belay/internal/manager/journal"
 	"belay.dev/belay/internal/plan"
 	"belay.dev/belay/internal/protocol"
+	"belay.dev/belay/internal/statelog"
 	"belay.dev/belay/test/harness"
 	"belay.dev/belay/test/postgres"
 	"belay.dev/belay/test/scripted"
@@ -145,15 +146,9 @@ func openFixture(ctx context.Context, dir string, openJournal func() *journal.Jo
 		history = succeeded(j.History(ctx, journal.Query{Scope: string(uid)}))
 		_, records, err := j.State(ctx, string(uid))
 		Expect(j.Close(), err).To(Succeed())
-		changes := make([]plan.Change, len(records))
-		for i, record := range records {
-			strict := json.NewDecoder(bytes.NewReader(record))
-			strict.DisallowUnknownFields()
-			Expect(strict.Decode(&changes[i])).To(Succeed())
-		}
 		phases := map[string]v1alpha1.Phase{}
-		for _, task := range succeeded(plan.Reduce(changes)).Tasks {
-			phases[task.Name] = task.Phase
+		for _, round := range succeeded(plan.Reduce(succeeded(statelog.ReadAll(records)))).Rounds {
+			phases[round.Name] = round.Phase
 		}
 		Expect(phases).To(Equal(fixturePhases))
 

@@ -23,10 +23,10 @@ var _ = It("A job whose Pod a quota refuses is known to wait for it, until it ha
 	s.Apply(`{kind: BackgroundJob, metadata: {name: j}, spec: {command: "sleep 600"}}`)
 	Eventually(func() string { return s.Job("j").Status.Reason }).Should(Equal(v1alpha1.JobReasonPodRefused))
 	scope := string(s.Job("j").UID)
-	Expect(local.Journal.JobWaitsForQuota(ctx, scope)).To(BeTrue())
-	Expect(local.Journal.JobWaitsForQuota(ctx, "another")).To(BeFalse())
+	Expect(local.Journal.JobWaitsForRoom(ctx, scope)).To(BeTrue())
+	Expect(local.Journal.JobWaitsForRoom(ctx, "another")).To(BeFalse())
 
 	Expect(s.Client.Delete(ctx, quota)).To(Succeed())
 	s.AwaitJob("j", v1alpha1.Running)
-	Expect(local.Journal.JobWaitsForQuota(ctx, scope)).To(BeFalse())
+	Expect(local.Journal.JobWaitsForRoom(ctx, scope)).To(BeFalse())
 })

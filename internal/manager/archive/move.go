@@ -2,7 +2,6 @@ package archive
 
 import (
 	"context"
-	"encoding/json"
 	"io"
 	"slices"
 	"time"
@@ -11,7 +10,7 @@ import (
 	logf "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"belay.dev/belay/internal/manager/journal"
-	"belay.dev/belay/internal/plan"
+	"belay.dev/belay/internal/statelog"
 )
 
 var log = logf.Log.WithName("archive")
@@ -132,14 +131,11 @@ func (a *Archive) ended(ctx context.Context, scope string) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	for _, record := range slices.Backward(records) {
-		var change plan.Change
-		if err := json.Unmarshal(record, &change); err != nil {
-			return false, err
-		}
-		if change.Root != nil {
-			return change.Root.Phase.Ended(), nil
+	log, err := statelog.ReadAll(records)
+	for _, record := range slices.Backward(log) {
+		if record.Scope != nil {
+			return record.Scope.Phase.Ended(), nil
 		}
 	}
-	return false, nil
+	return false, err
 }

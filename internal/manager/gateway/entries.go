@@ -86,7 +86,7 @@ func runnerMayWrite(e protocol.Entry) bool {
 	case protocol.EntryStart, protocol.EntryUser, protocol.EntryAssistant, protocol.EntryToolStart,
 		protocol.EntryToolResult, protocol.EntrySnapshot, protocol.EntryLog:
 		return true
-	case protocol.EntryCheckpoint:
+	case protocol.EntryCheckpoint, protocol.EntryCheckpointStart:
 		return len(e.Calls) == 0 && len(e.Text)+len(e.Data)+len(e.CallID)+len(e.Reason) < maxCheckpointBytes
 	case protocol.EntryRecovery:
 		return eventReason.MatchString(e.Reason) && !slices.Contains(v1alpha1.Phases, v1alpha1.Phase(e.Reason))

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"belay.dev/belay/api/v1alpha1"
@@ -224,12 +225,13 @@ func (j *Journal) JobsNamed(ctx context.Context, name types.NamespacedName) ([]J
 	return jobs, t.err
 }
 
-// JobWaitsForQuota reports whether a quota has refused the Pod of one of a scope's jobs, which still has none.
-// Listeners hear InboxChanged whenever that begins or ends for a job.
-func (j *Journal) JobWaitsForQuota(ctx context.Context, scope string) (bool, error) {
+// JobWaitsForRoom reports whether one of a scope's jobs has no Pod for a quota, or one that no node can take.
+// Listeners hear InboxChanged whenever the former begins or ends for a job.
+func (j *Journal) JobWaitsForRoom(ctx context.Context, scope string) (bool, error) {
 	t := j.read(ctx)
 	jobs := t.jobs(`SELECT data FROM jobs WHERE scope = $1 AND ended = 0`, scope)
-	return slices.ContainsFunc(jobs, func(job Job) bool { return job.WaitsForQuota }), t.err
+	waits := func(job Job) bool { return job.WaitsForQuota || job.Reason == corev1.PodReasonUnschedulable }
+	return slices.ContainsFunc(jobs, waits), t.err
 }
 
 // Leased reports whether a runner has a lease on a run.

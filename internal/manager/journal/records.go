@@ -192,37 +192,3 @@ func (t *tx) lastRealResult(run string) (last int64) {
 	}, `SELECT id, data FROM records WHERE run = $1 AND kind = 'toolResult' ORDER BY id DESC LIMIT 16`, run)
 	return last
 }
-
-// Mark is a moment in a run that a rewind can go back to.
-type Mark struct {
-	Run  string
-	Time time.Time
-	// Turn is the number of turns that were over.
-	Turn int32
-	// Checkpoint is the id of the workspace's files, if the mark is a checkpoint.
-	Checkpoint string
-}
-
-// Marks returns a scope's checkpoints in order, and then the end of each turn of the given runs.
-func (j *Journal) Marks(ctx context.Context, scope string, runs []string) ([]Mark, error) {
-	var marks []Mark
-	scan := func(rows *sql.Rows) error {
-		var m Mark
-		var at int64
-		var data []byte
-		var entry protocol.Entry
-		err := rows.Scan(&m.Run, &at, &m.Turn, &data)
-		if err == nil && data != nil {
-			err = json.Unmarshal(data, &entry)
-		}
-		m.Time, m.Checkpoint = time.UnixMicro(at), entry.Text
-		marks = append(marks, m)
-		return err
-	}
-	t := j.read(ctx)
-	t.each(scan, `SELECT run, at, turn, data FROM records WHERE scope = $1 AND kind = 'checkpoint' ORDER BY id`, scope)
-	for _, run := range runs {
-		t.each(scan, `SELECT run, max(at), turn, NULL FROM records WHERE run = $1 AND seq > 0 GROUP BY run, turn`, run)
-	}
-	return marks, t.err
-}

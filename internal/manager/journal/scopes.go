@@ -3,7 +3,6 @@ package journal
 import (
 	"context"
 	"database/sql"
-	"encoding/json"
 	"time"
 
 	"belay.dev/belay/internal/protocol"
@@ -97,16 +96,17 @@ func (t *tx) advance(s Scope) {
 }
 
 // State returns a scope's version and its state records, in order. An unknown scope has version 0.
-func (j *Journal) State(ctx context.Context, scope string) (int64, []json.RawMessage, error) {
+func (j *Journal) State(ctx context.Context, scope string) (int64, []protocol.Record, error) {
 	t := j.read(ctx)
 	// The version is read first: if a commit comes between, the next one here is refused.
 	version := value[int64](t, `SELECT coalesce(max(version), 0) FROM scopes WHERE scope = $1`, scope)
-	var changes []json.RawMessage
-	const query = `SELECT data FROM records WHERE scope = $1 AND kind = 'state' ORDER BY id`
-	for _, data := range column[[]byte](t, query, scope) {
-		changes = append(changes, data)
-	}
-	return version, changes, t.err
+	var records []protocol.Record
+	t.each(func(rows *sql.Rows) error {
+		r, err := scanRecord(rows)
+		records = append(records, r.Record)
+		return err
+	}, selectRecords+`scope = $1 AND kind = 'state' ORDER BY id`, scope)
+	return version, records, t.err
 }
 
 const selectScopes = `SELECT scope, namespace, kind, name, version FROM scopes`

@@ -14,8 +14,8 @@ import (
 
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/manager/journal"
-	"belay.dev/belay/internal/plan"
 	"belay.dev/belay/internal/protocol"
+	"belay.dev/belay/internal/statelog"
 )
 
 // trace is what a scope's state records have told so far. A scope that goes on after its end starts
@@ -24,12 +24,13 @@ type trace struct {
 	scope journal.Scope
 	used  time.Time
 
+	reader  statelog.Reader
 	number  int
 	started time.Time
 	ended   bool
 	// agents are the names of the spec's agents by task ID.
 	agents map[string]string
-	// attempts are the starts of the runs, and zero for one that is over.
+	// attempts are the starts of the runs that are under way.
 	attempts map[string]time.Time
 }
 
@@ -68,72 +69,94 @@ func decode[T any](r protocol.Record) (v T) {
 }
 
 // change takes a state record, and returns the span that it ends, if any.
-func (tr *trace) change(r protocol.Record) *tracepb.Span {
+func (tr *trace) change(stored protocol.Record) (span *tracepb.Span) {
 	if tr.started.IsZero() {
-		tr.started = r.Time
+		tr.started = stored.Time
 	}
-	switch c := decode[plan.Change](r); {
-	case c.Spec != nil:
-		if state, err := plan.Reduce([]plan.Change{c}); err == nil {
-			tr.agents = map[string]string{}
-			for _, def := range state.Spec.Order {
-				if def.Agent != nil {
-					tr.agents[def.ID] = def.Agent.Name
-				}
-			}
+	// A record that cannot be read is left blank, so that it holds up no other.
+	record, _ := tr.reader.Read(stored)
+	if record.Spec != nil {
+		tr.noteAgents(record.Spec)
+	}
+	for _, transition := range record.Transitions {
+		if record.Round != nil {
+			span = cmp.Or(tr.roundMoved(stored, record.Round, transition), span)
+		} else {
+			span = cmp.Or(tr.scopeMoved(stored, transition), span)
 		}
-	case c.Task != nil && c.Task.RunID != "":
-		return tr.attempt(r, c.Task)
-	case c.Root != nil && c.Root.Phase.Ended() != tr.ended:
-		if tr.ended = !tr.ended; tr.ended {
-			return tr.root(r, c.Root)
+	}
+	return span
+}
+
+func (tr *trace) noteAgents(spec *statelog.Spec) {
+	tr.agents = map[string]string{}
+	for _, task := range spec.Tasks {
+		if !task.Human {
+			tr.agents[string(task.Name)] = string(cmp.Or(task.Agent, spec.Agents[0].Name))
 		}
-		tr.number, tr.started = tr.number+1, r.Time
-		// A commit has its tasks before its root.
-		for _, start := range tr.attempts {
-			if !start.IsZero() && start.Before(tr.started) {
-				tr.started = start
-			}
+	}
+}
+
+func (tr *trace) scopeMoved(stored protocol.Record, transition statelog.Transition) *tracepb.Span {
+	if transition.Phase.Ended() == transition.From.Ended() {
+		return nil
+	}
+	tr.ended = transition.Phase.Ended()
+	if tr.ended {
+		return tr.rootSpan(stored, transition.Status)
+	}
+	tr.number++
+	tr.started = stored.Time
+	// A commit has its rounds before its scope, so the attempts that it starts have come already.
+	for _, start := range tr.attempts {
+		if start.Before(tr.started) {
+			tr.started = start
 		}
 	}
 	return nil
 }
 
-func (tr *trace) root(r protocol.Record, root *plan.RootState) *tracepb.Span {
-	name, about := tr.scope.Kind+" "+tr.scope.Name, attributes{}.text("belay.phase", string(root.Phase))
+func (tr *trace) rootSpan(stored protocol.Record, status statelog.Status) *tracepb.Span {
+	name := tr.scope.Kind + " " + tr.scope.Name
+	about := attributes{}.text("belay.phase", string(status.Phase))
 	if tr.scope.Kind == v1alpha1.KindWorkflow {
 		name, about = about.operation("invoke_workflow", "gen_ai.workflow.name", tr.scope.Name)
 	}
-	span := tr.span(name, "", tr.started, r.Time, about)
+	span := tr.span(name, "", tr.started, stored.Time, about)
 	span.ParentSpanId = nil
-	return fail(span, root.Phase == v1alpha1.Failed, root.Reason)
+	return fail(span, status.Phase == v1alpha1.Failed, status.Reason)
 }
 
-func (tr *trace) attempt(r protocol.Record, task *plan.TaskState) *tracepb.Span {
-	start, known := tr.attempts[task.RunID]
-	if !known {
-		start, tr.attempts[task.RunID] = r.Time, r.Time
+// roundMoved returns the span of the attempt that a transition ends, if it does.
+func (tr *trace) roundMoved(stored protocol.Record, round *statelog.Round, t statelog.Transition) *tracepb.Span {
+	if t.Cause == statelog.Started {
+		tr.attempts[t.RunID] = stored.Time
 	}
-	retried := !task.RetryAt.IsZero()
-	if start.IsZero() || task.Ended.IsZero() && task.Retired.IsZero() && !retried {
+	status := t.Status
+	switch {
+	case t.Cause == statelog.AttemptFailed:
+		status.Phase = v1alpha1.Failed
+	case !t.Cause.EndsRound():
 		return nil
 	}
-	tr.attempts[task.RunID] = time.Time{}
-
-	phase, reason := task.Phase, task.Reason
-	if retried {
-		phase, reason = v1alpha1.Failed, "Retrying"
+	start, underWay := tr.attempts[t.RunID]
+	if !underWay {
+		return nil
 	}
-	name, about := "task "+task.Name, attributes{}.text("belay.task", task.Name).count("belay.round", int64(task.Round)).
-		count("belay.attempt", int64(task.Attempt)).text("belay.phase", string(phase)).text("belay.outcome", task.Outcome)
-	agent, hasAgent := tr.agents[task.ID]
-	if task.Created != nil {
-		agent, hasAgent = task.Created.Agent, true
+	delete(tr.attempts, t.RunID)
+
+	name := "task " + round.Name
+	about := attributes{}.text("belay.task", round.Name).
+		count("belay.round", int64(round.Number)).count("belay.attempt", int64(t.Attempt)).
+		text("belay.phase", string(status.Phase)).text("belay.outcome", round.Result.Outcome)
+	agent, hasAgent := tr.agents[round.ID]
+	if round.Created != nil {
+		agent, hasAgent = round.Created.Agent, true
 	}
 	if hasAgent {
-		name, about = about.text("gen_ai.conversation.id", task.RunID).operation("invoke_agent", "gen_ai.agent.name", agent)
+		name, about = about.text("gen_ai.conversation.id", t.RunID).operation("invoke_agent", "gen_ai.agent.name", agent)
 	}
-	return fail(tr.span(name, task.RunID, start, r.Time, about), phase == v1alpha1.Failed, reason)
+	return fail(tr.span(name, t.RunID, start, stored.Time, about), status.Phase == v1alpha1.Failed, status.Reason)
 }
 
 // span returns a child of the root. Its id is made from key, which is "" for the root itself.

@@ -10,9 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"belay.dev/belay/internal/plan"
 	"belay.dev/belay/internal/plugin/kubeclient"
 	"belay.dev/belay/internal/plugin/viewmodel"
+	"belay.dev/belay/internal/statelog"
 )
 
 // follow shows an overview until the work ends, and returns the last one. A terminal gets one picture that changes,
@@ -85,11 +85,11 @@ func (f *frame) draw(overview *viewmodel.Overview) {
 
 // changePrinter returns a function that prints a line for each object whose phase, reason or message has changed.
 func changePrinter(s *screen) func(*viewmodel.Overview) {
-	seen := map[string]plan.Standing{}
+	seen := map[string]statelog.Status{}
 	note := func(now viewmodel.Summary) {
-		if now.Name != "" && !now.Stale && seen[now.Ref()] != now.Standing {
-			seen[now.Ref()] = now.Standing
-			state := flatten.Replace(viewmodel.Describe(now.Standing))
+		if now.Name != "" && !now.Stale && seen[now.Ref()] != now.Status {
+			seen[now.Ref()] = now.Status
+			state := flatten.Replace(viewmodel.Describe(now.Status))
 			s.printf(plain, "%s  %s  %s\n", time.Now().Format(time.TimeOnly), now.Ref(), state)
 		}
 	}

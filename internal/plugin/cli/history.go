@@ -97,7 +97,7 @@ func detail(step viewmodel.Step) string {
 	var parts []string
 	in := step.Input
 	if in != nil {
-		parts = append(parts, fmt.Sprintf("round %d, attempt %d", step.Round, step.Attempt))
+		parts = append(parts, fmt.Sprintf("round %d, attempt %d", step.Number, step.Attempt))
 		if in.From != nil {
 			parts = append(parts, "goes on from "+viewmodel.Whence(*in.From))
 		}
@@ -108,6 +108,6 @@ func detail(step viewmodel.Step) string {
 	} else if step.Phase == v1alpha1.Completed && step.Event != v1alpha1.EventDone {
 		parts = append(parts, step.Event)
 	}
-	parts = append(parts, viewmodel.Explain(step.Standing))
+	parts = append(parts, viewmodel.Explain(step.Status))
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "; ")
 }

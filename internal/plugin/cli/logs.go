@@ -45,7 +45,7 @@ func (a *app) logs() *cobra.Command {
 			return a.out.Flush()
 		})
 		if err == nil && last.Kind == "" {
-			state := viewmodel.Describe(viewmodel.Summarize(task).Standing)
+			state := viewmodel.Describe(viewmodel.Summarize(task).Status)
 			a.err.printf(plain, "task %s has not run; it is %s\n", task.Name, state)
 		}
 		return err

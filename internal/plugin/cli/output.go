@@ -37,7 +37,7 @@ For a workflow that failed or was cancelled, it prints how far the work came and
 		results, err := c.Results(ctx, object)
 		if err == nil && !summary.Succeeded() {
 			a.err.printf(plain, "warning: this is no result, since %s is %s\n",
-				summary.Ref(), viewmodel.Describe(summary.Standing))
+				summary.Ref(), viewmodel.Describe(summary.Status))
 		}
 		switch {
 		case err != nil:

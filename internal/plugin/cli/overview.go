@@ -74,7 +74,7 @@ func (p *overviewPrinter) headline(root viewmodel.Summary) {
 		cell{text: unit(tokens(root.Usage.TotalTokens), "%s tokens")},
 		cell{text: unit(cost(viewmodel.Cost(root.Usage)), "cost %s")},
 	)
-	why := viewmodel.Explain(root.Standing)
+	why := viewmodel.Explain(root.Status)
 	switch {
 	case root.Stale:
 		p.line(cell{"The manager has not seen the latest spec yet.", yellow})
@@ -193,7 +193,7 @@ func after(task *viewmodel.Task) string {
 }
 
 func note(round viewmodel.Round) string {
-	why := viewmodel.Explain(round.Standing)
+	why := viewmodel.Explain(round.Status)
 	if round.Phase == v1alpha1.Blocked || round.Question != nil {
 		why = "" // The AFTER column, or the question below the table, says it.
 	}

@@ -107,7 +107,7 @@ func (a *app) await(ctx context.Context, c *kubeclient.Client, d *manifest.Docum
 			return nil, err
 		}
 		if !overview.Succeeded() {
-			return nil, fmt.Errorf("%s is %s", overview.Ref(), viewmodel.Describe(overview.Standing))
+			return nil, fmt.Errorf("%s is %s", overview.Ref(), viewmodel.Describe(overview.Status))
 		}
 		if overview.Phase == v1alpha1.Skipped {
 			return nil, nil

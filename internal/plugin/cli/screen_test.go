@@ -10,8 +10,8 @@ import (
 	. "github.com/onsi/gomega"
 
 	"belay.dev/belay/api/v1alpha1"
-	"belay.dev/belay/internal/plan"
 	"belay.dev/belay/internal/plugin/viewmodel"
+	"belay.dev/belay/internal/statelog"
 )
 
 func printed(draw func(*screen)) string {
@@ -69,7 +69,7 @@ var _ = Describe("An overview", func() {
 			Depth:     depth,
 			BlockedBy: blockedBy,
 			Rounds: []viewmodel.Round{
-				{Round: 1, Summary: viewmodel.Summary{Name: "wf-" + id, Standing: plan.Standing{Phase: phase}}},
+				{Round: 1, Summary: viewmodel.Summary{Name: "wf-" + id, Status: statelog.Status{Phase: phase}}},
 			},
 		}
 	}
@@ -80,7 +80,7 @@ var _ = Describe("An overview", func() {
 				Kind:    v1alpha1.KindWorkflow,
 				Name:    "wf",
 				Started: now.Add(-90 * time.Second),
-				Standing: plan.Standing{
+				Status: statelog.Status{
 					Phase: v1alpha1.Running,
 				},
 				Usage: v1alpha1.Usage{TotalTokens: 12345, Cost: "1.5"},

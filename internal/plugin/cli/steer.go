@@ -88,15 +88,19 @@ func (a *app) requestCommand(request *v1alpha1.Request, done string) *cobra.Comm
 func (a *app) rewind() *cobra.Command {
 	request := &v1alpha1.Request{Action: v1alpha1.ActionRewind}
 	cmd := a.requestCommand(request, "rewound")
-	cmd.Use = "rewind WORKFLOW --to TASK [--turn N]"
+	cmd.Use = "rewind WORKFLOW --to TASK [--round N] [--turn N]"
 	cmd.Short = "Go back to before a task or one of its turns, and on from there"
 	cmd.Example = `  kubectl belay rewind report --to write
-  kubectl belay rewind report --to report-write-r2 --turn 3`
+  kubectl belay rewind report --to write --round 2 --turn 3`
 	cmd.Flags().StringVar(&request.Task, "to", "",
 		"A task of the workflow, or the AgentTask of one round. A lone task needs none")
+	cmd.Flags().Int32Var(&request.Round, "round", 0, "Which round of the task, if not the last that ran")
 	cmd.Flags().Int32Var(&request.Turn, "turn", 0, `The first turn to make again, as "kubectl belay logs" numbers them`)
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("to", a.completion(listTasks)))
 	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+		if cmd.Flags().Changed("round") && request.Round < 1 {
+			return errors.New("rounds count from 1; leave --round out to go back to the last that ran")
+		}
 		if cmd.Flags().Changed("turn") && request.Turn < 1 {
 			return errors.New("turns count from 1; leave --turn out to go back to before the task")
 		}

@@ -111,7 +111,7 @@ func placement(root client.Object) (settings v1alpha1.PodSettings) {
 	if spec == nil { // The files can still be copied after an invalid edit.
 		return settings
 	}
-	for _, agent := range spec.Source.Agents {
+	for _, agent := range spec.Spec.Agents {
 		if spec.Agents[string(agent.Name)].UsesFiles {
 			return agent.PodSettings
 		}

@@ -10,6 +10,7 @@ import (
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/plan"
 	"belay.dev/belay/internal/plugin/viewmodel"
+	"belay.dev/belay/internal/speccheck"
 )
 
 // CheckSameWork fails if an object no longer asks for the work that was applied. Steering that work, such as by
@@ -64,9 +65,9 @@ func jobWork(job *v1alpha1.BackgroundJob) v1alpha1.BackgroundJobSpec {
 func compile(root client.Object) (spec *plan.Spec) {
 	switch root := root.(type) {
 	case *v1alpha1.AgentWorkflow:
-		spec, _ = plan.ForWorkflow(root.Spec)
+		spec, _ = speccheck.Workflow(root.Spec)
 	case *v1alpha1.AgentTask:
-		spec, _ = plan.ForTask(root.Spec)
+		spec, _ = speccheck.Task(root.Spec)
 	}
 	return spec
 }

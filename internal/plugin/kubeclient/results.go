@@ -48,7 +48,7 @@ func (c *Client) taskOutput(ctx context.Context, task *v1alpha1.AgentTask) (stri
 		}
 	}
 	if s.Phase != v1alpha1.Completed {
-		return "", fmt.Errorf("task %s has no output, since it is %s", s.Name, viewmodel.Describe(s.Standing))
+		return "", fmt.Errorf("task %s has no output, since it is %s", s.Name, viewmodel.Describe(s.Status))
 	}
 	outputs, err := c.outputs(ctx, scopeOf(task), task.Name)
 	if err != nil {
@@ -60,7 +60,7 @@ func (c *Client) taskOutput(ctx context.Context, task *v1alpha1.AgentTask) (stri
 // failure returns why a task failed, followed by what its command wrote in that run.
 func (c *Client) failure(ctx context.Context, scope types.UID, task viewmodel.Summary,
 	run string) (text string, hasPrinted bool, err error) {
-	cause := viewmodel.Describe(task.Standing)
+	cause := viewmodel.Describe(task.Status)
 	if run == "" {
 		return cause, false, nil
 	}
@@ -82,7 +82,7 @@ func (c *Client) failure(ctx context.Context, scope types.UID, task viewmodel.Su
 // jobOutput returns what the journal keeps of an ended job's output, whether it succeeded or not.
 func (c *Client) jobOutput(ctx context.Context, job *v1alpha1.BackgroundJob) (string, error) {
 	s := viewmodel.Summarize(job)
-	state := viewmodel.Describe(s.Standing)
+	state := viewmodel.Describe(s.Status)
 	if !s.Phase.Ended() {
 		return "", fmt.Errorf("job %s is %s; until it ends, its status.output has the last lines", job.Name, state)
 	}
@@ -105,7 +105,7 @@ func (c *Client) jobOutput(ctx context.Context, job *v1alpha1.BackgroundJob) (st
 // tasks follow.
 func (c *Client) workflowResults(ctx context.Context, workflow *v1alpha1.AgentWorkflow) ([]Result, error) {
 	s := viewmodel.Summarize(workflow)
-	noResult := fmt.Errorf("workflow %s has no result, since it is %s", s.Name, viewmodel.Describe(s.Standing))
+	noResult := fmt.Errorf("workflow %s has no result, since it is %s", s.Name, viewmodel.Describe(s.Status))
 	if !s.Phase.Ended() {
 		return nil, fmt.Errorf("%w; name one of its tasks, as in %s/TASK", noResult, s.Name)
 	}

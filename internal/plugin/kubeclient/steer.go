@@ -14,7 +14,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"belay.dev/belay/api/v1alpha1"
-	"belay.dev/belay/internal/plan"
 	"belay.dev/belay/internal/plugin/viewmodel"
 )
 
@@ -126,9 +125,9 @@ func checkCanAct(root client.Object, request v1alpha1.Request) error {
 		return nil
 	}
 	switch s.Reason {
-	case plan.ReasonInvalid:
+	case v1alpha1.ReasonInvalidSpec:
 		return refused(s.Ref(), request, "the spec is invalid, and mending it starts the work: "+s.Message)
-	case "JournalLost":
+	case v1alpha1.ReasonJournalLost:
 		return refused(s.Ref(), request, s.Message)
 	}
 	return nil

@@ -2,7 +2,6 @@ package kubeclient
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -146,13 +145,9 @@ func (c *Client) annotator(root client.Object, detail Detail) func(context.Conte
 		}
 		ctx, cancel := context.WithTimeout(ctx, journalPatience)
 		defer cancel()
-		unread := unlessNew(root, from.read(ctx, history.Add))
-		state, err := history.State()
-		if err == nil {
-			overview.Annotate(state)
-		}
-		if err := errors.Join(unread, err); err != nil {
+		if err := unlessNew(root, from.read(ctx, history.Add)); err != nil {
 			overview.Warning = err.Error()
 		}
+		overview.Annotate(&history)
 	}
 }

@@ -22,6 +22,7 @@ import (
 	"belay.dev/belay/internal/misread"
 	"belay.dev/belay/internal/plan"
 	"belay.dev/belay/internal/pods"
+	"belay.dev/belay/internal/speccheck"
 )
 
 // Document is one object of a file.
@@ -143,9 +144,9 @@ func (d *Document) compile(admitted *unstructured.Unstructured) error {
 	d.Object = object.(client.Object)
 	switch o := object.(type) {
 	case *v1alpha1.AgentWorkflow:
-		_, err = plan.ForWorkflow(o.Spec)
+		_, err = speccheck.Workflow(o.Spec)
 	case *v1alpha1.AgentTask:
-		_, err = plan.ForTask(o.Spec)
+		_, err = speccheck.Task(o.Spec)
 	case *v1alpha1.BackgroundJob:
 		_, err = pods.Config{}.Job(pods.Options{Settings: o.Spec.PodSettings})
 	case *v1alpha1.AgentModel:

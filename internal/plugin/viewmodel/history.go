@@ -8,20 +8,20 @@ import (
 	"time"
 
 	"belay.dev/belay/api/v1alpha1"
-	"belay.dev/belay/internal/plan"
 	"belay.dev/belay/internal/protocol"
+	"belay.dev/belay/internal/statelog"
 )
 
 // Step is one transition of a task or, without a Key, of the whole workflow.
 type Step struct {
 	Time time.Time `json:"time"`
-	plan.Key
+	statelog.Key
 	// Task is the AgentTask's name.
 	Task    string `json:"task,omitempty"`
 	Attempt int32  `json:"attempt,omitempty"`
 	RunID   string `json:"runID,omitempty"`
 	// A step with a Reason and no Phase changed the work from outside: an edit or a request.
-	plan.Standing
+	statelog.Status
 	// Input is set where an attempt starts.
 	Input  *Input           `json:"input,omitempty"`
 	Answer *v1alpha1.Answer `json:"answer,omitempty"`
@@ -31,9 +31,6 @@ type Step struct {
 	Transition *v1alpha1.Transition `json:"transition,omitempty"`
 	// Abandoned is true if the round was undone later.
 	Abandoned bool `json:"abandoned,omitempty"`
-
-	// began is the moment of the decision that started the round, if this step did.
-	began time.Time
 }
 
 // Input is what an attempt was handed. It names AgentTasks, whose outputs are in earlier Steps.
@@ -48,202 +45,211 @@ type Input struct {
 
 // History collects a scope's state and output records. Its zero value is empty.
 type History struct {
-	changes []plan.Change
-	times   []time.Time
+	reader  statelog.Reader
+	records []statelog.Record
+	// rounds has the last value of each round, in the order of their birth, and indexes where each is in that.
+	rounds  []*statelog.Round
+	indexes map[statelog.Key]int
 	outputs map[string]string
 }
 
 // Add takes the next records of either kind.
 func (h *History) Add(records []protocol.Record) error {
-	for _, r := range records {
-		switch r.Kind {
+	if h.indexes == nil {
+		h.indexes, h.outputs = map[statelog.Key]int{}, map[string]string{}
+	}
+	for _, stored := range records {
+		switch stored.Kind {
 		case protocol.RecordState:
-			change, err := Decode[plan.Change](r)
+			record, err := h.reader.Read(stored)
 			if err != nil {
 				return err
 			}
-			h.changes, h.times = append(h.changes, change), append(h.times, r.Time)
+			h.addState(record)
 		case protocol.RecordOutput:
-			output, err := Decode[protocol.Output](r)
+			output, err := Decode[protocol.Output](stored)
 			if err != nil {
 				return err
 			}
-			if h.outputs == nil {
-				h.outputs = map[string]string{}
-			}
-			h.outputs[r.RunID] = output.Text
+			h.outputs[stored.RunID] = output.Text
 		}
 	}
 	return nil
+}
+
+func (h *History) addState(record statelog.Record) {
+	h.records = append(h.records, record)
+	if record.Round == nil {
+		return
+	}
+	if i, known := h.indexes[record.Round.Key]; known {
+		h.rounds[i] = record.Round
+		return
+	}
+	h.indexes[record.Round.Key] = len(h.rounds)
+	h.rounds = append(h.rounds, record.Round)
 }
 
 // Decode returns a record's data.
 func Decode[T any](r protocol.Record) (data T, err error) {
-	if err = json.Unmarshal(r.Data, &data); err != nil {
-		err = fmt.Errorf("record %d of the journal cannot be read; is the plugin as new as the manager? %w", r.ID, err)
+	if err := json.Unmarshal(r.Data, &data); err != nil {
+		return data, fmt.Errorf("record %d of the journal cannot be read; is the plugin as new as the manager? %w", r.ID, err)
 	}
-	return data, err
+	return data, nil
 }
 
-// State returns where the history has led.
-func (h *History) State() (*plan.State, error) { return plan.Reduce(h.changes) }
+// Rounds returns each round as it stands, in the order of their birth.
+func (h *History) Rounds() []*statelog.Round { return h.rounds }
 
-// Steps returns every transition, in order.
-func (h *History) Steps() []Step {
-	w := walk{History: h, steps: []Step{}, last: map[plan.Key]*plan.TaskState{}, final: map[plan.Key]*plan.TaskState{},
-		current: map[string]plan.Key{}, ends: map[plan.Key]*v1alpha1.Transition{}}
-	for _, c := range h.changes {
-		if c.Task != nil {
-			w.final[c.Task.Key] = c.Task
-			if c.Task.Fired != nil {
-				w.ends[c.Task.Key] = &c.Task.Fired.Transition
-			}
-		}
-	}
-	for i, c := range h.changes {
-		switch at := h.times[i]; {
-		case c.Spec != nil:
-			w.edit(at, c.Spec)
-		case c.Root != nil:
-			w.root(at, c.Root)
-		case c.Task != nil:
-			w.task(at, c.Task)
-		}
-	}
-	return w.steps
-}
-
-// walk is one reading of a History from its start.
-type walk struct {
-	*History
-	steps []Step
-
-	spec        *plan.Source
-	defs        map[string]v1alpha1.WorkflowTask
-	lastRoot    plan.RootState
-	last, final map[plan.Key]*plan.TaskState
-	current     map[string]plan.Key
-	ends        map[plan.Key]*v1alpha1.Transition
-}
-
-func (w *walk) edit(at time.Time, spec *plan.Source) {
-	step := Step{Time: at, Standing: plan.Standing{Reason: "Edited"}}
-	if w.spec == nil {
-		step.Reason = "Applied"
-	}
-	w.steps, w.spec, w.defs = append(w.steps, step), spec, map[string]v1alpha1.WorkflowTask{}
-	for _, task := range spec.Tasks {
-		w.defs[string(task.Name)] = task
-	}
-}
-
-func (w *walk) root(at time.Time, now *plan.RootState) {
-	was := w.lastRoot
-	w.lastRoot = *now
-	if r := now.Request; r != nil && (was.Request == nil || was.Request.ID != r.ID) {
-		s := plan.Standing{Reason: "Requested", Message: r.ID}
-		if r.Refusal != "" {
-			s = plan.Standing{Reason: "RequestRefused", Message: r.ID + ": " + r.Refusal}
-		}
-		w.steps = append(w.steps, Step{Time: at, Standing: s})
-	}
-	// A lone task's phase is that of its round, unless its spec is at fault.
-	if now.Phase != was.Phase && (w.spec == nil || !w.spec.Lone || now.Reason == plan.ReasonInvalid) {
-		w.steps = append(w.steps, Step{Time: at, Standing: now.Standing})
-	}
-}
-
-func (w *walk) task(at time.Time, t *plan.TaskState) {
-	was, final := cmp.Or(w.last[t.Key], &plan.TaskState{}), w.final[t.Key]
-	if w.last[t.Key] = t; t.Retired.IsZero() {
-		w.current[t.ID] = t.Key
-	}
-	lost := t.Loss != "" && was.Loss == ""
-	if t.Phase == was.Phase && t.Attempt == was.Attempt && t.Questions == was.Questions && t.Retries == was.Retries && !lost {
-		return
-	}
-	step := Step{Time: at, Key: t.Key, Task: final.Name, Standing: t.Standing, Answer: answered(was, t), Abandoned: final.Abandoned}
-	if lost {
-		step.Reason, step.Message = "RunnerLost", t.Loss
-	}
-	if t.RunID != "" {
-		step.Attempt, step.RunID = t.Attempt, t.RunID
-	}
-	if t.RunID != was.RunID {
-		step.Input = w.input(t)
-		if was.Started.IsZero() {
-			step.began = t.Started
-		}
-	}
-	position := len(w.steps)
-	if step.Event = t.Event(); step.Event != "" {
-		step.Transition = w.ends[t.Key]
-		if t.Finished {
-			step.Output = cmp.Or(w.outputs[t.RunID], t.Output)
-		}
-		// One decision is journaled task by task, so what this end let start may have come first.
-		for i := len(w.steps) - 1; i >= 0 && !w.steps[i].Time.Before(t.Ended.Truncate(time.Microsecond)); i-- {
-			if s := w.steps[i]; s.began.Equal(t.Ended) && s.Input.handed(step.Task) {
-				position, step.Time = i, s.Time
-			}
-		}
-	}
-	w.steps = slices.Insert(w.steps, position, step)
-}
-
-func (in *Input) handed(task string) bool {
-	return slices.Contains(in.Upstream, task) || slices.Contains(in.Feedback, task)
-}
-
-// answered returns the answer that closed a question between two states of a round.
-func answered(was, now *plan.TaskState) *v1alpha1.Answer {
-	closed := was.Question != nil && (now.Question == nil || now.Question.ID != was.Question.ID)
-	if closed && now.Answer != nil && (was.Answer == nil || *was.Answer != *now.Answer) {
-		return now.Answer
-	}
-	return nil
-}
-
-func (w *walk) input(t *plan.TaskState) *Input {
-	def := w.defs[t.ID]
-	in := &Input{Description: def.Description}
-	if w.spec != nil {
-		in.Inputs = w.spec.Inputs
-		if t.ID == plan.LoneID {
-			in.Upstream = slices.Clone(w.spec.External)
-		}
-	}
-	upstream := func(id string) {
-		if blocker := w.final[w.current[id]]; blocker != nil {
-			in.Upstream = append(in.Upstream, blocker.Name)
-		}
-	}
-	for _, id := range def.BlockedBy {
-		upstream(string(id))
-	}
-	if t.Created != nil {
-		in.Description = t.Created.Description
-		for _, id := range t.Created.BlockedBy {
-			upstream(id)
-		}
-	}
-	if t.Lead != nil {
-		for _, key := range t.Lead.SentBy {
-			in.Feedback = append(in.Feedback, w.final[key].Name)
-		}
-	}
-	if t.From != nil {
-		in.From = &t.From.Origin
-	}
-	return in
-}
+// latest returns how a round stands now.
+func (h *History) latest(key statelog.Key) *statelog.Round { return h.rounds[h.indexes[key]] }
 
 // TaskOfRun returns the name of the AgentTask that a run belongs to.
 func (h *History) TaskOfRun(run string) string {
-	for _, c := range h.changes {
-		if c.Task != nil && c.Task.RunID == run {
-			return c.Task.Name
+	for _, record := range h.records {
+		if record.Round != nil && record.Round.Attempt.RunID == run {
+			return record.Round.Name
 		}
 	}
 	return ""
+}
+
+// Steps returns the transitions that people care about, in their order.
+func (h *History) Steps() []Step {
+	t := teller{History: h, steps: []Step{}, current: map[string]statelog.Key{},
+		answers: map[statelog.Key]*v1alpha1.Answer{}, ends: map[statelog.Key]int{}}
+	for rest := h.records; len(rest) > 0; {
+		size := 1
+		for size < len(rest) && rest[size].Commit == rest[0].Commit {
+			size++
+		}
+		t.tellCommit(rest[:size])
+		rest = rest[size:]
+	}
+	return t.steps
+}
+
+// teller turns a History into Steps.
+type teller struct {
+	*History
+	steps []Step
+
+	// spec, tasks and current are as they stood after the commit that is being told.
+	spec    *statelog.Spec
+	tasks   map[string]v1alpha1.WorkflowTask
+	current map[string]statelog.Key
+	// answers wait for the next step of their rounds, and ends has the index of each round's last step.
+	answers map[statelog.Key]*v1alpha1.Answer
+	ends    map[statelog.Key]int
+}
+
+// tellCommit goes by the transitions' numbers, since a commit's records are one for each round.
+func (t *teller) tellCommit(records []statelog.Record) {
+	type ofRound struct {
+		statelog.Transition
+		round *statelog.Round
+	}
+	var transitions []ofRound
+	for _, record := range records {
+		t.note(record)
+		for _, transition := range record.Transitions {
+			transitions = append(transitions, ofRound{transition, record.Round})
+		}
+	}
+	slices.SortFunc(transitions, func(a, b ofRound) int { return cmp.Compare(a.Number, b.Number) })
+	for _, each := range transitions {
+		if each.round == nil {
+			t.tellScope(each.Transition)
+		} else {
+			t.tellRound(each.round, each.Transition)
+		}
+	}
+}
+
+func (t *teller) note(record statelog.Record) {
+	if round := record.Round; round != nil && !round.Retirement.Retired {
+		t.current[round.ID] = round.Key
+	}
+	if record.Spec != nil {
+		t.spec, t.tasks = record.Spec, map[string]v1alpha1.WorkflowTask{}
+		for _, task := range record.Spec.Tasks {
+			t.tasks[string(task.Name)] = task
+		}
+	}
+}
+
+func (t *teller) tellScope(transition statelog.Transition) {
+	step := Step{Time: transition.Time, Status: transition.Status}
+	switch transition.Cause {
+	case statelog.Applied, statelog.Edited, statelog.WorkspaceReplaced:
+		step.Status = statelog.Status{Reason: string(transition.Cause)}
+	case statelog.Retried, statelog.Rewound:
+		step.Status = statelog.Status{Reason: "Requested", Message: transition.Request}
+	case statelog.RequestRefused:
+		step.Status = statelog.Status{Reason: string(transition.Cause), Message: transition.Request + ": " + transition.Detail}
+	case statelog.Summed:
+		if t.spec != nil && t.spec.Lone {
+			return // A lone task's phase is that of its round.
+		}
+	}
+	t.steps = append(t.steps, step)
+}
+
+func (t *teller) tellRound(round *statelog.Round, transition statelog.Transition) {
+	latest := t.latest(round.Key)
+	step := Step{Time: transition.Time, Key: round.Key, Task: latest.Name, Status: transition.Status,
+		Attempt: transition.Attempt, RunID: transition.RunID, Abandoned: latest.Retirement.Abandoned}
+	switch cause := transition.Cause; {
+	case cause == statelog.Answered:
+		t.answers[round.Key] = transition.Answer
+		return
+	case cause == statelog.Routed:
+		t.steps[t.ends[round.Key]].Transition = transition.Row
+		return
+	case cause == statelog.RunnerLost:
+		step.Reason, step.Message = string(cause), transition.Loss.String()
+	case cause == statelog.Started:
+		step.Input = t.input(round)
+	case cause.EndsRound():
+		t.ends[round.Key] = len(t.steps)
+		step.Event = round.Event()
+		if step.Event != "" && round.Result.Given {
+			step.Output = cmp.Or(t.outputs[round.Attempt.RunID], round.Result.Output)
+		}
+	case cause != statelog.Asked && cause != statelog.AttemptFailed && !transition.ChangesPhase():
+		return
+	}
+	step.Answer = t.answers[round.Key]
+	delete(t.answers, round.Key)
+	t.steps = append(t.steps, step)
+}
+
+func (t *teller) input(round *statelog.Round) *Input {
+	task := t.tasks[round.ID]
+	in := &Input{Description: task.Description}
+	var blockedBy []string
+	for _, name := range task.BlockedBy {
+		blockedBy = append(blockedBy, string(name))
+	}
+	switch {
+	case round.Created != nil:
+		in.Description, blockedBy = round.Created.Description, round.Created.BlockedBy
+	case t.spec != nil:
+		in.Upstream = slices.Clone(t.spec.External)
+	}
+	if t.spec != nil {
+		in.Inputs = t.spec.Inputs
+	}
+	for _, id := range blockedBy {
+		if key, exists := t.current[id]; exists {
+			in.Upstream = append(in.Upstream, t.latest(key).Name)
+		}
+	}
+	for _, key := range round.Lead.SentBy() {
+		in.Feedback = append(in.Feedback, t.latest(key).Name)
+	}
+	if round.Lead.From != nil {
+		in.From = &round.Lead.From.Origin
+	}
+	return in
 }

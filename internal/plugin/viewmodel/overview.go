@@ -8,7 +8,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"belay.dev/belay/api/v1alpha1"
-	"belay.dev/belay/internal/plan"
+	"belay.dev/belay/internal/statelog"
 )
 
 // Overview is a workflow or a lone task as a graph.
@@ -25,7 +25,7 @@ type Overview struct {
 
 // Task is a node of an Overview.
 type Task struct {
-	// ID is the task's name in the workflow, plan.LoneID, or a number for a task that an agent created.
+	// ID is the task's name in the workflow, statelog.LoneID, or a number for a task that an agent created.
 	ID        string   `json:"id"`
 	Title     string   `json:"title"`
 	Agent     string   `json:"agent,omitempty"`
@@ -64,7 +64,7 @@ func (t *Task) Current() Round {
 			return r
 		}
 	}
-	return Round{Summary: Summary{Standing: plan.Standing{Phase: v1alpha1.Pending}}}
+	return Round{Summary: Summary{Status: statelog.Status{Phase: v1alpha1.Pending}}}
 }
 
 // NewOverview lays out a workflow or a lone task with the AgentTasks that it owns.
@@ -82,10 +82,10 @@ func NewOverview(root client.Object, owned []*v1alpha1.AgentTask) *Overview {
 			o.Tasks = append(o.Tasks, declaredTask(task))
 		}
 	case *v1alpha1.AgentTask:
-		task := &Task{ID: plan.LoneID, Title: root.Name, Human: root.Spec.Human}
+		task := &Task{ID: statelog.LoneID, Title: root.Name, Human: root.Spec.Human}
 		task.add(root)
 		o.Tasks = []*Task{task}
-		idOf[root.Name] = plan.LoneID
+		idOf[root.Name] = statelog.LoneID
 	}
 
 	tasks := o.tasksByID()
@@ -195,9 +195,9 @@ func (o *Overview) order(tasks map[string]*Task) {
 
 // Annotate adds what only the journal knows: exact times, who created what, which rounds were
 // abandoned, and the earlier rounds of a lone task.
-func (o *Overview) Annotate(state *plan.State) {
+func (o *Overview) Annotate(history *History) {
 	tasks := o.tasksByID()
-	for _, r := range state.Tasks {
+	for _, r := range history.Rounds() {
 		t := tasks[r.ID]
 		if t == nil {
 			continue
@@ -208,24 +208,24 @@ func (o *Overview) Annotate(state *plan.State) {
 				t.Agent = r.Created.Agent
 			}
 		}
-		i, found := slices.BinarySearchFunc(t.Rounds, r.Round, func(r Round, n int32) int { return int(r.Round - n) })
+		i, found := slices.BinarySearchFunc(t.Rounds, r.Number, func(r Round, n int32) int { return int(r.Round - n) })
 		if !found {
-			if r.Retired.IsZero() || r.Started.IsZero() {
+			if !r.Retirement.Retired || r.Attempt.Started.IsZero() {
 				continue
 			}
 			// This round has no AgentTask of its own, as the earlier rounds of a lone task do not.
 			t.Rounds = slices.Insert(t.Rounds, i, Round{
-				Summary:    Summary{Kind: v1alpha1.KindTask, Name: r.Name, Standing: r.Standing},
-				Round:      r.Round,
-				Attempt:    r.Attempt,
-				Outcome:    r.Outcome,
+				Summary:    Summary{Kind: v1alpha1.KindTask, Name: r.Name, Status: r.EndStatus()},
+				Round:      r.Number,
+				Attempt:    r.Attempt.Number,
+				Outcome:    r.Result.Outcome,
 				Superseded: true,
 			})
 		}
 		round := &t.Rounds[i]
-		round.Started = r.Started
-		round.Ended = r.Ended
-		round.Abandoned = r.Abandoned
+		round.Started = r.Attempt.Started
+		round.Ended = r.End.Time
+		round.Abandoned = r.Retirement.Abandoned
 	}
 	o.order(tasks)
 }

@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"belay.dev/belay/api/v1alpha1"
-	"belay.dev/belay/internal/plan"
+	"belay.dev/belay/internal/statelog"
 )
 
 // Summary is what workflows, tasks and jobs have in common.
@@ -20,7 +20,7 @@ type Summary struct {
 	Kind string    `json:"kind"`
 	Name string    `json:"name"`
 	UID  types.UID `json:"uid,omitempty"`
-	plan.Standing
+	statelog.Status
 	// Stale is true while status describes an earlier spec.
 	Stale   bool           `json:"stale,omitempty"`
 	Created time.Time      `json:"created,omitzero"`
@@ -54,7 +54,7 @@ func Summarize(object metav1.Object) Summary {
 	s.Name = object.GetName()
 	s.UID = object.GetUID()
 	s.Created = object.GetCreationTimestamp().Time
-	s.Standing = plan.Standing{Phase: p.Phase, Reason: p.Reason, Message: p.Message}
+	s.Status = statelog.Status{Phase: p.Phase, Reason: p.Reason, Message: p.Message}
 	if s.Phase == "" {
 		s.Phase = v1alpha1.Pending
 	}
@@ -80,7 +80,7 @@ func (s Summary) Succeeded() bool {
 }
 
 // Explain returns the reason and the message as one text, which may be empty.
-func Explain(s plan.Standing) string {
+func Explain(s statelog.Status) string {
 	switch {
 	case s.Message == "":
 		return s.Reason
@@ -91,7 +91,7 @@ func Explain(s plan.Standing) string {
 }
 
 // Describe returns the phase with its explanation.
-func Describe(s plan.Standing) string {
+func Describe(s statelog.Status) string {
 	why := Explain(s)
 	if why != "" && why != string(s.Phase) {
 		return fmt.Sprintf("%s (%s)", s.Phase, why)

@@ -10,8 +10,8 @@ import (
 	"github.com/tidwall/gjson"
 
 	"belay.dev/belay/api/v1alpha1"
-	"belay.dev/belay/internal/plan"
 	"belay.dev/belay/internal/protocol"
+	"belay.dev/belay/internal/statelog"
 )
 
 // LineKind says what a Line of a transcript holds.
@@ -65,10 +65,10 @@ type Transcript struct {
 	// Earlier returns the records of a run of another AgentTask.
 	Earlier func(run string) ([]protocol.Record, error)
 
-	lines []Line
-	// round is the last one born, and rounds the last state of each.
-	round  plan.Key
-	rounds map[plan.Key]*plan.TaskState
+	lines  []Line
+	reader statelog.Reader
+	// round is the last value of the last round that was born. A lone task's AgentTask has several.
+	round *statelog.Round
 	// shown are the runs whose lines have been given, tools the name of each call's tool, and
 	// spoken the runs with an agent's own entries.
 	shown, spoken map[string]bool
@@ -76,15 +76,13 @@ type Transcript struct {
 }
 
 // Ended reports whether the last record so far leaves nothing more to wait for.
-func (t *Transcript) Ended() bool {
-	last := t.rounds[t.round]
-	return last != nil && last.Phase.Ended()
-}
+func (t *Transcript) Ended() bool { return t.round != nil && t.round.Phase.Ended() }
 
 // Add returns the lines of the next records.
 func (t *Transcript) Add(records []protocol.Record) ([]Line, error) {
-	if t.lines = nil; t.rounds == nil {
-		t.rounds, t.shown, t.spoken, t.tools = map[plan.Key]*plan.TaskState{}, map[string]bool{}, map[string]bool{}, map[string]string{}
+	t.lines = nil
+	if t.shown == nil {
+		t.shown, t.spoken, t.tools = map[string]bool{}, map[string]bool{}, map[string]string{}
 	}
 	for _, r := range records {
 		var err error
@@ -178,7 +176,7 @@ func (t *Transcript) call(r protocol.Record) error {
 
 // output adds a result, unless the conversation or a person's answer shows it.
 func (t *Transcript) output(r protocol.Record) error {
-	if last := t.rounds[t.round]; t.spoken[r.RunID] || last != nil && last.Question != nil {
+	if t.spoken[r.RunID] || t.round != nil && t.round.Questions.Open != nil {
 		return nil
 	}
 	output, err := Decode[protocol.Output](r)
@@ -188,66 +186,83 @@ func (t *Transcript) output(r protocol.Record) error {
 	return err
 }
 
-func (t *Transcript) state(r protocol.Record) error {
-	change, err := Decode[plan.Change](r)
-	now := change.Task
-	if err != nil || now == nil {
+// state adds the lines of a round's transitions.
+func (t *Transcript) state(stored protocol.Record) error {
+	record, err := t.reader.Read(stored)
+	round := record.Round
+	if err != nil || round == nil {
 		return err
 	}
-	was := cmp.Or(t.rounds[now.Key], &plan.TaskState{})
-	if t.rounds[now.Key] = now; now.Round >= t.round.Round {
-		t.round = now.Key
+	if t.round == nil || round.Number >= t.round.Number {
+		t.round = round
 	}
-	if now.RunID != "" && !t.shown[now.RunID] {
-		if err := t.begin(r, now); err != nil {
-			return err
+	for _, transition := range record.Transitions {
+		if transition.Cause == statelog.Started {
+			if err := t.begin(stored, round); err != nil {
+				return err
+			}
 		}
-	}
-	if answer := answered(was, now); answer != nil {
-		t.add(r, Line{Kind: LineAnswer, Title: answer.Outcome, Text: answer.Text})
-	}
-	if q := now.Question; q != nil && now.Questions != was.Questions {
-		t.add(r, Line{Kind: LineQuestion, Title: strings.Join(q.Outcomes, " | "), Text: q.Text})
-	}
-	if now.Loss != "" && was.Loss == "" {
-		t.add(r, Line{Kind: LineRecovery, Title: "RunnerLost", Text: now.Loss})
-	}
-	if now.Retries > was.Retries {
-		t.add(r, Line{Kind: LineRecovery, Title: "Retrying", Text: now.Output, IsError: true})
-	}
-	if now.Phase.Ended() && now.Phase != was.Phase {
-		t.add(r, Line{Kind: LineEnd, Title: string(now.Phase), Text: cmp.Or(now.Outcome, Explain(now.Standing)), IsError: now.Phase == v1alpha1.Failed})
+		if line, has := lineOf(round, transition); has {
+			t.add(stored, line)
+		}
 	}
 	return nil
 }
 
+func lineOf(round *statelog.Round, transition statelog.Transition) (Line, bool) {
+	switch {
+	case transition.Question != nil:
+		question := transition.Question
+		return Line{Kind: LineQuestion, Title: strings.Join(question.Outcomes, " | "), Text: question.Text}, true
+	case transition.Cause == statelog.Answered:
+		return Line{Kind: LineAnswer, Title: transition.Answer.Outcome, Text: transition.Answer.Text}, true
+	case transition.Cause == statelog.RunnerLost:
+		return Line{Kind: LineRecovery, Title: string(transition.Cause), Text: transition.Loss.String()}, true
+	case transition.Cause == statelog.AttemptFailed:
+		return Line{Kind: LineRecovery, Title: v1alpha1.ReasonRetrying, Text: transition.Detail, IsError: true}, true
+	case transition.Phase.Ended() && (transition.ChangesPhase() || transition.Cause == statelog.ObjectCreated):
+		text := cmp.Or(round.Result.Outcome, Explain(transition.Status))
+		failed := transition.Phase == v1alpha1.Failed
+		return Line{Kind: LineEnd, Title: string(transition.Phase), Text: text, IsError: failed}, true
+	}
+	return Line{}, false
+}
+
 // begin heads a run, after the turns that it inherits and that are not shown yet.
-func (t *Transcript) begin(r protocol.Record, now *plan.TaskState) error {
-	t.shown[now.RunID] = true
+func (t *Transcript) begin(stored protocol.Record, round *statelog.Round) error {
+	t.shown[round.Attempt.RunID] = true
 	first := len(t.lines)
-	for _, origin := range slices.Backward((&plan.Task{TaskState: *now}).Origins()) {
-		if t.shown[origin.RunID] {
-			continue
-		}
-		t.shown[origin.RunID] = true
-		records, err := t.Earlier(origin.RunID)
-		for _, r := range records {
-			if err == nil {
-				err = t.entry(r, origin.Turn)
-			}
-		}
-		if err != nil {
+	for _, origin := range slices.Backward(round.Lead.From.Chain()) {
+		if err := t.inherit(origin); err != nil {
 			return err
 		}
 	}
 	for i := first; i < len(t.lines); i++ {
 		t.lines[i].Inherited = true
 	}
-	heading := Line{Kind: LineAttempt, Title: fmt.Sprintf("Round %d, attempt %d", now.Round, now.Attempt)}
-	if now.From != nil {
-		heading.Text = "goes on from " + Whence(now.From.Origin)
+	heading := Line{Kind: LineAttempt, Title: fmt.Sprintf("Round %d, attempt %d", round.Number, round.Attempt.Number)}
+	if round.Lead.From != nil {
+		heading.Text = "goes on from " + Whence(round.Lead.From.Origin)
 	}
-	t.add(r, heading)
+	t.add(stored, heading)
+	return nil
+}
+
+// inherit adds the entries of an earlier run up to a point, unless the run has been shown.
+func (t *Transcript) inherit(origin protocol.Origin) error {
+	if t.shown[origin.RunID] {
+		return nil
+	}
+	t.shown[origin.RunID] = true
+	records, err := t.Earlier(origin.RunID)
+	if err != nil {
+		return err
+	}
+	for _, record := range records {
+		if err := t.entry(record, origin.Turn); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 

@@ -11,9 +11,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"belay.dev/belay/api/v1alpha1"
-	"belay.dev/belay/internal/plan"
 	"belay.dev/belay/internal/plugin/viewmodel"
 	"belay.dev/belay/internal/protocol"
+	"belay.dev/belay/internal/statelog"
 )
 
 var moment = time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
@@ -24,9 +24,19 @@ func record[T any](kind, run string, data T) protocol.Record {
 	return protocol.Record{Time: moment, Kind: kind, RunID: run, Data: raw}
 }
 
-func state(id string, phase v1alpha1.Phase, t plan.TaskState) protocol.Record {
-	t.Key, t.Name, t.Phase = plan.Key{ID: id, Round: 1}, "wf-"+id, phase
-	return record(protocol.RecordState, t.RunID, plan.Change{Task: &t})
+// moved returns the record of a task's first round, with one transition.
+func moved(id string, number int64, cause statelog.Cause, phase v1alpha1.Phase, round statelog.Round) protocol.Record {
+	round.Key, round.Name, round.Phase = statelog.Key{ID: id, Number: 1}, "wf-"+id, phase
+	transition := statelog.Transition{Number: number, Cause: cause, Status: statelog.Status{Phase: phase}}
+	if cause == statelog.Leased {
+		transition.From = phase
+	}
+	return record(protocol.RecordState, round.Attempt.RunID,
+		statelog.Record{Format: statelog.Format, Round: &round, Transitions: []statelog.Transition{transition}})
+}
+
+func inRun(run string) statelog.Round {
+	return statelog.Round{Attempt: statelog.Attempt{Number: 1, RunID: run}}
 }
 
 func said(run string, turn int32) protocol.Record {
@@ -72,12 +82,16 @@ var _ = Describe("An overview", func() {
 var _ = Describe("A history", func() {
 	It("puts an end before the start that it caused, however they were journaled, and leaves out what is no transition", func() {
 		var h viewmodel.History
+		spec := &statelog.Spec{AgentWorkflowSpec: workflow(map[v1alpha1.Name][]v1alpha1.Name{"b": {"a"}}, "b", "a").Spec}
+		applied := []statelog.Transition{{Number: 1, Cause: statelog.Applied}}
+		completed := inRun("a-1")
+		completed.Result, completed.End.Cause = statelog.Result{Given: true, Output: "the"}, statelog.Completed
 		Expect(h.Add([]protocol.Record{
-			record(protocol.RecordState, "", plan.Change{Spec: &plan.Source{AgentWorkflowSpec: workflow(map[v1alpha1.Name][]v1alpha1.Name{"b": {"a"}}, "b", "a").Spec}}),
-			state("a", v1alpha1.Running, plan.TaskState{RunID: "a-1", Attempt: 1}),
-			state("a", v1alpha1.Running, plan.TaskState{RunID: "a-1", Attempt: 1, Progress: 5}),
-			state("b", v1alpha1.Running, plan.TaskState{RunID: "b-1", Attempt: 1, Started: moment}),
-			state("a", v1alpha1.Completed, plan.TaskState{RunID: "a-1", Attempt: 1, Ended: moment, Finished: true, Output: "the"}),
+			record(protocol.RecordState, "", statelog.Record{Format: statelog.Format, Spec: spec, Transitions: applied}),
+			moved("a", 2, statelog.Started, v1alpha1.Running, inRun("a-1")),
+			moved("a", 3, statelog.Leased, v1alpha1.Running, inRun("a-1")),
+			moved("b", 5, statelog.Started, v1alpha1.Running, inRun("b-1")),
+			moved("a", 4, statelog.Completed, v1alpha1.Completed, completed),
 			record(protocol.RecordOutput, "a-1", protocol.Output{Text: "the whole"}),
 		})).To(Succeed())
 		Expect(h.Steps()).To(HaveExactElements(HaveField("Reason", "Applied"), HaveField("Task", "wf-a"),
@@ -90,9 +104,10 @@ var _ = Describe("A transcript", func() {
 		t := viewmodel.Transcript{Earlier: func(run string) ([]protocol.Record, error) {
 			return map[string][]protocol.Record{"a": {said("a", 1), said("a", 2), said("a", 3)}, "b": {said("b", 2), said("b", 3)}}[run], nil
 		}}
-		from := &plan.Origin{Origin: protocol.Origin{RunID: "b", Turn: 3}, Earlier: &plan.Origin{Origin: protocol.Origin{RunID: "a", Turn: 2}}}
+		third := inRun("c")
+		third.Lead.From = &statelog.Origin{Origin: protocol.Origin{RunID: "b", Turn: 3}, Earlier: &statelog.Origin{Origin: protocol.Origin{RunID: "a", Turn: 2}}}
 		inherited := func(text string) OmegaMatcher { return And(HaveField("Text", text), HaveField("Inherited", true)) }
-		Expect(t.Add([]protocol.Record{state("t", v1alpha1.Running, plan.TaskState{RunID: "c", From: from}), said("c", 3)})).To(HaveExactElements(
+		Expect(t.Add([]protocol.Record{moved("t", 1, statelog.Started, v1alpha1.Running, third), said("c", 3)})).To(HaveExactElements(
 			inherited("a1"), inherited("b2"), HaveField("Text", "goes on from before turn 3"), And(HaveField("Text", "c3"), HaveField("Inherited", false))))
 		Expect(t.Ended()).To(BeFalse())
 	})
@@ -103,7 +118,7 @@ var _ = Describe("A transcript", func() {
 			record(protocol.RecordCall, "r", protocol.CallSummary{Text: "Hello", Tools: []protocol.ToolSummary{{Name: "Edit", Input: `{"path":"a","lines":[1]}`}, {Name: "Cut", Input: `{"pa`}}}),
 			record(string(protocol.EntryLog), "r", protocol.Entry{Text: "warning"}),
 			record(protocol.RecordOutput, "r", protocol.Output{Text: "result"}),
-			state("t", v1alpha1.Completed, plan.TaskState{}),
+			moved("t", 1, statelog.Completed, v1alpha1.Completed, statelog.Round{}),
 		})).To(HaveExactElements(HaveField("Text", "Hello"), HaveField("Text", "path: a\nlines: [1]"), HaveField("Text", `{"pa`),
 			HaveField("Kind", viewmodel.LineStderr), HaveField("Text", "result"), HaveField("Title", "Completed")))
 		Expect(t.Ended()).To(BeTrue())

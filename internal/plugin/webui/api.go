@@ -110,6 +110,7 @@ type action struct {
 	UID    types.UID       `json:"uid"`
 	Answer v1alpha1.Answer `json:"answer"`
 	Task   string          `json:"task"`
+	Round  int32           `json:"round"`
 	Turn   int32           `json:"turn"`
 }
 
@@ -129,7 +130,7 @@ func (s *Server) act(ctx context.Context, a action) error {
 	case a.Verb == "retry":
 		return c.Request(ctx, object, v1alpha1.Request{Action: v1alpha1.ActionRetry}, requestTimeout)
 	case a.Verb == "rewind":
-		request := v1alpha1.Request{Action: v1alpha1.ActionRewind, Task: a.Task, Turn: a.Turn}
+		request := v1alpha1.Request{Action: v1alpha1.ActionRewind, Task: a.Task, Round: a.Round, Turn: a.Turn}
 		return c.Request(ctx, object, request, requestTimeout)
 	case a.Verb == "suspend":
 		return c.Suspend(ctx, object)

@@ -29,14 +29,9 @@ export function createPanel(signal, select) {
         "Results and workspace files go back to that moment, and the work runs again from there, " +
         "which costs tokens. The history keeps what is undone.";
       if (await ask(`Rewind to ${where}?`, warning, "Rewind"))
-        await act(overview, { verb: "rewind", task: round?.name, turn });
+        await act(overview, { verb: "rewind", task: task.id, round: round?.round, turn });
     };
-    // All rounds of a lone task have one name, by which a rewind finds only the last.
-    const rewindable =
-      Boolean(round?.started) &&
-      !round?.abandoned &&
-      !task.createdBy &&
-      !(round?.superseded && round.name === overview.name);
+    const rewindable = Boolean(round?.started) && !round?.abandoned && !task.createdBy;
 
     whenChanged(header, [task, round?.round], () =>
       fill(

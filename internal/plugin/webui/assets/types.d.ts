@@ -94,6 +94,7 @@ export interface Action {
   verb: "answer" | "retry" | "rewind" | "suspend" | "resume" | "cancel";
   answer?: { question: number; outcome?: string; text?: string };
   task?: string;
+  round?: number;
   turn?: number;
 }
 

@@ -1,31 +1,56 @@
-package plan
+// Package speccheck finds the faults of a spec that the CRD's schema cannot: those that take more than one
+// list entry to see. The manager and "kubectl belay validate" both use it.
+package speccheck
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/outputschema"
+	"belay.dev/belay/internal/plan"
 	"belay.dev/belay/internal/pods"
+	"belay.dev/belay/internal/statelog"
 )
 
-// checker finds what the CRD's schema cannot: faults that take more than one list entry to see.
+// Workflow checks a workflow's spec, and makes it ready for use.
+func Workflow(spec v1alpha1.AgentWorkflowSpec) (*plan.Spec, error) {
+	return Compile(plan.WorkflowSource(spec))
+}
+
+// Task checks a lone task's spec, and makes it ready for use.
+func Task(spec v1alpha1.AgentTaskSpec) (*plan.Spec, error) { return Compile(plan.TaskSource(spec)) }
+
+// Compile checks a spec of either kind. The error names the first few of the faults that it finds.
+func Compile(source statelog.Spec) (*plan.Spec, error) {
+	const most = 10
+	faults := findFaults(source)
+	if len(faults) == 0 {
+		return plan.Compile(source)
+	}
+	if len(faults) > most {
+		faults = append(faults[:most], fmt.Sprintf("and %d more", len(faults)-most))
+	}
+	return nil, errors.New(strings.Join(faults, "; "))
+}
+
 type checker struct {
-	Source
+	statelog.Spec
 	agents map[v1alpha1.Name]bool
 	tasks  map[string]v1alpha1.WorkflowTask
 	faults []string
 }
 
-func validate(source Source) []string {
-	c := &checker{Source: source, agents: map[v1alpha1.Name]bool{}, tasks: map[string]v1alpha1.WorkflowTask{}}
+func findFaults(source statelog.Spec) []string {
+	c := &checker{Spec: source, agents: map[v1alpha1.Name]bool{}, tasks: map[string]v1alpha1.WorkflowTask{}}
 	for _, agent := range c.Agents {
 		c.require(!c.agents[agent.Name], "two agents are named %q", agent.Name)
 		c.agents[agent.Name] = true
 	}
 	for _, task := range c.Tasks {
-		c.require(c.tasks[string(task.Name)].Name == "", "two tasks are named %q", task.Name)
+		c.require(!c.hasTask(task.Name), "two tasks are named %q", task.Name)
 		c.tasks[string(task.Name)] = task
 	}
 	for _, agent := range c.Agents {
@@ -34,7 +59,8 @@ func validate(source Source) []string {
 	for _, task := range c.Tasks {
 		c.checkTask(task)
 	}
-	c.checkTable()
+	c.checkRows()
+	c.checkOnDemand()
 	_, err := c.Budget.Cost.Amount()
 	c.require(err == nil, "budget.cost: %v", err)
 	_, err = pods.Claim(c.Workspace)
@@ -48,6 +74,11 @@ func (c *checker) require(holds bool, format string, args ...any) {
 	}
 }
 
+func (c *checker) hasTask(name v1alpha1.Name) bool {
+	_, has := c.tasks[string(name)]
+	return has
+}
+
 // subject names a task or an agent in a message. Those of a lone task have no names.
 func (c *checker) subject(kind string, name v1alpha1.Name) string {
 	if c.Lone {
@@ -57,18 +88,20 @@ func (c *checker) subject(kind string, name v1alpha1.Name) string {
 }
 
 func (c *checker) checkAgent(agent v1alpha1.NamedAgent) {
-	who, tools := c.subject("agent", agent.Name), allTools(agent.Agent)
+	who, tools := c.subject("agent", agent.Name), plan.Tools(agent.Agent)
 	_, err := pods.Config{}.Runner(pods.Options{Settings: agent.PodSettings, MCPServers: agent.MCPServers})
 	c.require(err == nil, "%s: %v", who, err)
 	for _, other := range agent.DelegatesTo {
 		c.require(c.agents[other], "%s delegates to %q, which is not an agent of this workflow", who, other)
 	}
-	c.require(len(agent.DelegatesTo) == 0 || slices.Contains(tools, toolTaskCreate),
+	c.require(len(agent.DelegatesTo) == 0 || slices.Contains(tools, "TaskCreate"),
 		"%s has delegatesTo but not the TaskCreate tool", who)
 	for _, tool := range agent.RequireApproval {
-		c.require(slices.Contains(tools, tool) || slices.ContainsFunc(agent.MCPServers, func(s v1alpha1.MCPServer) bool {
-			return strings.HasPrefix(tool+"__", "mcp__"+string(s.Name)+"__")
-		}), "%s requires approval for %q, which is not one of its tools", who, tool)
+		offers := func(server v1alpha1.MCPServer) bool {
+			return strings.HasPrefix(tool+"__", "mcp__"+string(server.Name)+"__")
+		}
+		c.require(slices.Contains(tools, tool) || slices.ContainsFunc(agent.MCPServers, offers),
+			"%s requires approval for %q, which is not one of its tools", who, tool)
 	}
 }
 
@@ -81,10 +114,11 @@ func (c *checker) checkTask(task v1alpha1.WorkflowTask) {
 	case task.Agent != "":
 		c.require(c.agents[task.Agent], "%s names agent %q, which is not an agent of this workflow", who, task.Agent)
 	default:
-		c.require(len(c.Agents) == 1, "%s names no agent, and the workflow has %d; set its agent, or human: true", who, len(c.Agents))
+		c.require(len(c.Agents) == 1,
+			"%s names no agent, and the workflow has %d; set its agent, or human: true", who, len(c.Agents))
 	}
 	for _, blocker := range task.BlockedBy {
-		c.require(c.tasks[string(blocker)].Name != "", "%s is blocked by %q, which is not a task of this workflow", who, blocker)
+		c.require(c.hasTask(blocker), "%s is blocked by %q, which is not a task of this workflow", who, blocker)
 	}
 	for _, outcome := range task.Outcomes {
 		c.require(outcome != v1alpha1.EventFailed && outcome != v1alpha1.EventTimeout,
@@ -101,53 +135,4 @@ func (c *checker) runsCommand(task v1alpha1.WorkflowTask) bool {
 	return !task.Human && slices.ContainsFunc(c.Agents, func(agent v1alpha1.NamedAgent) bool {
 		return len(agent.Command) > 0 && (task.Agent == agent.Name || task.Agent == "")
 	})
-}
-
-// events returns all that a task can end with.
-func events(task v1alpha1.WorkflowTask) []string {
-	success := outcomes(task.Work)
-	if success == nil {
-		success = []string{v1alpha1.EventDone}
-	}
-	return slices.Concat(success, []string{v1alpha1.EventFailed, v1alpha1.EventTimeout})
-}
-
-func (c *checker) checkTable() {
-	seen := map[rowKey]bool{}
-	for _, row := range c.Transitions {
-		key := rowKey{row.From, row.Event}
-		c.require(!seen[key], "two transitions are from %q on %q", row.From, row.Event)
-		seen[key] = true
-		c.require(row.To == "" || c.tasks[string(row.To)].Name != "",
-			"the transition from %q on %q leads to %q, which is not a task of this workflow", row.From, row.Event, row.To)
-		from, known := c.tasks[row.From]
-		switch {
-		case row.From == anyTask:
-			c.require(slices.ContainsFunc(c.Tasks, func(t v1alpha1.WorkflowTask) bool { return slices.Contains(events(t), row.Event) }),
-				`a transition from "*" is on %q, which no task ends with`, row.Event)
-		case known:
-			c.require(slices.Contains(events(from), row.Event), "a transition from %q is on %q, but that task ends only with %s",
-				row.From, row.Event, strings.Join(events(from), ", "))
-		default:
-			c.require(false, "a transition is from %q, which is not a task of this workflow", row.From)
-		}
-	}
-
-	reachable := map[string]bool{}
-	for _, task := range c.Tasks {
-		if !task.OnDemand {
-			reachable[string(task.Name)], reachable[anyTask] = true, true
-		}
-	}
-	for size := 0; size != len(reachable); {
-		size = len(reachable)
-		for _, row := range c.Transitions {
-			if reachable[row.From] {
-				reachable[string(row.To)] = true
-			}
-		}
-	}
-	for _, task := range c.Tasks {
-		c.require(reachable[string(task.Name)], "task %q is onDemand, but no transition can lead to it", task.Name)
-	}
 }

@@ -1,0 +1,133 @@
+package v1alpha1
+
+// The reasons of a task that waits. Its workflow shows the reason of one such task.
+const (
+	// ReasonBlocked means that a blocker, or a task upstream of one, has not ended.
+	ReasonBlocked = "Blocked"
+	// ReasonBlockerMissing means that a lone task's blocker does not exist yet.
+	ReasonBlockerMissing = "BlockerMissing"
+	// ReasonWaitingForWorkflow means that a lone task's blocker belongs to a workflow that may still rework it.
+	ReasonWaitingForWorkflow = "WaitingForWorkflow"
+	// ReasonOnDemand means that no transition has led to an on-demand task yet.
+	ReasonOnDemand = "OnDemand"
+	// ReasonPlanning means that the agent which created the task is still planning.
+	ReasonPlanning = "Planning"
+	// ReasonCreatingTask means that the task's AgentTask is about to be created.
+	ReasonCreatingTask = "CreatingTask"
+	// ReasonCreateFailed means that the API server refuses to create the task's AgentTask.
+	ReasonCreateFailed = "CreateFailed"
+	// ReasonWaitingForSlot means that as many tasks run as parallelism allows.
+	ReasonWaitingForSlot = "WaitingForSlot"
+	// ReasonWaitingForRunner means that a runner Pod is starting, or busy.
+	ReasonWaitingForRunner = "WaitingForRunner"
+	// ReasonModelUnavailable means that the agent's AgentModel, or its Secret or its prices, is missing.
+	ReasonModelUnavailable = "ModelUnavailable"
+	// ReasonPreparingWorkspace means that the repository is being cloned, or a checkpoint restored.
+	ReasonPreparingWorkspace = "PreparingWorkspace"
+	// ReasonWorkspaceUnavailable means that the workspace's volume is missing or not bound.
+	ReasonWorkspaceUnavailable = "WorkspaceUnavailable"
+	// ReasonPodRefused means that the API server refuses to create a Pod, for a quota or a policy.
+	ReasonPodRefused = "PodRefused"
+	// ReasonPodNotStarting means that the kubelet cannot set a Pod up.
+	ReasonPodNotStarting = "PodNotStarting"
+	// ReasonPodFailed means that a Pod ended before it had taken any work.
+	ReasonPodFailed = "PodFailed"
+	// ReasonGatewayUnreachable means that a Pod runs but has not called the manager.
+	ReasonGatewayUnreachable = "GatewayUnreachable"
+	// ReasonRetrying means that an attempt has failed, and the next has yet to start.
+	ReasonRetrying = "Retrying"
+	// ReasonWaitingForAnswer means that a person is to answer status.question.
+	ReasonWaitingForAnswer = "WaitingForAnswer"
+	// ReasonBudgetExceeded means that the budget is spent, and is to be raised.
+	ReasonBudgetExceeded = "BudgetExceeded"
+	// ReasonSuspended means that spec.suspend is set.
+	ReasonSuspended = "Suspended"
+	// ReasonClaimed means that another task's agent does this task in its own conversation.
+	ReasonClaimed = "Claimed"
+	// ReasonWaitingForOutput means that the agent waits for another task with TaskOutput.
+	ReasonWaitingForOutput = "WaitingForOutput"
+	// ReasonWaitingForTasks means that the agent has finished, and tasks that it created have not.
+	ReasonWaitingForTasks = "WaitingForTasks"
+)
+
+// The reasons of a task that was skipped or cancelled.
+const (
+	// ReasonBlockerFailed marks a Skipped task that was needed, and so counts as stalled.
+	ReasonBlockerFailed = "BlockerFailed"
+	// ReasonBranchNotTaken means that a blocker's transition led elsewhere.
+	ReasonBranchNotTaken = "BranchNotTaken"
+	// ReasonBlockersSkipped means that all of the task's blockers were skipped.
+	ReasonBlockersSkipped = "BlockersSkipped"
+	// ReasonNotNeeded means that no transition can lead to an on-demand task any more.
+	ReasonNotNeeded = "NotNeeded"
+	// ReasonEndedByTransition means that a transition with an end has ended the workflow.
+	ReasonEndedByTransition = "EndedByTransition"
+	// ReasonCreatorEnded means that the task which created this one has failed or was cancelled.
+	ReasonCreatorEnded = "CreatorEnded"
+	// ReasonSuperseded means that a transition, an edit or a rewind has replaced the round.
+	ReasonSuperseded = "Superseded"
+	// ReasonStopped means that an agent has stopped the task with TaskStop.
+	ReasonStopped = "Stopped"
+	// ReasonCancelled means that spec.cancel is set.
+	ReasonCancelled = "Cancelled"
+)
+
+// The reasons of a task that the manager has failed.
+const (
+	// ReasonTimeout means that an attempt, or the workflow, took longer than its timeout.
+	ReasonTimeout = "Timeout"
+	// ReasonStartTimeout means that the work could not start in time. The message has the cause.
+	ReasonStartTimeout = "StartTimeout"
+	// ReasonRetryLimitExceeded means that every attempt has failed.
+	ReasonRetryLimitExceeded = "RetryLimitExceeded"
+	// ReasonInvalidOutcome means that the agent ended with an outcome that the task does not declare.
+	ReasonInvalidOutcome = "InvalidOutcome"
+	// ReasonCreatedTaskFailed means that a task which the agent created did not complete.
+	ReasonCreatedTaskFailed = "CreatedTaskFailed"
+	// ReasonDependencyCycle means that an edit has made a created task wait for itself.
+	ReasonDependencyCycle = "DependencyCycle"
+	// ReasonLeaseExpired means that the task's runners kept falling silent.
+	ReasonLeaseExpired = "LeaseExpired"
+	// ReasonDeleted means that the task's runner Pods kept being deleted.
+	ReasonDeleted = "Deleted"
+	// ReasonFailed stands in where a runner gave no usable reason.
+	ReasonFailed = "Failed"
+)
+
+// The reasons of a workflow or lone task as a whole.
+const (
+	// ReasonInvalidSpec means that the spec cannot work.
+	ReasonInvalidSpec = "InvalidSpec"
+	// ReasonTaskFailed means that the latest round of a task has failed.
+	ReasonTaskFailed = "TaskFailed"
+	// ReasonTaskCancelled means that a task was cancelled by itself.
+	ReasonTaskCancelled = "TaskCancelled"
+	// ReasonUnhandledOutcome means that a task ended with an outcome for which there is no transition.
+	ReasonUnhandledOutcome = "UnhandledOutcome"
+	// ReasonLoopLimitExceeded means that a transition has been taken as often as its limit allows.
+	ReasonLoopLimitExceeded = "LoopLimitExceeded"
+	// ReasonWorkspaceLost means that the workspace's volume was deleted while its files were needed.
+	ReasonWorkspaceLost = "WorkspaceLost"
+	// ReasonWorkspaceFailed means that the clone or the restore has failed in a way that waiting cannot mend.
+	ReasonWorkspaceFailed = "WorkspaceFailed"
+	// ReasonJournalUnavailable means that the journal cannot be read or written for now.
+	ReasonJournalUnavailable = "JournalUnavailable"
+	// ReasonJournalLost means that the journal lacks work which status shows as done.
+	ReasonJournalLost = "JournalLost"
+	// ReasonArchiveUnavailable means that conversations which are needed cannot be fetched from the archive.
+	ReasonArchiveUnavailable = "ArchiveUnavailable"
+	// ReasonInternalError means that the manager has met a fault of its own, and leaves the work as it is.
+	ReasonInternalError = "InternalError"
+)
+
+// The reasons of Events that are not a change of phase, besides ReasonRetrying and a runner's recoveries.
+const (
+	// ReasonResumed means that a runner was lost, and another goes on from the journal.
+	ReasonResumed = "Resumed"
+	// ReasonRewound means that a rewind was carried out.
+	ReasonRewound = "Rewound"
+	// ReasonRequestRefused means that a retry or a rewind could not be carried out.
+	ReasonRequestRefused = "RequestRefused"
+	// ReasonWorkspaceReplaced means that the volume was gone, so the tasks that wrote to it run again.
+	ReasonWorkspaceReplaced = "WorkspaceReplaced"
+)

@@ -1,0 +1,121 @@
+package controller
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"belay.dev/belay/api/v1alpha1"
+	"belay.dev/belay/internal/controller/podtracker"
+	"belay.dev/belay/internal/plan"
+	"belay.dev/belay/internal/pods"
+)
+
+// preparation is what is known of the Pod that clones the repository into the volume, or restores a checkpoint.
+type preparation struct {
+	refusal refusal
+	// problem outlasts a Pod that has failed, so that the message stays while the next one tries.
+	problem string
+}
+
+func preparationName(r root, state *plan.State) string {
+	return r.childName(fmt.Sprintf("prepare-%d", state.Scope.Workspace.Preparations))
+}
+
+// observePreparation reads how the Pod of the last clone or restore stands.
+func (v *volume) observePreparation(ctx context.Context, p *pass, state *plan.State, world *plan.World) error {
+	name := preparationName(p.root, state)
+	for _, pod := range v.pods.list {
+		if pod.Name != name {
+			continue
+		}
+		reason, _, _ := pods.Ended(pod)
+		world.Volume.Prepared = reason == pods.ReasonCompleted
+		problem := v.pods.problem(ctx, p, pod, v.claim)
+		v.preparation.problem = cmp.Or(problem.Message, v.preparation.problem)
+		world.Volume.Failed = problem.Exists() && pods.FailedForGood(pod)
+	}
+	world.Volume.Problem = cmp.Or(world.Volume.Problem, v.preparation.refusal.message, v.preparation.problem)
+	return nil
+}
+
+// syncPreparation runs the clone or the restore, once nothing else can touch the files.
+func (v *volume) syncPreparation(ctx context.Context, p *pass, state *plan.State) error {
+	name := preparationName(p.root, state)
+	wanted := state.Scope.Workspace.Preparing && !state.Scope.Phase.Ended()
+	var doomed []types.UID
+	for _, pod := range v.pods.list {
+		ended := v.pods.tracker.Pod(pod.UID).Ended
+		failedAWhileAgo := !ended.IsZero() && p.now.Sub(ended) > podtracker.CrashBackoff
+		if pod.Labels[v1alpha1.LabelRole] == pods.RoleWorkspace && (!wanted || pod.Name != name || failedAWhileAgo) {
+			doomed = append(doomed, pod.UID)
+		}
+	}
+	if err := v.pods.delete(ctx, p, doomed); err != nil {
+		return err
+	}
+	if !wanted {
+		v.preparation = preparation{}
+		return nil
+	}
+	if v.claim == nil {
+		p.wakeIn(time.Second / 10)
+		return nil
+	}
+
+	inUse, err := v.inUse(ctx, p, name)
+	if err != nil {
+		return err
+	}
+	if inUse || !v.preparation.refusal.mayTry(p) {
+		p.wakeIn(time.Second)
+		return nil
+	}
+	template, err := v.preparationTemplate(ctx, p, state)
+	if err == nil {
+		err = v.pods.create(ctx, p, template, 1, func(pod *corev1.Pod) { pod.Name = name })
+	}
+	v.preparation.refusal.note(p, err)
+	return nil
+}
+
+// inUse reports whether the Pod of the given name exists, or another may still touch the files.
+func (v *volume) inUse(ctx context.Context, p *pass, name string) (bool, error) {
+	// The scope owns the Pods of its jobs only indirectly, so they are found by their label.
+	var labelled corev1.PodList
+	err := p.Client.List(ctx, &labelled, client.InNamespace(p.root.GetNamespace()),
+		client.MatchingLabels{v1alpha1.LabelScope: p.scopeID()}, client.UnsafeDisableDeepCopy)
+	return slices.ContainsFunc(slices.Concat(v.pods.list, pointers(labelled.Items)), func(pod *corev1.Pod) bool {
+		over := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+		return pod.Name == name || mounts(pod, v.claim.Name) && !over
+	}), err
+}
+
+// preparationTemplate takes its settings, such as where it may be scheduled, from the first agent that uses files.
+func (v *volume) preparationTemplate(
+	ctx context.Context, p *pass, state *plan.State,
+) (template corev1.PodTemplateSpec, err error) {
+	spec := state.Spec
+	var options pods.Options
+	for _, agent := range spec.Spec.Agents {
+		if spec.Agents[string(agent.Name)].UsesFiles {
+			options.Settings = agent.PodSettings
+			break
+		}
+	}
+	v.mount(&options, p.root, spec)
+	if checkpoint := state.Scope.Workspace.Checkpoint; checkpoint != "" {
+		return p.Pods.Restore(options, checkpoint)
+	}
+	options.SecretVars, err = p.secretVars(ctx, p.root.GetNamespace(), options.Settings)
+	if err != nil {
+		return template, err
+	}
+	return p.Pods.Clone(options, *spec.Workspace.Git)
+}

@@ -1,0 +1,193 @@
+package controller
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"belay.dev/belay/api/v1alpha1"
+	"belay.dev/belay/internal/plan"
+	"belay.dev/belay/internal/pods"
+)
+
+// +kubebuilder:rbac:groups="",resources=persistentvolumeclaims,verbs=get;list;watch;create;patch;delete
+
+// volume is the part that creates, grows and expires the workspace's PersistentVolumeClaim. preparation.go
+// fills it.
+type volume struct {
+	pods   *scopePods
+	writes *overlay[*corev1.PersistentVolumeClaim]
+
+	// claim is nil while there is none. fetched is when it was last read from the API server.
+	claim   *corev1.PersistentVolumeClaim
+	fetched time.Time
+	refusal refusal
+	// grownTo is the size that it was last asked to grow to.
+	grownTo     string
+	preparation preparation
+}
+
+func volumeName(r root, spec *plan.Spec) string {
+	return cmp.Or(spec.Workspace.ClaimName, r.childName("workspace"))
+}
+
+// name returns the claim's name, or "" while there is none.
+func (v *volume) name() string {
+	if v.claim == nil {
+		return ""
+	}
+	return v.claim.Name
+}
+
+// needsOneNode reports whether all the Pods that mount the volume must be on one node.
+func (v *volume) needsOneNode(spec *plan.Spec) bool {
+	if spec.Workspace.ClaimName != "" && v.claim != nil {
+		return !slices.Contains(v.claim.Spec.AccessModes, corev1.ReadWriteMany)
+	}
+	return spec.Workspace.AccessMode != corev1.ReadWriteMany
+}
+
+// mount gives a Pod the volume.
+func (v *volume) mount(options *pods.Options, r root, spec *plan.Spec) {
+	options.Claim = volumeName(r, spec)
+	options.Existing = spec.Workspace.ClaimName != ""
+	options.OneNode = v.needsOneNode(spec)
+}
+
+// observe finds the claim that holds the scope's files.
+func (v *volume) observe(ctx context.Context, p *pass, state *plan.State, world *plan.World) error {
+	spec := cmp.Or(state.Spec, world.Spec)
+	if spec == nil {
+		return nil
+	}
+	claim, err := v.find(ctx, p, state, spec)
+	if err != nil {
+		return err
+	}
+	v.claim = nil
+	switch {
+	case claim != nil && claim.DeletionTimestamp == nil:
+		v.claim, world.Volume.UID = claim, claim.UID
+	case spec.Workspace.ClaimName != "":
+		world.Volume.Problem = fmt.Sprintf("PersistentVolumeClaim %q does not exist in this namespace", spec.Workspace.ClaimName)
+		if !state.Scope.Phase.Ended() {
+			p.wakeIn(patience)
+		}
+	default:
+		world.Volume.Problem = v.refusal.message
+	}
+	return nil
+}
+
+// find returns the claim, or nil.
+func (v *volume) find(
+	ctx context.Context, p *pass, state *plan.State, spec *plan.Spec,
+) (*corev1.PersistentVolumeClaim, error) {
+	var list corev1.PersistentVolumeClaimList
+	if err := p.Client.List(ctx, &list, p.owned()...); err != nil {
+		return nil, err
+	}
+	name := volumeName(p.root, spec)
+	for _, claim := range v.writes.over(pointers(list.Items), p.now) {
+		if claim.Name == name {
+			return claim, nil
+		}
+	}
+
+	// A user's claim is not in the cache, and only the API server is believed that Belay's own is gone.
+	isUsers := spec.Workspace.ClaimName != ""
+	hadOne := state.Scope.Workspace.UID != "" && !state.Scope.Workspace.Gone
+	if isUsers && v.name() == name && p.now.Sub(v.fetched) < patience {
+		return v.claim, nil
+	}
+	if !isUsers && !hadOne {
+		return nil, nil
+	}
+	claim := &corev1.PersistentVolumeClaim{}
+	err := p.Live.Get(ctx, p.key(name), claim)
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	v.fetched = p.now
+	return claim, err
+}
+
+// sync prepares the volume and, unless it is a user's, keeps it as the spec says.
+func (v *volume) sync(ctx context.Context, p *pass, state *plan.State) error {
+	spec, scope := state.Spec, state.Scope
+	if spec == nil {
+		return nil
+	}
+	if err := v.syncPreparation(ctx, p, state); err != nil || spec.Workspace.ClaimName != "" {
+		return err
+	}
+	want, err := pods.Claim(spec.Workspace)
+	if err != nil {
+		return err
+	}
+	switch {
+	case v.claim == nil:
+		if spec.UsesFiles() && !scope.Workspace.Gone && !scope.Phase.Ended() {
+			v.create(ctx, p, volumeName(p.root, spec), want)
+		}
+	case scope.Phase.Ended() && !scope.Invalid && spec.Workspace.Retention != "":
+		expiry := scope.Ended.Add(spec.Workspace.Retention.Or(0))
+		if !expiry.After(p.now) {
+			return v.delete(ctx, p)
+		}
+		p.wakeAt(expiry)
+	case v.isUnboundAndUnlike(want):
+		if err := v.delete(ctx, p); err != nil {
+			return err
+		}
+		return p.deletePodsOf(ctx, p.root)
+	case v.isSmallerThan(want) && v.grownTo != spec.Workspace.Size:
+		// It is asked once: a class that cannot grow will not learn to.
+		v.grownTo = spec.Workspace.Size
+		grown := v.claim.DeepCopy()
+		grown.Spec.Resources = want.Resources
+		return p.Client.Patch(ctx, grown, client.MergeFrom(v.claim))
+	}
+	return nil
+}
+
+// isUnboundAndUnlike reports whether the claim holds nothing yet, and differs in a field that cannot be changed.
+func (v *volume) isUnboundAndUnlike(want corev1.PersistentVolumeClaimSpec) bool {
+	has := v.claim.Spec
+	unbound := v.claim.Status.Phase == corev1.ClaimPending && has.VolumeName == ""
+	otherClass := want.StorageClassName != nil && *want.StorageClassName != ptr.Deref(has.StorageClassName, "")
+	return unbound && (otherClass || !slices.Equal(want.AccessModes, has.AccessModes))
+}
+
+func (v *volume) isSmallerThan(want corev1.PersistentVolumeClaimSpec) bool {
+	has := v.claim.Spec.Resources.Requests.Storage()
+	return v.claim.Status.Phase == corev1.ClaimBound && has.Cmp(*want.Resources.Requests.Storage()) < 0
+}
+
+func (v *volume) create(ctx context.Context, p *pass, name string, spec corev1.PersistentVolumeClaimSpec) {
+	if !v.refusal.mayTry(p) {
+		return
+	}
+	claim := &corev1.PersistentVolumeClaim{ObjectMeta: p.root.child(name), Spec: spec}
+	claim.Annotations = map[string]string{v1alpha1.AnnotationRunnerImage: p.Pods.RunnerImage}
+	err := p.Client.Create(ctx, claim)
+	v.refusal.note(p, err)
+	if err == nil {
+		v.writes.put(claim, p.now)
+		v.claim = claim
+	}
+}
+
+func (v *volume) delete(ctx context.Context, p *pass) error {
+	claim := v.claim
+	v.writes.remove(claim)
+	v.claim = nil
+	return p.delete(ctx, claim)
+}

@@ -1,0 +1,64 @@
+package journal
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"encoding/json"
+	"slices"
+
+	"belay.dev/belay/internal/protocol"
+)
+
+// Mark is a point in a run that a rewind goes by: a try at saving the workspace's files, or else the end of a turn.
+type Mark struct {
+	// ID is that of the record.
+	ID  int64
+	Run string
+	// Turn is the number of turns that were over.
+	Turn int32
+	// Begun is set for a try at saving the files. It is the id of the last record that the run wrote before that.
+	// Checkpoint is the id of the files, unless the try has failed.
+	Begun      int64
+	Checkpoint string
+}
+
+// A runner journals an entry just before it begins to save the files. A command agent of format 2 did not, and
+// of its checkpoints only the end is known.
+const selectSaves = `SELECT c.id, c.run, c.turn, c.data, coalesce(
+		(SELECT p.id FROM records p WHERE p.run = c.run AND p.seq > 0 AND p.seq = c.seq - 1
+			AND p.kind NOT IN ('checkpoint', 'log')), c.id)
+	FROM records c WHERE c.scope = $1 AND c.kind IN ('checkpoint', 'recovery')`
+
+const selectTurnEnds = `SELECT max(id), run, turn FROM records WHERE scope = $1 AND seq > 0 GROUP BY run, turn`
+
+// Marks returns those of a scope, in the journal's order.
+func (j *Journal) Marks(ctx context.Context, scope string) ([]Mark, error) {
+	var marks []Mark
+	t := j.read(ctx)
+	t.each(func(rows *sql.Rows) error {
+		var mark Mark
+		var data sql.RawBytes
+		if err := rows.Scan(&mark.ID, &mark.Run, &mark.Turn, &data, &mark.Begun); err != nil {
+			return err
+		}
+		var entry protocol.Entry
+		err := json.Unmarshal(data, &entry)
+		switch {
+		case entry.Kind == protocol.EntryCheckpoint:
+			mark.Checkpoint = entry.Text
+			marks = append(marks, mark)
+		case entry.Reason == protocol.ReasonCheckpointFailed:
+			marks = append(marks, mark)
+		}
+		return err
+	}, selectSaves, scope)
+	t.each(func(rows *sql.Rows) error {
+		var mark Mark
+		err := rows.Scan(&mark.ID, &mark.Run, &mark.Turn)
+		marks = append(marks, mark)
+		return err
+	}, selectTurnEnds, scope)
+	slices.SortStableFunc(marks, func(a, b Mark) int { return cmp.Compare(a.ID, b.ID) })
+	return marks, t.err
+}

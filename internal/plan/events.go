@@ -1,0 +1,103 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"belay.dev/belay/api/v1alpha1"
+	"belay.dev/belay/internal/statelog"
+)
+
+// Event is a Kubernetes Event about a round's AgentTask or, without a Round, about the scope's own object.
+type Event struct {
+	Round           *Round
+	Reason, Message string
+	Warning         bool
+}
+
+// events tells of the pass's transitions, in their order.
+func (p *pass) events() (events []Event) {
+	for _, t := range p.transitions {
+		if event, ok := eventOfCause(t); ok {
+			events = append(events, event)
+		}
+		if event, ok := p.eventOfPhase(t); ok {
+			events = append(events, event)
+		}
+	}
+	return events
+}
+
+// eventOfCause returns the Event for what people should hear of whether or not a phase changes.
+func eventOfCause(t roundTransition) (Event, bool) {
+	event := Event{Round: t.round, Message: t.Detail, Warning: true}
+	switch t.Cause {
+	case statelog.AttemptFailed:
+		event.Reason = v1alpha1.ReasonRetrying
+		event.Message = fmt.Sprintf("attempt %d failed with %s; retry %d of %d starts in %s",
+			t.Attempt, t.Detail, t.Backoff.Retry, t.Backoff.Of, t.Backoff.Wait)
+	case statelog.Resumed:
+		event.Reason = v1alpha1.ReasonResumed
+		event.Message = fmt.Sprintf("%s; going on from the journal on %s", t.Loss, t.round.Attempt.Lease.Pod)
+	case statelog.Retried:
+		event.Reason, event.Warning = v1alpha1.ReasonRetrying, false
+		event.Message = fmt.Sprintf("going on from where the work stopped, as request %s asks", t.Request)
+	case statelog.Rewound:
+		event.Reason, event.Warning = v1alpha1.ReasonRewound, false
+	case statelog.RequestRefused:
+		event.Reason = v1alpha1.ReasonRequestRefused
+		event.Message = fmt.Sprintf("request %s: %s", t.Request, t.Detail)
+	case statelog.WorkspaceReplaced:
+		event.Reason = v1alpha1.ReasonWorkspaceReplaced
+		event.Message = "the workspace's volume is gone, so the tasks that wrote to it run again"
+	default:
+		return Event{}, false
+	}
+	return event, true
+}
+
+// eventOfPhase returns the Event for an object's new phase. Objects are born Pending, with no Event for that.
+func (p *pass) eventOfPhase(t roundTransition) (Event, bool) {
+	shown := cmp.Or(t.From, v1alpha1.Pending)
+	if t.Cause == statelog.ObjectCreated {
+		// The round has had its phase for a while, but there was no object to tell it of.
+		shown = v1alpha1.Pending
+	}
+	if t.Phase == "" || t.Phase == shown {
+		return Event{}, false
+	}
+	event := Event{Round: t.round, Reason: string(t.Phase), Message: explain(t.Status), Warning: t.Phase == v1alpha1.Failed}
+	switch round := t.round; {
+	case round == nil && t.Cause == statelog.Summed && p.Spec.Lone:
+		event.Message = describe(p.current[statelog.LoneID], t.Status)
+	case round == nil:
+	case !t.hasObject || round.Retirement.Deleted:
+		return Event{}, false
+	case round.Applied():
+		// A lone task's object shows the phase of its scope, which has its own transitions.
+		return Event{}, false
+	default:
+		event.Message = describe(round, t.Status)
+	}
+	return event, true
+}
+
+// describe returns the message for a phase that a round has entered, with details that its status has in
+// fields of their own.
+func describe(round *Round, status statelog.Status) string {
+	if status.Phase != round.Phase {
+		return explain(status) // The round has moved on within the pass.
+	}
+	switch {
+	case round.hasRunner():
+		return fmt.Sprintf("attempt %d runs on %s", round.Attempt.Number, round.Attempt.Lease.Pod)
+	case round.wait.kind == forBlockers:
+		return "blocked by " + strings.Join(round.Open(), ", ")
+	case round.completed() && round.Result.Outcome != "":
+		return "completed with the outcome " + round.Result.Outcome
+	case status.Message == "":
+		return explain(round.Status)
+	}
+	return explain(status)
+}

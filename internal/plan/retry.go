@@ -1,0 +1,77 @@
+package plan
+
+import (
+	"errors"
+	"slices"
+
+	"belay.dev/belay/api/v1alpha1"
+	"belay.dev/belay/internal/statelog"
+)
+
+// retry goes on from wherever the work failed or was cancelled.
+func (p *pass) retry(request v1alpha1.Request) (refusal error) {
+	failures := p.failures()
+	if phase := p.Scope.Phase; phase != v1alpha1.Failed && phase != v1alpha1.Cancelled && len(failures) == 0 {
+		return errors.New("nothing has failed or been cancelled")
+	}
+	p.tell(statelog.Transition{Cause: statelog.Retried, Request: request.ID})
+
+	var ids []string
+	from := origins{}
+	for _, round := range failures {
+		row, loopedOut := p.loopedOut(round)
+		switch {
+		case round.completed() && loopedOut:
+			// The row gets its limit again, and fires in this pass.
+			for _, counted := range p.countedFirings(row) {
+				counted.Route.Uncounted = true
+			}
+		case round.completed():
+			// Nothing handles its outcome, so it is asked again.
+			ids = append(ids, round.ID)
+		default:
+			ids = append(ids, round.ID)
+			from[round.ID] = whereItStopped(round)
+		}
+	}
+	for _, id := range p.mustStartAfresh(ids) {
+		delete(from, id)
+	}
+	p.redo(ids, from)
+	for round := range p.currentRounds() {
+		if round.Created == nil && !round.hasEnded() {
+			p.retryChildren(round)
+		}
+	}
+	return nil
+}
+
+// mustStartAfresh returns those of the retried tasks whose conversations cannot go on.
+func (p *pass) mustStartAfresh(retried []string) (ids []string) {
+	var dependents []string
+	for _, id := range retried {
+		dependents = append(dependents, p.Spec.defs[id].blocks...)
+	}
+	getsNewInput := p.Spec.downstream(dependents...)
+	isKept := func(sender statelog.Key) bool { return !slices.Contains(retried, sender.ID) }
+	for _, id := range retried {
+		round := p.current[id]
+		// A handler that has failed, such as a rollback, must not go on beside the task that it handled.
+		lostItsCall := round.Def.OnDemand && !slices.ContainsFunc(round.Lead.SentBy(), isKept)
+		if getsNewInput[id] || lostItsCall {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
+func (p *pass) retryChildren(creator *Round) {
+	for _, child := range p.children(creator) {
+		if child.failed() {
+			child = p.renew(child.ID, whereItStopped(child))
+		}
+		if !child.hasEnded() {
+			p.retryChildren(child)
+		}
+	}
+}

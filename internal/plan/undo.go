@@ -1,0 +1,137 @@
+package plan
+
+import (
+	"slices"
+
+	"belay.dev/belay/internal/statelog"
+)
+
+// undoing is a rewind that is being carried out.
+type undoing struct {
+	*pass
+	rewinding
+	// kept are the tasks whose conversations stand as they did then, so that they keep the tasks that they created.
+	kept taskSet
+	// rerun are the tasks that had started then and are to give a result again, so that what follows them must too.
+	rerun taskSet
+}
+
+// undo puts the target, the writers and all that follows them back as they stood at the moment.
+func (p *pass) undo(r rewinding) {
+	u := undoing{pass: p, rewinding: r, kept: taskSet{}, rerun: taskSet{}}
+	tasks := p.Spec.closure(append(slices.Clone(r.writers), r.target.ID), u.sentForSince)
+	var created []string
+	for _, round := range p.Rounds {
+		if round.Created != nil && round.Number == 1 && tasks[p.declaredAncestor(round)] {
+			created = append(created, round.ID)
+		}
+	}
+
+	for _, def := range p.Spec.Order {
+		if tasks[def.ID] {
+			u.putBack(def.ID)
+		}
+	}
+	// A created task comes after its creator in this list.
+	for _, id := range created {
+		was := r.then.state.current[id]
+		if was != nil && p.byKey[was.Key].Def != nil && u.kept[was.Created.By] {
+			u.putBack(id)
+		} else if round := p.current[id]; round != nil {
+			p.abandon(round)
+		}
+	}
+	p.reconsiderOnDemand(tasks)
+}
+
+// sentForSince returns the tasks to which rows of the given ones have led since the moment.
+func (u undoing) sentForSince(tasks taskSet) (ids []string) {
+	for _, round := range u.Rounds {
+		if tasks[round.ID] && u.firedSince(round) {
+			ids = append(ids, string(round.Route.Fired.To))
+		}
+	}
+	return ids
+}
+
+func (u undoing) firedSince(round *Round) bool {
+	return round.Route.Fired != nil && round.Route.Fired.Commit > u.then.state.commit
+}
+
+// putBack gives a task the round that it had then if that had its result, and else a new round.
+func (u undoing) putBack(id string) {
+	was := u.then.state.current[id]
+	for _, round := range u.Rounds {
+		since := round.Born > u.then.state.commit || !round.Retirement.Retired || was != nil && round.Key == was.Key
+		if round.ID == id && since && !round.isNew() {
+			round.Retirement.Abandoned = true
+		}
+	}
+	if was == nil {
+		// The task has been added since.
+		u.renew(id, nil).Lead = statelog.Lead{}
+		u.rerun[id] = true
+		return
+	}
+
+	inputStands := !slices.ContainsFunc(u.byKey[was.Key].Def.BlockedBy, func(id string) bool { return u.rerun[id] })
+	hadResult := was.Event() != "" || was.End.Cause == statelog.Stopped
+	var origin *statelog.Origin
+	switch {
+	case id == u.target.ID:
+		origin = u.origin
+	case inputStands && hadResult:
+		u.reinstate(u.byKey[was.Key])
+		u.kept[id] = true
+		return
+	case inputStands:
+		origin = u.whereItStood(was)
+	}
+	u.startAgain(was, origin)
+	u.kept[id] = origin != nil
+	// An on-demand task that was not needed then takes nothing back from those after it.
+	u.rerun[id] = was.hasStarted()
+}
+
+// whereItStood returns where the conversation of a task beside the target had come to at the moment. The files
+// hold what it had written by then, so it must not start blank.
+func (u undoing) whereItStood(was *Round) *statelog.Origin {
+	if !was.Def.hasConversation() {
+		return nil
+	}
+	if was.Attempt.Retry.At.IsZero() && was.Attempt.Leases > 0 {
+		if turns, found := u.world.Past.turnsAt(was.Attempt.RunID, u.then, u.files); found {
+			return beforeTurn(was.Round, turns+1)
+		}
+	}
+	return was.Lead.From
+}
+
+// startAgain gives a task a new round, which the work has come to as it had to the round of the moment.
+func (u undoing) startAgain(was *Round, origin *statelog.Origin) {
+	round := u.renew(was.ID, origin)
+	round.Lead = statelog.Lead{Rows: was.Lead.Rows, Previous: was.Lead.Previous, From: origin}
+	if was.Created != nil {
+		round.Created = was.Created
+		agent := u.byKey[was.Key].Created.Agent // It may have been renamed since.
+		round.amend(func(created *statelog.Creation) { created.Agent = agent })
+		u.redefine(round)
+	}
+	if origin != nil {
+		// The conversation is of the definition of then. If that has been edited, the task starts afresh after all.
+		round.Hash = was.Hash
+	}
+}
+
+// reinstate makes an ended round its task's current one again.
+func (u undoing) reinstate(round *Round) {
+	if now := u.current[round.ID]; now != nil && now != round {
+		now.Retirement.Abandoned = true
+		u.retire(now)
+	}
+	round.Retirement = statelog.Retirement{}
+	if u.firedSince(round) {
+		round.Route.Fired = nil
+	}
+	u.current[round.ID] = round
+}

@@ -1,0 +1,107 @@
+package plan
+
+import (
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"belay.dev/belay/api/v1alpha1"
+	"belay.dev/belay/internal/protocol"
+	"belay.dev/belay/internal/statelog"
+)
+
+// World is what the controller has observed.
+type World struct {
+	// Now serves timeouts and the times that people are shown. Nothing is ordered by it.
+	Now time.Time
+
+	// Spec is the object's spec, or nil if Invalid says why it cannot work. Nothing starts then, and work
+	// under way goes on under the last valid spec.
+	Spec            *Spec
+	Invalid         error
+	Suspend, Cancel bool
+	// Request is the annotation that asks for a retry or a rewind. Past must be set if State.NeedsPast says so.
+	Request *v1alpha1.Request
+	Past    Past
+	// RequestEndsHold is true if the request is the retry that lets a restored scope run at all.
+	RequestEndsHold bool
+
+	// Object returns a round's AgentTask, and ObjectProblem says why new ones cannot be created.
+	Object        func(statelog.Key) (Object, bool)
+	ObjectProblem string
+	// External are those of a lone task's blockers that exist, by name.
+	External map[string]External
+	// Inbox are the runners' requests that have no reply yet, oldest first.
+	Inbox []Request
+
+	Runners []Runner
+	// Pools has an entry for each agent.
+	Pools map[string]Pool
+	// ShortOfRoom is true if one of the scope's Pods has lately found no room.
+	ShortOfRoom bool
+	Volume      Volume
+
+	// Queued is the time that each run's calls have waited for the rate limit.
+	Queued map[string]time.Duration
+	// Progress is the journal's figure for each run whose runner is lost. It grows as the run gets on.
+	Progress map[string]int64
+	// Overspent says what of the budget is spent, if anything is.
+	Overspent string
+}
+
+// Object is an AgentTask, with what users can say through it.
+type Object struct {
+	Name            string
+	UID             types.UID
+	Answer          *v1alpha1.Answer
+	Suspend, Cancel bool
+}
+
+// Request is something that a runner has asked. A shell in its Pod can send one too, so nothing in it is trusted.
+type Request struct {
+	ID  int64
+	Run string
+	protocol.Request
+}
+
+// Runner is a runner Pod.
+type Runner struct {
+	Name string
+	UID  types.UID
+	Pool string
+	// Connected is true once it has called the gateway. HungUp is true while it has broken off its poll and
+	// not come back: it has probably died, and Kubernetes has yet to notice.
+	Connected, HungUp bool
+	// Loss is set once the Pod is of no more use.
+	Loss Problem
+}
+
+// Problem is something that is wrong, in words for people. Its zero value is none.
+type Problem struct {
+	Reason, Message string
+}
+
+// Exists reports whether there is a problem.
+func (p Problem) Exists() bool { return p != Problem{} }
+
+// Pool is the Pods that can run an agent's tasks.
+type Pool struct {
+	// Key is the same for agents that can share Pods.
+	Key string
+	// ModelProblem says why the agent's model cannot be called.
+	ModelProblem string
+	// Problem says why a Pod is not starting, and NoRoom is true if that is a full quota or a full cluster.
+	Problem Problem
+	NoRoom  bool
+}
+
+// Volume is what the controller sees of the workspace.
+type Volume struct {
+	// UID is that of the PersistentVolumeClaim, if it exists and is not being deleted.
+	UID types.UID
+	// Prepared is true once the Pod of the last clone or restore has succeeded. Problem says why it has not,
+	// and Failed is true if trying again cannot help.
+	Prepared bool
+	Problem  string
+	Failed   bool
+}

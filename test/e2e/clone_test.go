@@ -1,0 +1,43 @@
+package e2e
+
+import (
+	"fmt"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	"belay.dev/belay/api/v1alpha1"
+	"belay.dev/belay/test/gitserver"
+)
+
+var _ = Describe("A clone that cannot work", func() {
+	It("fails with the cause, and goes on once the login and the revision are mended", func() {
+		repo := gitserver.Start(cluster.Host, `echo hello >file; git add .; git commit -qm Start`)
+		s := cluster.Space(nil)
+		setPassword := func(password string) {
+			s.Apply(fmt.Sprintf(`{apiVersion: v1, kind: Secret, metadata: {name: git}, stringData: {username: %s, password: %s}}`,
+				gitserver.User, password))
+		}
+		applyRevision := func(revision string) {
+			s.ApplyWorkflow(fmt.Sprintf(`
+agents: [{name: a, command: [cat, file]}]
+tasks: [{name: a}]
+workspace: {git: {url: %q, revision: %s, secretRef: {name: git}}}`, repo.URL, revision))
+		}
+		failsFor := func(cause string) {
+			GinkgoHelper()
+			Eventually(func() v1alpha1.AgentWorkflowStatus { return s.Workflow("wf").Status }).Should(And(
+				HaveField("Phase", v1alpha1.Failed), HaveField("Reason", v1alpha1.ReasonWorkspaceFailed),
+				HaveField("Message", ContainSubstring(cause))))
+		}
+
+		setPassword("wrong")
+		applyRevision("typo")
+		failsFor("Authentication failed")
+		setPassword(gitserver.Password)
+		Expect(s.Ask("wf", v1alpha1.ActionRetry, "", 0)).To(BeEmpty())
+		failsFor(`revision "typo"`)
+		applyRevision("main")
+		Expect(s.AwaitTask("wf-a", v1alpha1.Completed).Status.Output).To(Equal("hello"))
+	})
+})
