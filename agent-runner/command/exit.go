@@ -46,25 +46,25 @@ func (e *exit) judge(outcomes []string, outputSchema *outputschema.Output) (*pro
 	case e.notStarted != nil:
 		const hint = "command names a program of the agent's image, and is not run in a shell"
 		message := fmt.Sprintf("%v; %s", e.notStarted, hint)
-		return nil, &protocol.Fail{Reason: "CommandNotStarted", Message: message, Final: true}
+		return nil, &protocol.Fail{Reason: protocol.ReasonCommandNotStarted, Message: message, Final: true}
 	case e.code != 0 && e.oomKilled:
-		return fail("CommandFailed", "the command ran out of memory (raise resources.limits.memory), "+
+		return fail(protocol.ReasonCommandFailed, "the command ran out of memory (raise resources.limits.memory), "+
 			"and exited with code %d%s", e.code, e.lastOutput())
 	case e.code != 0:
-		return fail("CommandFailed", "the command exited with code %d%s", e.code, e.lastOutput())
+		return fail(protocol.ReasonCommandFailed, "the command exited with code %d%s", e.code, e.lastOutput())
 	case dropped > 0:
-		return fail("OutputTooLarge",
+		return fail(protocol.ReasonOutputTooLarge,
 			"the command printed more than %d bytes; put the result in a file, and logs on standard error",
 			protocol.MaxOutput)
 	case len(outcomes) == 0 && e.outcome != "":
-		return fail("InvalidOutcome",
+		return fail(protocol.ReasonInvalidOutcome,
 			"the command wrote the outcome %.80q, and the task declares no outcomes", e.outcome)
 	case len(outcomes) > 0 && !slices.Contains(outcomes, e.outcome):
-		return fail("InvalidOutcome",
+		return fail(protocol.ReasonInvalidOutcome,
 			"the command wrote %.80q to $BELAY_OUTCOME_FILE, and must write one of %q", e.outcome, outcomes)
 	case outputSchema != nil:
 		if err := outputSchema.Check(output); err != nil {
-			return fail("InvalidOutput", "%s", protocol.Cut(err.Error(), 1000))
+			return fail(protocol.ReasonInvalidOutput, "%s", protocol.Cut(err.Error(), 1000))
 		}
 		output = string(provider.Plain([]byte(output)))
 	}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"belay.dev/belay/agent-runner/recovery"
 	"belay.dev/belay/internal/protocol"
 )
 
@@ -68,8 +67,10 @@ func (j *journal) checkpoint(ctx context.Context, turn int32) error {
 	}
 	id, err := j.save(ctx)
 	if err != nil {
-		return j.append(ctx, protocol.Entry{Kind: protocol.EntryRecovery, Turn: turn, Reason: recovery.CheckpointFailed,
-			Text: fmt.Sprintf("the workspace was not saved, so no rewind can go back to here: %v", err)})
+		text := fmt.Sprintf("the workspace was not saved, so no rewind can go back to here: %v", err)
+		return j.append(ctx, protocol.Entry{
+			Kind: protocol.EntryRecovery, Turn: turn, Reason: protocol.ReasonCheckpointFailed, Text: text,
+		})
 	}
 	return j.append(ctx, protocol.Entry{Kind: protocol.EntryCheckpoint, Turn: turn, Text: id})
 }

@@ -9,6 +9,7 @@ import (
 	"belay.dev/belay/agent-runner/clip"
 	"belay.dev/belay/agent-runner/provider"
 	"belay.dev/belay/agent-runner/recovery"
+	"belay.dev/belay/internal/protocol"
 	"belay.dev/belay/internal/providererror"
 )
 
@@ -197,7 +198,7 @@ func (a *agent) summaryRequest(rs recovery.State, dropped []provider.Message) pr
 
 func (a *agent) recordCompaction(rs recovery.State, plan compaction, how string) {
 	message := fmt.Sprintf("compacted a conversation of about %d tokens: %s", a.state.estimate(), how)
-	step := recovery.Step{State: rs.Compacted(), Reason: recovery.ContextCompacted, Message: message}
+	step := recovery.Step{State: rs.Compacted(), Reason: protocol.ReasonContextCompacted, Message: message}
 	a.recordStep(step, note{Compaction: &plan})
 	a.snapshot()
 }

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"belay.dev/belay/agent-runner/recovery"
 	"belay.dev/belay/agent-runner/tools"
 	"belay.dev/belay/internal/protocol"
 )
@@ -42,7 +41,7 @@ func (a *agent) finish(call protocol.ToolCall) {
 		err = errors.New("the arguments are not a valid JSON object")
 	}
 	if err != nil {
-		n := a.reject("InvalidOutput", err)
+		n := a.reject(protocol.ReasonInvalidOutput, err)
 		text := fmt.Sprintf("The task has not ended: %v. Call Finish again.", err)
 		a.answer(call, tools.Result{Text: text, IsError: true}, n)
 		return
@@ -55,10 +54,10 @@ func (a *agent) acceptAnswer() (output string, ok bool) {
 	output, ok = a.goal.outputIn(a.state.Output, a.state.Tools)
 	switch {
 	case !ok:
-		n := a.reject("FinishNotCalled", errors.New("the agent ended its turn without calling Finish"))
+		n := a.reject(protocol.ReasonFinishNotCalled, errors.New("the agent ended its turn without calling Finish"))
 		a.say("The task has not ended. Call Finish with its result, or go on with the work.", n)
 	case len(output) > protocol.MaxOutput:
-		n := a.reject("", errTooLarge)
+		n := a.reject(protocol.ReasonOutputTooLarge, errTooLarge)
 		a.say(fmt.Sprintf("The task has not ended: %v.", errTooLarge), n)
 	default:
 		return output, true
@@ -72,12 +71,12 @@ func (a *agent) reject(reason string, cause error) note {
 	switch {
 	case errors.Is(cause, errTooLarge):
 		// Another try at this size costs too much to be made unasked.
-		return note{Fail: &protocol.Fail{Reason: "OutputTooLarge", Message: cause.Error()}}
+		return note{Fail: &protocol.Fail{Reason: protocol.ReasonOutputTooLarge, Message: cause.Error()}}
 	case a.state.Rejections >= maxCorrections:
 		message := fmt.Sprintf("after %d corrections, %v", maxCorrections, cause)
 		return note{Fail: &protocol.Fail{Reason: reason, Message: message}}
 	}
 	text := fmt.Sprintf("%v; the model is asked again (%d of %d)", cause, a.state.Rejections+1, maxCorrections)
-	a.record(protocol.Entry{Kind: protocol.EntryRecovery, Reason: recovery.OutputRejected, Text: text}, note{})
+	a.record(protocol.Entry{Kind: protocol.EntryRecovery, Reason: protocol.ReasonOutputRejected, Text: text}, note{})
 	return note{Rejected: true}
 }

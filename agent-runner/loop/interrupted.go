@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"belay.dev/belay/agent-runner/recovery"
 	"belay.dev/belay/agent-runner/tools"
 	"belay.dev/belay/internal/protocol"
 )
@@ -19,7 +18,7 @@ const (
 )
 
 // killReasons are the losses of a runner that a call may have caused.
-var killReasons = []string{"OOMKilled", "Evicted"}
+var killReasons = []string{protocol.ReasonOOMKilled, protocol.ReasonEvicted}
 
 // interrupted gives its result to a call that was started under an earlier lease.
 func (a *agent) interrupted(call protocol.ToolCall) {
@@ -30,7 +29,7 @@ func (a *agent) interrupted(call protocol.ToolCall) {
 	event := "a call of " + call.Name + " was interrupted and is not run again; " +
 		"the model is told that its outcome is unknown"
 	entry := protocol.Entry{
-		Kind: protocol.EntryRecovery, Reason: recovery.ToolInterrupted, CallID: call.ID, Text: event,
+		Kind: protocol.EntryRecovery, Reason: protocol.ReasonToolInterrupted, CallID: call.ID, Text: event,
 	}
 	a.record(entry, note{Killed: killed})
 

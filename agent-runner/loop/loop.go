@@ -61,7 +61,7 @@ func Run(ctx context.Context, config Config) error {
 		return context.Cause(ctx)
 	}
 	if refused, ok := errors.AsType[*protocol.RefusedError](err); ok {
-		fail := &protocol.Fail{Reason: "GatewayRefused", Message: refused.Message}
+		fail := &protocol.Fail{Reason: protocol.ReasonGatewayRefused, Message: refused.Message}
 		_, err = a.Session.Ask(ctx, protocol.Request{Key: protocol.KeyEnd, Fail: fail})
 	}
 	return err
@@ -93,7 +93,7 @@ func (a *agent) run(ctx context.Context) (err error) {
 			}
 		case s.Turn-s.FirstTurn >= limit:
 			message := fmt.Sprintf("the agent did not finish in %d turns; retry to go on, or raise its maxTurns", limit)
-			return a.end(ctx, nil, &protocol.Fail{Reason: "MaxTurnsExceeded", Message: message})
+			return a.end(ctx, nil, &protocol.Fail{Reason: protocol.ReasonMaxTurnsExceeded, Message: message})
 		default:
 			err = a.callModel(ctx)
 		}
@@ -161,7 +161,8 @@ func (a *agent) checkpoint(ctx context.Context) error {
 	case err != nil:
 		text := fmt.Sprintf("the workspace was not saved after turn %d, so no rewind can go back to here: %v",
 			a.state.Turn, err)
-		a.record(protocol.Entry{Kind: protocol.EntryRecovery, Reason: recovery.CheckpointFailed, Text: text}, note{})
+		entry := protocol.Entry{Kind: protocol.EntryRecovery, Reason: protocol.ReasonCheckpointFailed, Text: text}
+		a.record(entry, note{})
 	default:
 		a.record(protocol.Entry{Kind: protocol.EntryCheckpoint, Text: id}, note{})
 	}

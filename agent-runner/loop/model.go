@@ -162,7 +162,7 @@ func (a *agent) recover(step recovery.Step, reply provider.Reply) {
 	switch step.Action {
 	case recovery.Fail:
 		fail := &protocol.Fail{Reason: step.Reason, Message: step.Message, Final: step.Final, Transient: step.Transient}
-		if step.Reason == recovery.OutputTruncated {
+		if step.Reason == protocol.ReasonOutputTruncated {
 			a.recordReply(piece, note{Cut: true, NotOutput: droppedCall, Fail: fail})
 		}
 		// Any other failure leaves the conversation as it was. The request that ends the attempt is its record.

@@ -169,14 +169,14 @@ func (s *state) applyReply(entry protocol.Entry, n note) {
 }
 
 func (s *state) applyRecovery(entry protocol.Entry, n note) {
-	if entry.Reason == recovery.CheckpointFailed {
+	if entry.Reason == protocol.ReasonCheckpointFailed {
 		s.Dirty = false
 	}
 	if n.Recovery != nil {
 		s.Calls++
 		s.Recovery, s.Pause = *n.Recovery, n.Pause
 	}
-	if entry.Reason == recovery.OutputEscalated {
+	if entry.Reason == protocol.ReasonOutputEscalated {
 		s.Discarded = s.Calls
 	}
 	if n.Killed {

@@ -25,24 +25,6 @@ const (
 	maxShrinks = 3
 )
 
-// The reasons of the Events of recovery steps.
-const (
-	ModelBackoff     = "ModelBackoff"
-	ModelFallback    = "ModelFallback"
-	OutputEscalated  = "OutputEscalated"
-	OutputContinued  = "OutputContinued"
-	OutputCapLowered = "OutputCapLowered"
-	OutputRejected   = "OutputRejected"
-	ContextFull      = "ContextFull"
-	ContextCompacted = "ContextCompacted"
-	RequestAdapted   = "RequestAdapted"
-	ToolInterrupted  = "ToolInterrupted"
-	CheckpointFailed = protocol.ReasonCheckpointFailed
-)
-
-// OutputTruncated is the reason of the one failure that has a reply to keep.
-const OutputTruncated = "OutputTruncated"
-
 // Call is a call that went wrong.
 type Call struct {
 	providererror.Fault
@@ -100,13 +82,13 @@ var rules = map[providererror.Class]func(decision) Step{
 	providererror.CapTooHigh:     decision.lowerCeiling,
 	providererror.StaleReasoning: decision.strip,
 	providererror.Misspelled:     decision.adapt,
-	providererror.NoMoney:        stop("QuotaExhausted", "has no credit or quota left"),
-	providererror.Unauthorized:   stop("Unauthorized", "did not accept the key"),
-	providererror.Refused:        stop("ModelRefused", "refused to answer"),
+	providererror.NoMoney:        stop(protocol.ReasonQuotaExhausted, "has no credit or quota left"),
+	providererror.Unauthorized:   stop(protocol.ReasonUnauthorized, "did not accept the key"),
+	providererror.Refused:        stop(protocol.ReasonModelRefused, "refused to answer"),
 	providererror.Invalid:        invalid,
 }
 
-var invalid = stop("InvalidRequest", "rejected the request")
+var invalid = stop(protocol.ReasonInvalidRequest, "rejected the request")
 
 // summaryRules come first for a call that asked for a summary, which the loop can do without.
 var summaryRules = map[providererror.Class]func(decision) Step{

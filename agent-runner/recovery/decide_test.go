@@ -59,13 +59,13 @@ var _ = Describe("Decide", func() {
 
 	It("raises the cap only as far as a known window has room", func() {
 		policy.Models[0].ContextWindow = 200_000
-		Expect(meet(providererror.Fault{Class: providererror.Truncated}, 143_000, 0).Reason).To(Equal(recovery.OutputEscalated))
+		Expect(meet(providererror.Fault{Class: providererror.Truncated}, 143_000, 0).Reason).To(Equal(protocol.ReasonOutputEscalated))
 		Expect(policy.Cap(state, 143_000)).To(Equal(57_000))
 	})
 
 	It("halves the cap where the provider does not tell the input's size, and compacts when little room is left", func() {
 		var caps []int
-		for meet(providererror.Fault{Class: providererror.NoRoom, Window: 32768}, 20_000, 0).Reason == recovery.OutputCapLowered {
+		for meet(providererror.Fault{Class: providererror.NoRoom, Window: 32768}, 20_000, 0).Reason == protocol.ReasonOutputCapLowered {
 			caps = append(caps, policy.Cap(state, 20_000))
 		}
 		Expect(caps).To(Equal([]int{4000, 2000}))
@@ -74,7 +74,7 @@ var _ = Describe("Decide", func() {
 
 	It("does not compact for a refused escalation, however full the window", func() {
 		meet(providererror.Fault{Class: providererror.Truncated}, 32_700, 0)
-		Expect(meet(providererror.Fault{Class: providererror.NoRoom, Window: 32768}, 32_700, 0).Reason).To(Equal(recovery.OutputCapLowered))
+		Expect(meet(providererror.Fault{Class: providererror.NoRoom, Window: 32768}, 32_700, 0).Reason).To(Equal(protocol.ReasonOutputCapLowered))
 		Expect(policy.Cap(state, 32_700)).To(Equal(8000))
 	})
 

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"time"
 
+	"belay.dev/belay/internal/protocol"
 	"belay.dev/belay/internal/providererror"
 )
 
@@ -23,7 +24,7 @@ func (d decision) backOff() Step {
 	if d.Status == http.StatusTooManyRequests && d.state.Tries >= 3 && d.Cap > base {
 		d.state.Room = max(base, d.Cap/2)
 	}
-	step := d.step(Again, ModelBackoff, fmt.Sprintf("failed try %d of %d and is called again in %s",
+	step := d.step(Again, protocol.ReasonModelBackoff, fmt.Sprintf("failed try %d of %d and is called again in %s",
 		d.state.Tries, d.policy.Tries, time.Duration(wait).Round(time.Millisecond)))
 	step.Wait = time.Duration(wait)
 	return step
@@ -33,11 +34,11 @@ func (d decision) backOff() Step {
 func (d decision) fallBack() Step {
 	next := d.state.Fallbacks + 1
 	if next >= len(d.policy.Models) {
-		step := d.step(Fail, "ModelUnavailable", fmt.Sprintf("failed %d tries", d.state.Tries))
+		step := d.step(Fail, protocol.ReasonModelUnavailable, fmt.Sprintf("failed %d tries", d.state.Tries))
 		step.Transient = true
 		return step
 	}
-	step := d.step(Again, ModelFallback, fmt.Sprintf("failed %d tries, so %q takes over",
+	step := d.step(Again, protocol.ReasonModelFallback, fmt.Sprintf("failed %d tries, so %q takes over",
 		d.state.Tries, d.policy.Models[next].Name))
 	step.State = State{Fallbacks: next, Escalated: d.state.Escalated, Continuations: d.state.Continuations}
 	return step
@@ -55,7 +56,7 @@ func (d decision) escalate() Step {
 	tokens := d.policy.Cap(raised, d.Estimate)
 	if !d.state.Escalated && tokens > d.Cap {
 		d.state = raised
-		return d.step(Again, OutputEscalated,
+		return d.step(Again, protocol.ReasonOutputEscalated,
 			fmt.Sprintf("was cut off at %d tokens, so the turn runs again with a cap of %d", d.Cap, tokens))
 	}
 	return d.goOn()
@@ -64,13 +65,15 @@ func (d decision) escalate() Step {
 // goOn keeps a reply that was cut off, and asks for the rest.
 func (d decision) goOn() Step {
 	if d.state.Continuations >= int(d.policy.Continuations) {
-		return d.step(Fail, OutputTruncated, fmt.Sprintf("was still cut off at %d tokens after %d continuations; "+
-			"ask for less output, or raise the agent's recovery.continuations", d.Cap, d.state.Continuations))
+		what := fmt.Sprintf("was still cut off at %d tokens after %d continuations; "+
+			"ask for less output, or raise the agent's recovery.continuations", d.Cap, d.state.Continuations)
+		return d.step(Fail, protocol.ReasonOutputTruncated, what)
 	}
 	d.state.Continuations++
 	d.state.Pending = Pending{}
-	return d.step(Continue, OutputContinued, fmt.Sprintf("was cut off at %d tokens and is asked to continue (%d of %d)",
-		d.Cap, d.state.Continuations, d.policy.Continuations))
+	what := fmt.Sprintf("was cut off at %d tokens and is asked to continue (%d of %d)",
+		d.Cap, d.state.Continuations, d.policy.Continuations)
+	return d.step(Continue, protocol.ReasonOutputContinued, what)
 }
 
 // remind asks again after an empty reply.
@@ -81,20 +84,22 @@ func (d decision) remind() Step {
 	}
 	d.state.Reminders++
 	if d.state.Reminders > maxReminders {
-		return d.step(Fail, "EmptyOutput", fmt.Sprintf("gave %d empty replies in a row", d.state.Reminders))
+		what := fmt.Sprintf("gave %d empty replies in a row", d.state.Reminders)
+		return d.step(Fail, protocol.ReasonEmptyOutput, what)
 	}
-	return d.step(Remind, OutputRejected, "gave an empty reply and is asked again")
+	return d.step(Remind, protocol.ReasonOutputRejected, "gave an empty reply and is asked again")
 }
 
 // compact makes the next call one for a summary.
 func (d decision) compact() Step {
 	d.state.Window = least(d.state.Window, d.Window)
 	if !d.Compactable || d.state.Compactions >= maxCompactions {
-		return d.step(Fail, "ContextOverflow", "cannot take the conversation, and compacting frees no more; "+
-			"shorten the task, the instructions or the tool list")
+		const what = "cannot take the conversation, and compacting frees no more; " +
+			"shorten the task, the instructions or the tool list"
+		return d.step(Fail, protocol.ReasonContextOverflow, what)
 	}
 	d.state.Compacting, d.state.Overflowed = true, true
-	return d.step(Again, ContextFull, "cannot take the conversation, so it is compacted")
+	return d.step(Again, protocol.ReasonContextFull, "cannot take the conversation, so it is compacted")
 }
 
 // makeRoom lowers the cap so that it fits in the window beside the input, or else compacts.
@@ -136,8 +141,8 @@ func (d decision) lowerCeiling() Step {
 
 func (d decision) lowered(tokens int) Step {
 	d.state.Lowerings++
-	return d.step(Again, OutputCapLowered, fmt.Sprintf("refused a cap of %d tokens, so it is lowered to %d",
-		d.Cap, tokens))
+	what := fmt.Sprintf("refused a cap of %d tokens, so it is lowered to %d", d.Cap, tokens)
+	return d.step(Again, protocol.ReasonOutputCapLowered, what)
 }
 
 // strip leaves out reasoning that the provider does not take back.
@@ -146,7 +151,7 @@ func (d decision) strip() Step {
 		return invalid(d)
 	}
 	d.state.Stripped = true
-	return d.step(Strip, RequestAdapted, "refused its earlier reasoning, which is left out from here on")
+	return d.step(Strip, protocol.ReasonRequestAdapted, "refused its earlier reasoning, which is left out from here on")
 }
 
 // adapt learns a quirk of the server.
@@ -155,7 +160,7 @@ func (d decision) adapt() Step {
 		return invalid(d)
 	}
 	d.state.Quirks |= d.Quirk
-	return d.step(Again, RequestAdapted, "wants requests in another form, which is used from here on")
+	return d.step(Again, protocol.ReasonRequestAdapted, "wants requests in another form, which is used from here on")
 }
 
 // shrink halves a request for a summary that was itself too long.
@@ -165,11 +170,11 @@ func (d decision) shrink() Step {
 		return d.trim()
 	}
 	d.state.Shrinks++
-	return d.step(Again, ContextFull, "cannot take the request for a summary, so that is halved")
+	return d.step(Again, protocol.ReasonContextFull, "cannot take the request for a summary, so that is halved")
 }
 
 // trim gives up on a summary.
 func (d decision) trim() Step {
 	d.Words = cmp.Or(d.Words, "its reply was empty")
-	return d.step(Trim, ContextCompacted, "gave no summary")
+	return d.step(Trim, protocol.ReasonContextCompacted, "gave no summary")
 }

@@ -32,9 +32,9 @@ func (r *runner) runTask(ctx context.Context, a protocol.Assignment) (reported b
 	}
 
 	message := protocol.Cut(r.Secrets.Values().String(err.Error()), 2048)
-	fail := &protocol.Fail{Reason: "RunnerError", Message: message}
+	fail := &protocol.Fail{Reason: protocol.ReasonRunnerError, Message: message}
 	if _, ok := errors.AsType[*mcptools.ServerError](err); ok {
-		fail.Reason, fail.Transient = "MCPServerFailed", true
+		fail.Reason, fail.Transient = protocol.ReasonMCPServerFailed, true
 	}
 	log.Error("task failed", "cause", fail.Message)
 	if _, err := session.Ask(ctx, protocol.Request{Key: protocol.KeyEnd, Fail: fail}); err != nil {

@@ -3,7 +3,8 @@ package v1alpha1
 // The reasons of a BackgroundJob. It may also have ReasonRestored or ReasonOrphaned, or the reason that
 // Kubernetes gives for its Pod, such as Unschedulable, ImagePullBackOff or Evicted.
 
-// Why a job is Pending. One that has not started in time fails with the reason that it last had.
+// The reasons of a job that waits. One that has not started in time fails with the reason that it last had.
+// +phase=Pending
 const (
 	// JobReasonStarting is a Pod that is slow to start, with nothing known to be wrong.
 	JobReasonStarting = "Starting"
@@ -18,7 +19,8 @@ const (
 	JobReasonGatewayUnreachable = "GatewayUnreachable"
 )
 
-// Why a job has Failed.
+// The reasons of a job that has failed. It may also have ReasonRestored, or the reason for which its Pod was lost.
+// +phase=Failed
 const (
 	// JobReasonError is an exit code other than 0.
 	JobReasonError = "Error"
@@ -40,7 +42,8 @@ const (
 	JobReasonJournalLost = "JournalLost"
 )
 
-// Why a job was Cancelled.
+// The reasons of a job that was cancelled. It may also have ReasonOrphaned.
+// +phase=Cancelled
 const (
 	// JobReasonCancelled means that spec.cancel is set.
 	JobReasonCancelled = "Cancelled"

@@ -1,16 +1,22 @@
 package v1alpha1
 
 // The reasons of a task that waits. Its workflow shows the reason of one such task.
+// +phase=Pending, Running
 const (
 	// ReasonBlocked means that a blocker, or a task upstream of one, has not ended.
+	// +phase=Blocked
 	ReasonBlocked = "Blocked"
 	// ReasonBlockerMissing means that a lone task's blocker does not exist yet.
+	// +phase=Blocked
 	ReasonBlockerMissing = "BlockerMissing"
 	// ReasonWaitingForWorkflow means that a lone task's blocker belongs to a workflow that may still rework it.
+	// +phase=Blocked
 	ReasonWaitingForWorkflow = "WaitingForWorkflow"
 	// ReasonOnDemand means that no transition has led to an on-demand task yet.
+	// +phase=Blocked
 	ReasonOnDemand = "OnDemand"
 	// ReasonPlanning means that the agent which created the task is still planning.
+	// +phase=Pending
 	ReasonPlanning = "Planning"
 	// ReasonCreatingTask means that the task's AgentTask is about to be created.
 	ReasonCreatingTask = "CreatingTask"
@@ -21,6 +27,8 @@ const (
 	// ReasonWaitingForRunner means that a runner Pod is starting, or busy.
 	ReasonWaitingForRunner = "WaitingForRunner"
 	// ReasonModelUnavailable means that the agent's AgentModel, or its Secret or its prices, is missing.
+	// A task fails with it when the model and its fallbacks have failed all their tries.
+	// +phase=Pending, Running, Failed
 	ReasonModelUnavailable = "ModelUnavailable"
 	// ReasonPreparingWorkspace means that the repository is being cloned, or a checkpoint restored.
 	ReasonPreparingWorkspace = "PreparingWorkspace"
@@ -34,23 +42,32 @@ const (
 	ReasonPodFailed = "PodFailed"
 	// ReasonGatewayUnreachable means that a Pod runs but has not called the manager.
 	ReasonGatewayUnreachable = "GatewayUnreachable"
-	// ReasonRetrying means that an attempt has failed, and the next has yet to start.
+	// ReasonRetrying means that an attempt has failed, and the next has yet to start. It is also the Event for
+	// that, and for a retry that was asked for.
+	// +phase=Pending
 	ReasonRetrying = "Retrying"
 	// ReasonWaitingForAnswer means that a person is to answer status.question.
+	// +phase=WaitingInput
 	ReasonWaitingForAnswer = "WaitingForAnswer"
 	// ReasonBudgetExceeded means that the budget is spent, and is to be raised.
+	// +phase=WaitingInput
 	ReasonBudgetExceeded = "BudgetExceeded"
 	// ReasonSuspended means that spec.suspend is set.
+	// +phase=Suspended
 	ReasonSuspended = "Suspended"
 	// ReasonClaimed means that another task's agent does this task in its own conversation.
+	// +phase=Running
 	ReasonClaimed = "Claimed"
 	// ReasonWaitingForOutput means that the agent waits for another task with TaskOutput.
+	// +phase=Running
 	ReasonWaitingForOutput = "WaitingForOutput"
 	// ReasonWaitingForTasks means that the agent has finished, and tasks that it created have not.
+	// +phase=Running
 	ReasonWaitingForTasks = "WaitingForTasks"
 )
 
 // The reasons of a task that was skipped or cancelled.
+// +phase=Skipped
 const (
 	// ReasonBlockerFailed marks a Skipped task that was needed, and so counts as stalled.
 	ReasonBlockerFailed = "BlockerFailed"
@@ -61,18 +78,24 @@ const (
 	// ReasonNotNeeded means that no transition can lead to an on-demand task any more.
 	ReasonNotNeeded = "NotNeeded"
 	// ReasonEndedByTransition means that a transition with an end has ended the workflow.
+	// +phase=Skipped, Cancelled; Completed or Failed on the workflow
 	ReasonEndedByTransition = "EndedByTransition"
 	// ReasonCreatorEnded means that the task which created this one has failed or was cancelled.
+	// +phase=Cancelled
 	ReasonCreatorEnded = "CreatorEnded"
 	// ReasonSuperseded means that a transition, an edit or a rewind has replaced the round.
+	// +phase=Skipped, Cancelled
 	ReasonSuperseded = "Superseded"
 	// ReasonStopped means that an agent has stopped the task with TaskStop.
+	// +phase=Cancelled
 	ReasonStopped = "Stopped"
 	// ReasonCancelled means that spec.cancel is set.
+	// +phase=Cancelled
 	ReasonCancelled = "Cancelled"
 )
 
 // The reasons of a task that the manager has failed.
+// +phase=Failed
 const (
 	// ReasonTimeout means that an attempt, or the workflow, took longer than its timeout.
 	ReasonTimeout = "Timeout"
@@ -95,6 +118,7 @@ const (
 )
 
 // The reasons of a workflow or lone task as a whole.
+// +phase=Failed
 const (
 	// ReasonInvalidSpec means that the spec cannot work.
 	ReasonInvalidSpec = "InvalidSpec"
@@ -111,20 +135,25 @@ const (
 	// ReasonWorkspaceFailed means that the clone or the restore has failed in a way that waiting cannot mend.
 	ReasonWorkspaceFailed = "WorkspaceFailed"
 	// ReasonJournalUnavailable means that the journal cannot be read or written for now.
+	// +phase=Unchanged
 	ReasonJournalUnavailable = "JournalUnavailable"
 	// ReasonJournalLost means that the journal lacks work which status shows as done.
 	ReasonJournalLost = "JournalLost"
 	// ReasonArchiveUnavailable means that conversations which are needed cannot be fetched from the archive.
+	// +phase=Pending
 	ReasonArchiveUnavailable = "ArchiveUnavailable"
 	// ReasonInternalError means that the manager has met a fault of its own, and leaves the work as it is.
+	// +phase=Unchanged
 	ReasonInternalError = "InternalError"
 )
 
-// The reasons of Events that are not a change of phase, besides ReasonRetrying and a runner's recoveries.
+// The reasons of the manager's Events that are not a change of phase. ReasonRetrying is one too.
+// +event=Warning
 const (
 	// ReasonResumed means that a runner was lost, and another goes on from the journal.
 	ReasonResumed = "Resumed"
 	// ReasonRewound means that a rewind was carried out.
+	// +event=Normal
 	ReasonRewound = "Rewound"
 	// ReasonRequestRefused means that a retry or a rewind could not be carried out.
 	ReasonRequestRefused = "RequestRefused"

@@ -1,11 +1,13 @@
 package v1alpha1
 
 // The reasons of objects that do not run because they are copies of, or are left over from, earlier work.
+// +phase=Failed
 const (
 	// ReasonRestored fails a workflow, lone task or lone job that was created again from a backup or a copy.
 	// A retry runs a workflow or a task from its start.
 	ReasonRestored = "Restored"
 	// ReasonOrphaned cancels a task or a job that Belay made and that has lost its owner.
+	// +phase=Cancelled
 	ReasonOrphaned = "Orphaned"
 )
 

@@ -12,19 +12,15 @@ import (
 	"belay.dev/belay/internal/protocol"
 )
 
-// Reasons that Waiting and Ended give, besides those of Kubernetes such as Unschedulable and
-// ImagePullBackOff.
+// Waiting and Ended give these reasons, those of a lost Pod in api/v1alpha1, and those of Kubernetes such as
+// Unschedulable and ImagePullBackOff.
 const (
 	// ReasonStarting is a wait with nothing known to be wrong.
-	ReasonStarting = "Starting"
-	// ReasonCompleted is an exit with code 0, and ReasonError one with another code.
-	ReasonCompleted = "Completed"
-	ReasonError     = "Error"
-	ReasonOOMKilled = "OOMKilled"
-	ReasonEvicted   = "Evicted"
-	ReasonDeleted   = "Deleted"
-	// ReasonStopped is a runner that got SIGTERM with no cause that Kubernetes tells of.
-	ReasonStopped = "Terminated"
+	ReasonStarting = v1alpha1.JobReasonStarting
+	// ReasonCompleted is an exit with code 0.
+	ReasonCompleted = string(v1alpha1.Completed)
+	// ReasonDeleted is a Pod that is being deleted.
+	ReasonDeleted = v1alpha1.ReasonDeleted
 )
 
 const maxMessage = 1024
@@ -72,11 +68,11 @@ func Ended(pod *corev1.Pod) (reason, message string, ended bool) {
 	switch {
 	case exitedWell && pod.Labels[v1alpha1.LabelRole] != RoleRunner:
 		return ReasonCompleted, "", true
-	case exit != nil && exit.Reason == ReasonOOMKilled:
+	case exit != nil && exit.Reason == v1alpha1.ReasonOOMKilled:
 		return exit.Reason, about(pod, "ran out of memory", "raise resources.limits.memory"), true
-	case pod.Status.Reason == ReasonEvicted,
+	case pod.Status.Reason == v1alpha1.ReasonEvicted,
 		disruption.Status == corev1.ConditionTrue && (exit != nil || failed || deleted):
-		return ReasonEvicted, about(pod, "was evicted", cmp.Or(pod.Status.Message, disruption.Message)), true
+		return v1alpha1.ReasonEvicted, about(pod, "was evicted", cmp.Or(pod.Status.Message, disruption.Message)), true
 	case deleted:
 		return ReasonDeleted, about(pod, "was deleted", ""), true
 	case failed && pod.Status.Reason != "":
@@ -84,9 +80,10 @@ func Ended(pod *corev1.Pod) (reason, message string, ended bool) {
 	case exit != nil && causeIsToCome(pod, exit):
 		return "", "", false
 	case exitedWell:
-		return ReasonStopped, about(pod, "was told to stop", "by its node, or by one of its own programs"), true
+		message = about(pod, "was told to stop", "by its node, or by one of its own programs")
+		return v1alpha1.ReasonTerminated, message, true
 	case exit != nil:
-		return ReasonError, about(pod, fmt.Sprintf("exited with code %d", exit.ExitCode), exit.Message), true
+		return v1alpha1.ReasonError, about(pod, fmt.Sprintf("exited with code %d", exit.ExitCode), exit.Message), true
 	case !failed:
 		return "", "", false
 	}
@@ -94,10 +91,10 @@ func Ended(pod *corev1.Pod) (reason, message string, ended bool) {
 		t := status.State.Terminated
 		if t != nil && t.ExitCode != 0 {
 			what := fmt.Sprintf("failed in init container %q with code %d", status.Name, t.ExitCode)
-			return ReasonError, about(pod, what, cmp.Or(t.Message, t.Reason)), true
+			return v1alpha1.ReasonError, about(pod, what, cmp.Or(t.Message, t.Reason)), true
 		}
 	}
-	return ReasonError, about(pod, "failed", pod.Status.Message), true
+	return v1alpha1.ReasonError, about(pod, "failed", pod.Status.Message), true
 }
 
 // causeIsToCome reports whether the kubelet may yet say that it evicted a Pod whose program has exited.

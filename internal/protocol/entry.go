@@ -32,9 +32,6 @@ const (
 // ReasonInterrupted is the Reason of an EntryToolResult that only says that its call was interrupted.
 const ReasonInterrupted = "Interrupted"
 
-// ReasonCheckpointFailed is that of the EntryRecovery which stands in for a checkpoint that could not be saved.
-const ReasonCheckpointFailed = "CheckpointFailed"
-
 // Entry is what a runner writes to the journal. All but Data is for people to read.
 type Entry struct {
 	// Seq counts a run's entries from 1. Writing an entry again changes nothing.

@@ -43,7 +43,7 @@ type Finish struct {
 	Output  string `json:"output"`
 }
 
-// Fail ends the attempt with a failure. Reason is one CamelCase word.
+// Fail ends the attempt with a failure. Reason is one of those in reasons.go.
 type Fail struct {
 	Reason  string `json:"reason"`
 	Message string `json:"message"`

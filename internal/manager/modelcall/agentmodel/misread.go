@@ -11,7 +11,7 @@ import (
 // checkMisread refuses a model in which a comma has cut text short, such as a header's value. A spec that status has
 // accepted stays usable, since workflows may depend on it.
 func checkMisread(model *v1alpha1.AgentModel) error {
-	const reason = "InvalidSpec"
+	const reason = v1alpha1.ReasonInvalidSpec
 	accepted := model.Status.ObservedGeneration == model.Generation && model.Status.Reason != reason
 	if accepted || !misread.MayHaveDroppedKeys(model) {
 		return nil

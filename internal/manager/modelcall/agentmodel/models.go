@@ -39,7 +39,7 @@ type UnusableError struct{ Reason, Message string }
 func (e *UnusableError) Error() string { return e.Message }
 
 // ReasonMissing is that of an AgentModel that does not exist.
-const ReasonMissing = "ModelMissing"
+const ReasonMissing = v1alpha1.ReasonModelMissing
 
 // Resolver reads AgentModels from the cache, and only the Secrets that they name from the API server.
 type Resolver struct {
@@ -109,7 +109,7 @@ func checkPricing(p *v1alpha1.Pricing) error {
 	}
 	for _, price := range []v1alpha1.Text{p.Input, p.Output, p.CacheRead, p.CacheWrite} {
 		if _, err := price.Amount(); err != nil {
-			return &UnusableError{"InvalidSpec", "pricing: " + err.Error()}
+			return &UnusableError{v1alpha1.ReasonInvalidSpec, "pricing: " + err.Error()}
 		}
 	}
 	return nil
@@ -177,5 +177,6 @@ func (r *Resolver) read(ctx context.Context, namespace string, ref v1alpha1.Secr
 		return secretValue{text: text}, nil
 	}
 	missing = cmp.Or(missing, fmt.Sprintf("has no value for the key %q", ref.Key))
-	return secretValue{problem: &UnusableError{"SecretMissing", fmt.Sprintf("Secret %q %s", ref.Name, missing)}}, nil
+	message := fmt.Sprintf("Secret %q %s", ref.Name, missing)
+	return secretValue{problem: &UnusableError{v1alpha1.ReasonSecretMissing, message}}, nil
 }

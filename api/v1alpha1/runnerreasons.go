@@ -1,0 +1,108 @@
+package v1alpha1
+
+// Runners do not import this package, so internal/protocol repeats the reasons that they give.
+
+// The reasons of a task whose model gave no usable result.
+// +phase=Failed
+const (
+	// ReasonQuotaExhausted means that the provider has no credit or quota left for the key. No retry follows.
+	ReasonQuotaExhausted = "QuotaExhausted"
+	// ReasonUnauthorized means that the provider did not accept the key. No retry follows.
+	ReasonUnauthorized = "Unauthorized"
+	// ReasonModelRefused means that the model, or a content filter, refused to answer. No retry follows.
+	ReasonModelRefused = "ModelRefused"
+	// ReasonInvalidRequest means that the provider rejected the request for another cause, such as an unknown
+	// model. No retry follows.
+	ReasonInvalidRequest = "InvalidRequest"
+	// ReasonOutputTruncated means that a reply was still cut off after recovery.continuations.
+	ReasonOutputTruncated = "OutputTruncated"
+	// ReasonEmptyOutput means that the model gave three empty replies in a row.
+	ReasonEmptyOutput = "EmptyOutput"
+	// ReasonContextOverflow means that the conversation is too long for the model, and compacting frees no more.
+	ReasonContextOverflow = "ContextOverflow"
+	// ReasonFinishNotCalled means that the task needs a call of Finish, and the model made none after three
+	// corrections.
+	ReasonFinishNotCalled = "FinishNotCalled"
+	// ReasonMaxTurnsExceeded means that the agent has taken maxTurns turns.
+	ReasonMaxTurnsExceeded = "MaxTurnsExceeded"
+)
+
+// The reasons of a task that its runner has failed for another cause.
+// +phase=Failed
+const (
+	// ReasonInvalidOutput means that a command's output does not meet the outputSchema. For a model, the outcome
+	// or the output was still wrong after three corrections.
+	ReasonInvalidOutput = "InvalidOutput"
+	// ReasonOutputTooLarge means that the output is over 1 MiB.
+	ReasonOutputTooLarge = "OutputTooLarge"
+	// ReasonCommandNotStarted means that the agent's image has no program that its command could start. No retry
+	// follows.
+	ReasonCommandNotStarted = "CommandNotStarted"
+	// ReasonCommandFailed means that the agent's command exited with a code other than 0.
+	ReasonCommandFailed = "CommandFailed"
+	// ReasonMCPServerFailed means that an MCP server could not be started or reached, or lacks a tool that the agent
+	// names.
+	ReasonMCPServerFailed = "MCPServerFailed"
+	// ReasonGatewayRefused means that the gateway refused a write or a call, as when the journal takes no more.
+	ReasonGatewayRefused = "GatewayRefused"
+	// ReasonRunnerError means that the runner met a fault of its own or of the workspace, which the message names.
+	ReasonRunnerError = "RunnerError"
+)
+
+// The reasons of a task that kept losing its Pod. One loss only causes the Event ReasonResumed, whose message has
+// the reason. See also ReasonDeleted and ReasonLeaseExpired.
+// +phase=Failed
+const (
+	// ReasonOOMKilled means that the Pod ran out of memory.
+	ReasonOOMKilled = "OOMKilled"
+	// ReasonEvicted means that the Pod was evicted or preempted, as for its use of the disk or by a drain.
+	ReasonEvicted = "Evicted"
+	// ReasonTerminated means that the runner got SIGTERM, from its node or from one of the Pod's own programs.
+	ReasonTerminated = "Terminated"
+	// ReasonError means that the runner, or an init container, exited with a code other than 0.
+	ReasonError = "Error"
+)
+
+// The reasons of the Events of a runner's recoveries.
+// +event=Warning
+const (
+	// ReasonModelBackoff means that a call failed, and is made again after a wait.
+	ReasonModelBackoff = "ModelBackoff"
+	// ReasonModelFallback means that the model failed all its tries, and its fallback takes over.
+	ReasonModelFallback = "ModelFallback"
+	// ReasonOutputEscalated means that a reply was cut off, and the turn runs again with a higher cap.
+	ReasonOutputEscalated = "OutputEscalated"
+	// ReasonOutputContinued means that a reply was cut off, and the model is asked for the rest.
+	ReasonOutputContinued = "OutputContinued"
+	// ReasonOutputCapLowered means that the provider refused the cap on output, which is lowered.
+	ReasonOutputCapLowered = "OutputCapLowered"
+	// ReasonOutputRejected means that a reply was empty or its result was wrong, and the model is asked again.
+	ReasonOutputRejected = "OutputRejected"
+	// ReasonContextFull means that the provider refused a request as too long.
+	ReasonContextFull = "ContextFull"
+	// ReasonContextCompacted means that older turns were replaced by a summary or an excerpt.
+	ReasonContextCompacted = "ContextCompacted"
+	// ReasonRequestAdapted means that the server wants requests in another form, which is used from then on.
+	ReasonRequestAdapted = "RequestAdapted"
+	// ReasonToolInterrupted means that a runner was lost in a tool call. The call is not run again, and the model is
+	// told that its outcome is unknown.
+	ReasonToolInterrupted = "ToolInterrupted"
+	// ReasonCheckpointFailed means that the workspace could not be saved. The task goes on, but no rewind can go
+	// back to that turn.
+	ReasonCheckpointFailed = "CheckpointFailed"
+)
+
+// The reasons of an AgentModel. It may also have ReasonInvalidSpec, and it has the problem of its fallback.
+// +condition=Ready is False
+const (
+	// ReasonUsable means that the model and its fallbacks have all that a call needs.
+	// +condition=Ready is True
+	ReasonUsable = "Usable"
+	// ReasonModelMissing means that the fallback does not exist.
+	ReasonModelMissing = "ModelMissing"
+	// ReasonSecretMissing means that a Secret which the model names does not exist, or has no value for the key.
+	ReasonSecretMissing = "SecretMissing"
+	// ReasonProviderRefused means that the provider refused the key, the account or the model's name. It ends with
+	// the next call that succeeds, or with a change of the spec or of a Secret.
+	ReasonProviderRefused = "ProviderRefused"
+)

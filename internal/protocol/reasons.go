@@ -1,0 +1,47 @@
+package protocol
+
+// These are all the reasons that a runner gives. Each repeats the constant of the same name in api/v1alpha1, where it
+// is explained, because that package would bring Kubernetes into the runner. A test holds the two together.
+
+// The reasons of a Fail.
+const (
+	ReasonQuotaExhausted    = "QuotaExhausted"
+	ReasonUnauthorized      = "Unauthorized"
+	ReasonModelRefused      = "ModelRefused"
+	ReasonInvalidRequest    = "InvalidRequest"
+	ReasonModelUnavailable  = "ModelUnavailable"
+	ReasonOutputTruncated   = "OutputTruncated"
+	ReasonEmptyOutput       = "EmptyOutput"
+	ReasonContextOverflow   = "ContextOverflow"
+	ReasonFinishNotCalled   = "FinishNotCalled"
+	ReasonMaxTurnsExceeded  = "MaxTurnsExceeded"
+	ReasonInvalidOutcome    = "InvalidOutcome"
+	ReasonInvalidOutput     = "InvalidOutput"
+	ReasonOutputTooLarge    = "OutputTooLarge"
+	ReasonCommandNotStarted = "CommandNotStarted"
+	ReasonCommandFailed     = "CommandFailed"
+	ReasonMCPServerFailed   = "MCPServerFailed"
+	ReasonGatewayRefused    = "GatewayRefused"
+	ReasonRunnerError       = "RunnerError"
+)
+
+// The losses of a runner that a tool call may have caused. Too many of them are the reason of a Fail.
+const (
+	ReasonOOMKilled = "OOMKilled"
+	ReasonEvicted   = "Evicted"
+)
+
+// The reasons of an EntryRecovery.
+const (
+	ReasonModelBackoff     = "ModelBackoff"
+	ReasonModelFallback    = "ModelFallback"
+	ReasonOutputEscalated  = "OutputEscalated"
+	ReasonOutputContinued  = "OutputContinued"
+	ReasonOutputCapLowered = "OutputCapLowered"
+	ReasonOutputRejected   = "OutputRejected"
+	ReasonContextFull      = "ContextFull"
+	ReasonContextCompacted = "ContextCompacted"
+	ReasonRequestAdapted   = "RequestAdapted"
+	ReasonToolInterrupted  = "ToolInterrupted"
+	ReasonCheckpointFailed = "CheckpointFailed"
+)
