@@ -1,0 +1,72 @@
+package plan_test
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	"belay.dev/belay/api/v1alpha1"
+	"belay.dev/belay/internal/protocol"
+	"belay.dev/belay/internal/statelog"
+)
+
+var _ = Describe("Where two things meet", func() {
+	It("keeps a result that arrives with a cancel, and goes on with its conversation and its created task", func() {
+		s := start(`tasks: [{name: plan}]`)
+		s.create("plan", "work")
+		s.file("plan", protocol.Request{Finish: &protocol.Finish{Output: "planned"}})
+		s.world.Cancel = true
+		s.settle()
+		Expect(s.phases()).To(Equal("1 Cancelled, plan Cancelled"))
+		Expect(s.task("plan").Result.Output).To(Equal("planned"))
+		s.world.Cancel = false
+		s.request(v1alpha1.ActionRetry, "", 0)
+		Expect(s.phases()).To(Equal("1 Running, plan/2 Running"))
+		Expect(s.assignment("plan").From).To(Equal(&protocol.Origin{RunID: "plan.1-1"}))
+	})
+
+	It("retries a failed branch without the task that chose it", func() {
+		s := start(`
+tasks:
+- {name: check, outcomes: [complete, incomplete]}
+- {name: more, onDemand: true}
+- {name: fast, blockedBy: [check]}
+- {name: publish, blockedBy: [check, more]}
+transitions: [{from: check, event: incomplete, to: more}]`)
+		s.finish("check:incomplete")
+		s.fail("more")
+		Expect(s.phases()).To(Equal("check Completed, fast Skipped, more Failed, publish Skipped"))
+		s.request(v1alpha1.ActionRetry, "", 0)
+		Expect(s.phases()).To(Equal("check Completed, fast Skipped, more/2 Running, publish Blocked"))
+		s.finish("more", "publish")
+		Expect(s.root()).To(Equal("Completed"))
+	})
+
+	It("journals a rework as the manual's worked example shows", func() {
+		s := start(review)
+		s.finish("write")
+		before := len(s.world.Past.Records)
+		s.finish("review:needs-fix")
+		var rows []string
+		for _, record := range s.world.Past.Records[before:] {
+			for _, t := range record.Transitions {
+				rows = append(rows, describeTransition(record.Record, t))
+			}
+		}
+		manual, err := os.ReadFile("../../docs/architecture.md")
+		Expect(err).NotTo(HaveOccurred())
+		shown := regexp.MustCompile(`(?m)^\| \d+ \| \d+ (\|[^|]+){3}\|`).FindAllString(string(manual), -1)
+		Expect(rows).To(ConsistOf(shown))
+	})
+})
+
+func describeTransition(record statelog.Record, t statelog.Transition) string {
+	if record.Round == nil {
+		return fmt.Sprintf("| %d | %d | The workflow | `%s` | %s |", record.Commit, t.Number, t.Cause, t.Phase)
+	}
+	round := record.Round
+	return fmt.Sprintf("| %d | %d | `%s` %d | `%s` | %s |", record.Commit, t.Number, round.ID, round.Number, t.Cause, t.Phase)
+}
