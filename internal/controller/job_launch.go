@@ -17,6 +17,7 @@ import (
 
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/jobplan"
+	"belay.dev/belay/internal/misread"
 	"belay.dev/belay/internal/pods"
 	"belay.dev/belay/internal/protocol"
 )
@@ -47,8 +48,12 @@ func (p *jobPass) createBatch(ctx context.Context) (*jobplan.Launch, error) {
 	if err != nil {
 		return nil, err
 	}
+	faults, err := misread.Fetch(ctx, p.Live, p.object)
+	if err != nil {
+		return nil, err
+	}
 	template, invalid := p.Pods.Job(options)
-	invalid = cmp.Or(invalid, protocol.CheckCommand(p.job.Command))
+	invalid = cmp.Or(faults.Err(), invalid, protocol.CheckCommand(p.job.Command))
 	if invalid != nil {
 		return &jobplan.Launch{Obstacle: jobplan.InvalidSpec, Message: invalid.Error()}, nil
 	}
