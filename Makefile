@@ -15,6 +15,8 @@ ARGS ?=
 PACKAGES := ./... belay.dev/belay/api/...
 # The suites in test/ that have targets of their own.
 OWN_TARGETS := e2e|chaos|bench|install|agents|compat|ui
+# The programs that the unit and envtest suites start.
+TEST_ENV = KUBEBUILDER_ASSETS="$(CURDIR)/bin" PATH="$$(dirname "$$(realpath bin/postgres)"):$(CURDIR)/bin:$$PATH"
 SCRIPTS = .ci/run $(shell grep -rlE '^\#(!/usr/bin/env bash| shellcheck shell)' hack test --exclude-dir node_modules)
 
 .PHONY: help
@@ -40,8 +42,14 @@ bin/scripted-model:
 .PHONY: test
 test: ## Run the unit and envtest suites. Needs no cluster and no root.
 	@hack/tools kubernetes etcd postgresql helm seaweedfs
-	KUBEBUILDER_ASSETS="$(CURDIR)/bin" PATH="$$(dirname "$$(realpath bin/postgres)"):$(CURDIR)/bin:$$PATH" \
-		go test -count=1 $(ARGS) $$(go list $(PACKAGES) | grep -vE '/test/($(OWN_TARGETS))(/|$$)')
+	$(TEST_ENV) go test -count=1 -timeout 30m $(ARGS) $$(go list $(PACKAGES) | grep -vE '/test/($(OWN_TARGETS))(/|$$)')
+
+# The detector makes SQLite many times slower, so of the envtest suite only the specs with the label race run here.
+.PHONY: race
+race: ## Run the runner's and the manager's tests under the race detector. Needs a C compiler.
+	@hack/tools kubernetes etcd postgresql
+	$(TEST_ENV) CGO_ENABLED=1 go test -race -count=1 ./agent-runner/... ./internal/controller/... ./internal/manager/...
+	$(TEST_ENV) CGO_ENABLED=1 go test -race -count=1 ./test/integration -ginkgo.label-filter=race
 
 .PHONY: fixture
 fixture: ## Write test/fixtures/NAME from a run of this version.

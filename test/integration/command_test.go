@@ -32,7 +32,7 @@ func workspaceFile(s *harness.Space, task, name string) func() (string, error) {
 	}
 }
 
-var _ = Describe("A command agent", func() {
+var _ = Describe("A command agent", Label("race"), func() {
 	It("reads its task as JSON, and picks an outcome through a file", func(ctx context.Context) {
 		s := local.Space(done)
 		s.ApplyWorkflow(`

@@ -32,7 +32,7 @@ func standIn(ctx context.Context, s *harness.Space) protocol.Session {
 	return protocol.Session{Client: gateway, Lease: leases.Held[0]}
 }
 
-var _ = Describe("The gateway", func() {
+var _ = Describe("The gateway", Label("race"), func() {
 	var (
 		s, other     *harness.Space
 		mine, theirs protocol.Session

@@ -21,7 +21,7 @@ import (
 	"belay.dev/belay/test/harness"
 )
 
-var _ = Describe("A background job", func() {
+var _ = Describe("A background job", Label("race"), func() {
 	// The spec plays the part of each Pod, with the client that the Pod would have.
 	type jobPod struct {
 		*corev1.Pod

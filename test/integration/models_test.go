@@ -22,7 +22,7 @@ var glob = scripted.Use("Glob", scripted.Args{"pattern": "*"})
 
 const oneReader = "agents: [{name: a, tools: [Glob], recovery: {tries: 2, backoff: 1ms}}]\ntasks: [{name: a, description: Work.}]\n"
 
-var _ = Describe("A budget", func() {
+var _ = Describe("A budget", Label("race"), func() {
 	DescribeTable("stops calls once it is spent, and goes on from the same turn when raised", func(spent, raised string) {
 		s := local.Space(scripted.Turns(billed(glob), billed(glob), billed(glob), billed(scripted.Say("Done."))))
 		s.SetModel("default", s.Model, scripted.Anthropic, "pricing: {input: 1000, output: 5000, cacheRead: 0.5}")
@@ -48,7 +48,7 @@ var _ = Describe("A budget", func() {
 	})
 })
 
-var _ = DescribeTableSubtree("Through the gateway on", func(api scripted.API) {
+var _ = DescribeTableSubtree("Through the gateway on", Label("race"), func(api scripted.API) {
 	It("a runner killed in the middle of each recovery repeats no call, and each step has one Event", func() {
 		replies := []scripted.Reply{
 			{Text: "discarded", CutOff: true}, scripted.Fail(503, "overloaded"), {Text: "Half ", CutOff: true}, scripted.Say("and half."),

@@ -16,7 +16,7 @@ import (
 	"belay.dev/belay/test/scripted"
 )
 
-var _ = Describe("A workflow's objects", func() {
+var _ = Describe("A workflow's objects", Label("race"), func() {
 	It("show a finished task again if it is deleted, without running it", func(ctx context.Context) {
 		gate := scripted.NewGate()
 		s := local.Space(scripted.Route(scripted.When("First.", scripted.Say("one")), scripted.When("Last.", scripted.Say("two").Behind(gate))))
@@ -132,7 +132,7 @@ var _ = Describe("A lone task", func() {
 	})
 })
 
-var _ = Describe("A restart of the manager", func() {
+var _ = Describe("A restart of the manager", Label("race"), func() {
 	BeforeEach(func() { DeferCleanup(local.StartManager) })
 
 	It("notes the absence of what was deleted meanwhile, and keeps a wait for a person", func(ctx context.Context) {
