@@ -110,7 +110,9 @@ func run(ctx context.Context, o Options) error {
 	if err != nil {
 		return err
 	}
-	authority, err := gateway.LoadAuthority(ctx, direct, client.ObjectKey{Namespace: o.Namespace, Name: "belay-gateway-ca"}, address.Hostname(), o.Clock)
+	// Pods check certificates against the real time, whatever clock the work goes by.
+	caSecret := client.ObjectKey{Namespace: o.Namespace, Name: "belay-gateway-ca"}
+	authority, err := gateway.LoadAuthority(ctx, direct, caSecret, address.Hostname(), clock.RealClock{})
 	if err != nil {
 		return err
 	}

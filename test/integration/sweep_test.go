@@ -54,7 +54,6 @@ var _ = Describe("The sweep", func() {
 			local.JournalDir = GinkgoT().TempDir()
 			local.Configure = func(o *manager.Options) { o.Archive, o.Clock = bucket, hasty }
 		})
-		DeferCleanup(local.StopManager) // Its certificates are from next week by then.
 		s := local.Space(done)
 		copies := func(name string) (count int) {
 			options := minio.ListObjectsOptions{Prefix: s.Name + "/" + name + "/", Recursive: true}
