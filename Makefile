@@ -53,8 +53,8 @@ race: ## Run the runner's and the manager's tests under the race detector. Needs
 
 .PHONY: fixture
 fixture: ## Write test/fixtures/NAME from a run of this version.
-	@hack/tools kubernetes etcd
-	KUBEBUILDER_ASSETS="$(CURDIR)/bin" go test ./test/integration -ginkgo.focus='The fixture' -write-fixture='$(or $(NAME),$(error set NAME))'
+	@hack/tools kubernetes etcd seaweedfs
+	KUBEBUILDER_ASSETS="$(CURDIR)/bin" go test ./test/integration -ginkgo.focus='A new fixture' -write-fixture='$(or $(NAME),$(error set NAME))'
 
 .PHONY: compat
 compat: ## Run the loop against aimock and llama-server. Needs npm.
