@@ -3,7 +3,6 @@ package statelog
 import (
 	"cmp"
 	"encoding/json"
-	"time"
 
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/protocol"
@@ -12,24 +11,16 @@ import (
 // format2Reader works out what format 2 did not store: where a commit begins, and which transitions
 // lie between two values of a round.
 type format2Reader struct {
+	commits format2Commits
+	// commit is that of the record being read, and number that of the last transition.
 	commit int64
 	number int64
-	// passTime is the time of the commit under way, if a record has shown it, and seen has those of all.
-	passTime time.Time
-	seen     map[int64]bool
-	// closed is true after the scope's own record, which is the last of its commit.
-	closed bool
 
 	spec   *Spec
 	people map[string]bool
 	scope  Scope
-	rounds map[Key]readRound
-}
-
-// readRound is the last value of a round, and the commit that had it.
-type readRound struct {
-	*Round
-	commit int64
+	// rounds has the last value of each round.
+	rounds map[Key]*Round
 }
 
 func (r *format2Reader) read(stored protocol.Record) (Record, error) {
@@ -38,9 +29,9 @@ func (r *format2Reader) read(stored protocol.Record) (Record, error) {
 		return Record{}, err
 	}
 	if r.rounds == nil {
-		r.rounds, r.seen, r.closed = map[Key]readRound{}, map[int64]bool{}, true
+		r.rounds = map[Key]*Round{}
 	}
-	r.findCommit(old)
+	r.commit = r.commits.next(old, stored.Time)
 	record := Record{Format: Format, Commit: r.commit}
 	switch {
 	case old.Spec != nil:
@@ -57,38 +48,6 @@ func (r *format2Reader) read(stored protocol.Record) (Record, error) {
 		record.Transitions[i].Time = stored.Time
 	}
 	return record, nil
-}
-
-// findCommit counts on if the record is the first of a commit. A commit has its spec first, then each
-// round at most once, and the scope last. All the times that one pass sets are equal, so a time that
-// differs from them shows another pass, whichever way the clock has moved.
-func (r *format2Reader) findCommit(old format2Record) {
-	begins := r.closed || old.Spec != nil
-	var passTime time.Time
-	if old.Task != nil {
-		passTime = r.newTime(old.Task.times())
-		repeated := r.rounds[old.Task.Key].commit == r.commit
-		otherPass := !passTime.IsZero() && !r.passTime.IsZero()
-		begins = begins || repeated || otherPass
-	}
-	if begins {
-		r.commit++
-	}
-	if begins || !passTime.IsZero() {
-		r.passTime = passTime
-	}
-	r.closed = old.Root != nil
-}
-
-// newTime returns a time that no earlier record had, or zero.
-func (r *format2Reader) newTime(times []time.Time) (found time.Time) {
-	for _, at := range times {
-		if !at.IsZero() && !r.seen[at.UnixNano()] {
-			r.seen[at.UnixNano()] = true
-			found = at
-		}
-	}
-	return found
 }
 
 func (r *format2Reader) readSpec(spec *Spec) []Transition {
@@ -126,8 +85,8 @@ func (r *format2Reader) readRoot(old *format2Root) (transitions []Transition) {
 
 func (r *format2Reader) readTask(old *format2Task) (*Round, []Transition) {
 	round := old.round()
-	was := cmp.Or(r.rounds[old.Key].Round, &Round{Stage: StageNew, Born: r.commit})
-	r.rounds[old.Key] = readRound{round, r.commit}
+	was := cmp.Or(r.rounds[old.Key], &Round{Stage: StageNew, Born: r.commit})
+	r.rounds[old.Key] = round
 
 	round.Born, round.Kind = was.Born, was.Kind
 	if was.Stage == StageNew && (round.Kind == "" || !round.Retirement.Retired) {
