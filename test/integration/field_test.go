@@ -202,7 +202,7 @@ var _ = Describe("A runner's Pod", func() {
 			return false
 		})
 		s.Apply(lone("a", "description: Work., agent: {}"))
-		Expect(s.AwaitTask("a", v1alpha1.Failed).Status).To(And(HaveField("Reason", pods.ReasonStopped),
+		Expect(s.AwaitTask("a", v1alpha1.Failed).Status).To(And(HaveField("Reason", v1alpha1.ReasonTerminated),
 			HaveField("Message", MatchRegexp(`5 resumes in a row made no progress.*stop`))))
 		Eventually(s.Pods).Should(BeEmpty())
 	})
