@@ -59,7 +59,7 @@ func (r *format2Reader) readSpec(spec *Spec) []Transition {
 	for _, task := range spec.Tasks {
 		r.people[string(task.Name)] = task.Human
 	}
-	return []Transition{{Cause: cause, From: r.scope.Phase, Status: Status{Phase: r.scope.Phase}}}
+	return []Transition{{Cause: cause, From: r.scope.Phase, Phase: r.scope.Phase}}
 }
 
 func (r *format2Reader) readRoot(old *format2Root) (transitions []Transition) {
@@ -70,7 +70,7 @@ func (r *format2Reader) readRoot(old *format2Root) (transitions []Transition) {
 		if request.Refusal != "" {
 			cause = RequestRefused
 		}
-		transitions = append(transitions, Transition{Cause: cause, From: was.Phase, Status: Status{Phase: was.Phase},
+		transitions = append(transitions, Transition{Cause: cause, From: was.Phase, Phase: was.Phase,
 			Request: request.ID, Detail: request.Refusal})
 	}
 	if old.Phase != was.Phase {
