@@ -6,6 +6,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/gexec"
 
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/protocol"
@@ -30,7 +31,9 @@ transitions: [{from: test, event: ` + event + `, to: mend}]`)
 	var input struct{ Feedback map[string]protocol.Result }
 	Expect(json.Unmarshal([]byte(p.prints("output", "wf/mend")), &input)).To(Succeed())
 	Expect(input.Feedback["test"].Output).To(both)
-	Expect(p.prints("output", "wf/test")).To(both)
+	output := p.start("", "output", "wf/test")
+	Eventually(output).Should(gexec.Exit(1))
+	Expect(string(output.Out.Contents())).To(both)
 	Expect(p.prints("logs", "wf/test")).To(both)
 },
 	Entry("when it fails", "exit 1", "failed"),

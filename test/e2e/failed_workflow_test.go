@@ -25,9 +25,9 @@ tasks:
 - {name: test, agent: tester, blockedBy: [build]}`)
 		p.AwaitWorkflow("wf", v1alpha1.Failed)
 		output := p.start("", "output", "wf")
-		Eventually(output).Should(gexec.Exit(0))
+		Eventually(output).Should(gexec.Exit(1))
 		Expect(output.Out).To(gbytes.Say(`(?s)==> wf-build <==\nbuilt\n==> wf-test <==\nFailed .*FAIL TestSum`))
-		Expect(output.Err).To(gbytes.Say("this is no result, since agentworkflow/wf is Failed"))
+		Expect(output.Err).To(gbytes.Say("agentworkflow/wf did not succeed: it is Failed"))
 	})
 
 	It("that was invalid from the start refuses a retry with the cause", func() {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/plugin/kubeclient"
 	"belay.dev/belay/internal/plugin/viewmodel"
 )
@@ -17,7 +18,8 @@ func (a *app) output() *cobra.Command {
 		Short: "Print a task's or a job's whole output, or a workflow's result",
 		Long: `Print a task's or a job's whole output. A workflow's result is the output of its last tasks.
 
-For a workflow that failed or was cancelled, it prints how far the work came and why each failed task failed.`,
+For a workflow that failed or was cancelled, it prints how far the work came and why each failed task failed.
+It exits with 1 for a workflow or a task that did not succeed.`,
 		Args:              arguments(1, 1),
 		ValidArgsFunction: a.completeName(kubeclient.AllKinds),
 	}
@@ -35,18 +37,24 @@ For a workflow that failed or was cancelled, it prints how far the work came and
 				summary.Ref())
 		}
 		results, err := c.Results(ctx, object)
-		if err == nil && !summary.Succeeded() {
-			a.err.printf(plain, "warning: this is no result, since %s is %s\n",
-				summary.Ref(), viewmodel.Describe(summary.Status))
-		}
-		switch {
-		case err != nil:
+		if err != nil {
 			return err
-		case format.json():
-			return printJSON(a.out, "  ", results)
 		}
-		printResults(a.out, results, *raw)
-		return nil
+		if format.json() {
+			err = printJSON(a.out, "  ", results)
+		} else {
+			printResults(a.out, results, *raw)
+		}
+		if err != nil || summary.Succeeded() {
+			return err
+		}
+		state := viewmodel.Describe(summary.Status)
+		// A job's output is its log, which is whole however the job ended.
+		if _, isJob := object.(*v1alpha1.BackgroundJob); isJob {
+			a.err.printf(plain, "warning: this is no result, since %s is %s\n", summary.Ref(), state)
+			return nil
+		}
+		return fmt.Errorf("%s did not succeed: it is %s", summary.Ref(), state)
 	})
 	return cmd
 }
