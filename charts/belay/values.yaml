@@ -23,8 +23,10 @@ replicas: 1
 # A manager that is told to stop first finishes the model calls in flight, so that none is paid for twice.
 terminationGracePeriodSeconds: 660
 
+# A node under pressure first evicts the Pods that use more than they request, and an eviction loses the model calls
+# in flight. Under heavy load the manager can take 1.5Gi of memory, and 8Gi of ephemeral storage for large bodies.
 resources:
-  requests: {cpu: 100m, memory: 128Mi}
+  requests: {cpu: 100m, memory: 512Mi, ephemeral-storage: 2Gi}
   limits: {memory: 2Gi}
 # More environment variables for the manager, such as HTTPS_PROXY or OTEL_RESOURCE_ATTRIBUTES.
 env: []

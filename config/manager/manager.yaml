@@ -118,7 +118,8 @@ spec:
             memory: 2Gi
           requests:
             cpu: 100m
-            memory: 128Mi
+            ephemeral-storage: 2Gi
+            memory: 512Mi
         securityContext:
           allowPrivilegeEscalation: false
           readOnlyRootFilesystem: true
