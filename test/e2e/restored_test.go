@@ -44,6 +44,27 @@ func expectNothingToRun(s *harness.Space) {
 }
 
 var _ = Describe("what has lost its owner", func() {
+	It("does not deploy again when a completed workflow is restored", func() {
+		old := cluster.Space(scripted.Always(scripted.Say("Done.")))
+		old.ApplyWorkflow(`
+agents: [{name: a}]
+tasks:
+- {name: code, description: Code.}
+- {name: approve, description: Approve., human: true, blockedBy: [code]}
+- {name: deploy, description: Deploy., blockedBy: [approve]}`)
+		gate := old.AwaitTask("wf-approve", v1alpha1.WaitingInput)
+		old.Patch(gate, "spec: {answer: {question: 1, outcome: approved}}")
+		old.AwaitWorkflow("wf", v1alpha1.Completed)
+
+		s := cluster.Space(scripted.Always(scripted.Say("Done again.")))
+		s.Restore(old.Backup().Labelled())
+		Eventually(s.Phases).Should(HaveKeyWithValue("wf-deploy", BeElementOf(v1alpha1.Cancelled, v1alpha1.Completed)))
+		Expect(s.Requests("Deploy.")).To(BeEmpty(), "deployments on the old approval")
+		Eventually(s.Phases).Should(HaveEach(v1alpha1.Cancelled))
+		Expect(s.AwaitWorkflow("wf", v1alpha1.Failed).Status.Reason).To(Equal(v1alpha1.ReasonRestored))
+		Expect(s.Model.Count()).To(BeZero())
+	})
+
 	It("runs nothing after a restore, until a retry that needs a new approval", func() {
 		old, _ := busyWorkflow()
 		old.Apply(`{kind: BackgroundJob, metadata: {name: lone}, spec: {command: "true"}}`)
