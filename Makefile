@@ -110,7 +110,7 @@ e2e: up build bin/ginkgo ## Run the end-to-end suite.
 	$(call suite,e2e,--procs=$(PROCS))
 
 .PHONY: e2e-agents
-e2e-agents: up build bin/ginkgo ## Run third-party agent programs as command agents. Needs npm and pip.
+e2e-agents: up build bin/ginkgo ## Run third-party agent programs as command agents. Needs npm and micromamba.
 	test/agents/prepare
 	$(call suite,agents,-v)
 
