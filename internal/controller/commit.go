@@ -54,6 +54,7 @@ func (l *scopeLog) commit(ctx context.Context, p *pass, d plan.Decision, externa
 		return journalError{err}
 	}
 	l.version++
+	l.state.LogSize += logSize(records)
 	timeHandOffs(p, l.state, d.Granted)
 	logTransitions(ctx, d.Records)
 	return nil

@@ -42,6 +42,10 @@ func reportFailure(ctx context.Context, p *pass, cause error) error {
 	case status.Reason != v1alpha1.ReasonJournalUnavailable:
 		status.Reason, status.Message = v1alpha1.ReasonJournalUnavailable, fmt.Sprint("waiting for the journal: ", cause)
 	}
+	if status.ObservedGeneration < 0 && signOfCopy(p.root.Object) != "" {
+		// The first write of status could wipe out the sign, before any pass has acted on it.
+		return cause
+	}
 	status.Message = protocol.Cut(status.Message, failureLength)
 	return errors.Join(cause, writeWithoutJournal(ctx, p, status))
 }

@@ -61,6 +61,11 @@ func signOfCopy(object client.Object) string {
 	if err == nil && applied.UID != "" && applied.UID != object.GetUID() {
 		return "it was applied from the output of kubectl get"
 	}
+	// An answer that names a question was given to a task that had asked it.
+	task, isTask := object.(*v1alpha1.AgentTask)
+	if isTask && task.Generation == 1 && task.Spec.Answer != nil && task.Spec.Answer.Question != 0 {
+		return "it was created with the answer to an earlier task's question"
+	}
 	return ""
 }
 
@@ -121,7 +126,7 @@ func unreportedOrphans(ctx context.Context, p *pass) ([]client.Object, error) {
 }
 
 // observeRestore returns a heldError for a restored root, unless a retry has been asked for since.
-func (l *scopeLog) observeRestore(ctx context.Context, p *pass, _ *plan.State, world *plan.World) error {
+func (l *scopeLog) observeRestore(ctx context.Context, p *pass, state *plan.State, world *plan.World) error {
 	status := p.root.status()
 	held := status.Reason == v1alpha1.ReasonRestored
 	if !held && l.version > 0 && (status.Phase.Ended() || !withinRestoreWindow(p)) {
@@ -140,13 +145,20 @@ func (l *scopeLog) observeRestore(ctx context.Context, p *pass, _ *plan.State, w
 	}
 	sign := ""
 	if l.version == 0 {
-		sign = signOfCopy(p.root)
+		sign = signOfCopy(p.root.Object)
 	}
 	if sign == "" && len(orphans) > 0 {
 		sign = orphans[0].GetName() + " is left of an earlier one of this name"
 	}
-	if sign != "" {
+	switch {
+	case sign == "":
+	case state.Spec == nil:
 		return &heldError{sign: sign}
+	default:
+		// Work has started, and a halt stops that. The hold begins with the status that the halt leads to.
+		world.Restored = fmt.Sprintf("stopped, since its work may have been done before: %s; "+
+			"to go on: kubectl belay retry %s", sign, p.root.GetName())
+		p.wakeIn(time.Second / 10)
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/manager/journal"
 	"belay.dev/belay/internal/plan"
+	"belay.dev/belay/internal/protocol"
 	"belay.dev/belay/internal/statelog"
 )
 
@@ -43,7 +44,18 @@ func readState(ctx context.Context, from *journal.Journal, scopeID string) (*pla
 	if err != nil {
 		return nil, 0, journalError{err}
 	}
+	state.LogSize = logSize(stored)
 	return state, version, nil
+}
+
+// logSize adds up the records of the kind "state".
+func logSize(records []protocol.Record) (size int) {
+	for _, record := range records {
+		if record.Kind == protocol.RecordState {
+			size += len(record.Data)
+		}
+	}
+	return size
 }
 
 // load reads the state, and makes sure that it is not behind the status of the root and of the given AgentTasks.
@@ -85,10 +97,11 @@ func isAhead(status v1alpha1.AgentTaskStatus, round *plan.Round) bool {
 
 // observeRequests reads what runners have asked, and what a person's rewind needs.
 func (l *scopeLog) observeRequests(ctx context.Context, p *pass, state *plan.State, world *plan.World) error {
-	inbox, err := p.Journal.Inbox(ctx, p.scopeID())
+	inbox, more, err := p.Journal.Inbox(ctx, p.scopeID())
 	if err != nil {
 		return err
 	}
+	world.MoreResults = more
 	for _, request := range inbox {
 		world.Inbox = append(world.Inbox, plan.Request(request))
 	}

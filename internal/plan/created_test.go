@@ -32,6 +32,25 @@ func refusal(text string) OmegaMatcher {
 var _ = Describe("Tasks that agents create", func() {
 	const planner = `tasks: [{name: plan}, {name: sum, blockedBy: [plan]}]`
 
+	It("journals a description once for each object, and not with every change", func() {
+		s := start(planner)
+		s.ask("plan", protocol.Request{TaskCreate: &protocol.TaskCreate{Subject: "part", Description: "Long."}})
+		s.update("plan", update{TaskID: "1", Subject: "renamed"})
+		Expect(asJSON(s.last.Records)).To(And(ContainSubstring("renamed"), Not(ContainSubstring("Long."))))
+		s.finish("plan")
+		Expect(s.assignment("1").Description).To(Equal("Long."))
+	})
+
+	It("refuses to make a log longer that is at its limit, and lets the work end", func() {
+		s := start(planner)
+		s.create("plan", "part")
+		s.state.LogSize = 65 << 20
+		Expect(s.update("plan", update{TaskID: "1", Subject: "renamed"})).To(refusal("limit of 64 MiB"))
+		s.state.LogSize = 65 << 20 // The state has been reduced anew.
+		s.finish("plan")
+		Expect(s.phases()).To(Equal("1 Running, plan Running, sum Blocked"))
+	})
+
 	It("holds them while their creator plans, then runs them in order before its dependent", func() {
 		s := start(planner + "\nparallelism: 1")
 		s.create("plan", "top", "left", "right", "bottom")

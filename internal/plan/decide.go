@@ -76,14 +76,14 @@ func (s *State) Decide(world World) (decision Decision, err error) {
 	if s.Spec != nil {
 		p.bindObjects()
 		p.takeResults()
-		p.watchAttempts()
+	}
+	if world.MoreResults {
+		p.wakeAt(p.now.Add(time.Millisecond))
+	} else {
+		p.steer()
 	}
 
-	p.applyEdits()
-	p.applyRequest()
-
 	if s.Spec != nil {
-		p.watchHalts()
 		p.repeat(p.advance)
 		p.askForClone()
 		p.schedule()
@@ -91,6 +91,18 @@ func (s *State) Decide(world World) (decision Decision, err error) {
 	}
 	p.sumUp()
 	return p.conclude(), nil
+}
+
+// steer takes the steps that can end an attempt from outside. They wait until every result has been read.
+func (p *pass) steer() {
+	if p.Spec != nil {
+		p.watchAttempts()
+	}
+	p.applyEdits()
+	p.applyRequest()
+	if p.Spec != nil {
+		p.watchHalts()
+	}
 }
 
 func newPass(s *State, world World) *pass {

@@ -11,7 +11,7 @@ import (
 
 // External is a task of another scope that a lone task is blocked by.
 type External struct {
-	// Identity is the same for all rounds of that task, and Round counts them.
+	// Identity is the same for all rounds of that task, and Round counts them. It is 0 if the task is gone.
 	Identity string
 	Round    int32
 	// Over is true once the task has ended or is skipped, and Passed if it has completed with its first outcome.
@@ -103,14 +103,15 @@ func (p *pass) noteExternalRounds(round *Round) {
 	round.Lead.Seen = &seen
 }
 
-// externalRedone reports whether a blocker has got a new round since a lone task started. A blocker that was
-// deleted and applied again is another task, and does not count.
+// externalRedone reports whether another round stands for a blocker than when a lone task started. After a rewind
+// that may be an earlier one. A blocker that was deleted and applied again is another task, and does not count.
 func (p *pass) externalRedone(round *Round) bool {
 	if round.Lead.Seen == nil {
 		return false
 	}
 	for _, blocker := range p.world.External {
-		if seen, known := (*round.Lead.Seen)[blocker.Identity]; known && blocker.Round > seen {
+		seen, known := (*round.Lead.Seen)[blocker.Identity]
+		if known && blocker.Round != 0 && blocker.Round != seen {
 			return true
 		}
 	}

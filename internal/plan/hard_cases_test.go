@@ -4,11 +4,13 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
 	"belay.dev/belay/api/v1alpha1"
+	"belay.dev/belay/internal/plan"
 	"belay.dev/belay/internal/protocol"
 	"belay.dev/belay/internal/statelog"
 )
@@ -42,6 +44,59 @@ transitions: [{from: check, event: incomplete, to: more}]`)
 		s.request(v1alpha1.ActionRetry, "", 0)
 		Expect(s.phases()).To(Equal("check Completed, fast Skipped, more/2 Running, publish Blocked"))
 		s.finish("more", "publish")
+		Expect(s.root()).To(Equal("Completed"))
+	})
+
+	It("hands a command that is retried the review that it was sent back with, and its own draft", func() {
+		s := start(`
+agents: [{name: own, command: [agent]}]
+tasks: [{name: write}, {name: review, blockedBy: [write], outcomes: [good, needs-fix]}]
+transitions: [{from: review, event: needs-fix, to: write}]`)
+		s.finish("write", "review:needs-fix")
+		s.fail("write")
+		s.request(v1alpha1.ActionRetry, "", 0)
+		Expect(s.assignment("write")).To(And(
+			HaveField("Round", BeEquivalentTo(3)),
+			HaveField("Feedback", ConsistOf(HaveField("Event", "needs-fix"))),
+			HaveField("Previous.RunID", "write.1-1")))
+	})
+
+	It("runs the created tasks of one that is retried after a row has ended the workflow", func() {
+		s := start(`
+tasks: [{name: plan}]
+transitions: [{from: plan, event: failed, end: Failed}]`)
+		s.create("plan", "work")
+		s.fail("plan")
+		s.request(v1alpha1.ActionRetry, "", 0)
+		s.finish("plan", "1")
+		Expect(s.root()).To(Equal("Completed"))
+	})
+
+	It("lets a claimed task wait for its own created task after its claimer is deleted", func() {
+		s := start(`
+agents: [{name: lead, tools: [TaskCreate], delegatesTo: [other]}, {name: other, tools: [TaskCreate]}]
+tasks: [{name: plan, agent: lead}]`)
+		s.ask("plan", protocol.Request{TaskCreate: &protocol.TaskCreate{Subject: "part", Agent: "other"}})
+		s.create("plan", "helper")
+		s.ask("plan", protocol.Request{TaskOutput: &protocol.TaskOutput{TaskID: "1"}})
+		s.create("1", "detail")
+		s.world.Cancel = true
+		s.settle()
+		s.world.Cancel = false
+		s.world.Pools["other"] = plan.Pool{Key: "pool", ModelProblem: "its model is missing"}
+		s.request(v1alpha1.ActionRetry, "", 0)
+		s.update("2", update{TaskID: "1", Status: "completed"})
+		s.update("plan", update{TaskID: "2", Status: "deleted"})
+		Expect(s.phases()).To(Equal("1/2 Running, 3 Pending, plan/2 Running"))
+	})
+
+	It("takes every result before a cancel, when they need more than one pass", func() {
+		s := start(`tasks: [{name: a}, {name: b}]`)
+		s.world.Cancel, s.world.MoreResults = true, true
+		s.finish("a")
+		Expect(s.last.Wake).To(BeTemporally("~", s.world.Now, time.Second))
+		s.world.MoreResults = false
+		s.finish("b")
 		Expect(s.root()).To(Equal("Completed"))
 	})
 

@@ -7,6 +7,9 @@ import (
 	"belay.dev/belay/internal/statelog"
 )
 
+// maxLogSize is where the task tools stop making the scope's log longer, since the manager reads it whole.
+const maxLogSize = 64 << 20
+
 // serveInbox takes the requests in order, which is what makes a claim atomic. It returns after each request
 // that it answers, so that the next one sees the effects.
 //
@@ -42,6 +45,9 @@ func (p *pass) serveInbox() (changed bool) {
 // checked here. If several fields are set, the first that is named here counts.
 func (p *pass) serve(round *Round, request Request) {
 	may := round.Def.Agent.has
+	// A wait for an output is journaled too. One that has begun is served to its end.
+	beginsWait := request.TaskOutput != nil && round.Attempt.Held.Request == 0
+	growsLog := request.TaskCreate != nil || request.TaskUpdate != nil || beginsWait
 	switch {
 	case request.Budget && p.world.Overspent != "":
 		p.hold(round, request, wait{kind: forBudget})
@@ -49,6 +55,9 @@ func (p *pass) serve(round *Round, request Request) {
 		p.reply(round, request, protocol.Reply{})
 	case request.Approval != nil, request.AskUser != nil && may(toolAskUser):
 		p.serveQuestion(round, request)
+	case growsLog && p.LogSize > maxLogSize:
+		p.refuse(round, request, "This workflow's record of its tasks has reached its limit of %d MiB. "+
+			"Do the rest yourself, and give your final answer.", maxLogSize>>20)
 	case request.TaskCreate != nil && may(toolTaskCreate):
 		p.serveCreate(round, request)
 	case request.TaskList != nil && may(toolTaskList):

@@ -158,7 +158,8 @@ func (past Past) stretchAround(then moment) (first Mark, until int64, err error)
 			continue
 		}
 		now := record.Scope.Workspace
-		replaced := was.Gone && !now.Gone
+		otherVolume := was.UID != "" && now.UID != was.UID
+		replaced := was.Gone && !now.Gone || otherVolume && past.savedBefore(record.Position)
 		restored := now.Preparations != was.Preparations && now.Checkpoint != ""
 		was = now
 		switch {
@@ -172,6 +173,11 @@ func (past Past) stretchAround(then moment) (first Mark, until int64, err error)
 		}
 	}
 	return first, until, nil
+}
+
+// savedBefore reports whether any checkpoint is older than a position.
+func (past Past) savedBefore(position int64) bool {
+	return slices.ContainsFunc(past.Marks, func(m Mark) bool { return m.Kind == FilesSaved && m.Position < position })
 }
 
 func (past Past) isFirstSave(mark Mark) bool {

@@ -63,7 +63,7 @@ func (p *pass) records(changed []*Round) []statelog.Record {
 		records = append(records, statelog.Record{Spec: &p.newSpec.Spec, Transitions: ofSpec})
 	}
 	for _, round := range changed {
-		records = append(records, statelog.Record{Round: new(round.Round), Transitions: byRound[round]})
+		records = append(records, statelog.Record{Round: round.toStore(), Transitions: byRound[round]})
 	}
 	if ofScope := byRound[nil]; p.Scope != p.savedScope || len(ofScope) > 0 {
 		records = append(records, statelog.Record{Scope: new(p.Scope), Transitions: ofScope})
@@ -73,4 +73,15 @@ func (p *pass) records(changed []*Round) []statelog.Record {
 		records[i].Commit = p.thisCommit()
 	}
 	return records
+}
+
+// toStore returns the round as its next record has it.
+func (r *Round) toStore() *statelog.Round {
+	stored, was := r.Round, r.saved
+	sameObject := was.Created != nil && was.Name == r.Name && was.UID == r.UID
+	if sameObject && was.Created.Description == r.Created.Description {
+		stored.Created = new(*r.Created)
+		stored.Created.Description = ""
+	}
+	return &stored
 }

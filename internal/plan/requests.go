@@ -23,7 +23,7 @@ func (p *pass) applyRequest() {
 // carryOut changes nothing if it refuses.
 func (p *pass) carryOut(request v1alpha1.Request) (refusal error) {
 	switch {
-	case p.world.RequestEndsHold:
+	case p.world.RequestEndsHold && p.Scope.Halt.Cause != statelog.HaltRestored:
 		p.tell(statelog.Transition{Cause: statelog.Retried, Request: request.ID})
 		return nil
 	case p.world.Invalid != nil:

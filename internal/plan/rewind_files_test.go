@@ -63,6 +63,32 @@ tasks:
 		Expect(s.assignment("slow").From).To(Equal(&protocol.Origin{RunID: "slow.1-1", Turn: 3}))
 	})
 
+	It("are restored after a task that reads them has ended, however long that takes", func() {
+		s := start(`
+agents: [{name: writer, tools: [Bash]}, {name: reader, tools: [Read]}]
+tasks: [{name: a, agent: writer}, {name: audit, agent: reader, timeout: 3h}]`)
+		s.save("a", 0, "empty")
+		s.finish("a")
+		s.request(v1alpha1.ActionRewind, "a", 0)
+		s.wait(2 * time.Hour)
+		s.finish("audit")
+		s.prepared()
+		Expect(s.phases()).To(Equal("a/2 Running, audit Completed"))
+	})
+
+	It("are not looked for on a volume that was replaced in the pass that missed it", func() {
+		s := start(`
+agents: [{name: writer, tools: [Bash]}, {name: thinker}]
+tasks: [{name: idea, agent: thinker}, {name: a, agent: writer, blockedBy: [idea]}]`)
+		s.finish("idea")
+		s.save("a", 0, "on the first volume")
+		s.fail("a")
+		s.world.Volume.UID = "second"
+		s.request(v1alpha1.ActionRetry, "", 0)
+		s.finish("a")
+		Expect(s.request(v1alpha1.ActionRewind, "idea", 0)).To(ContainSubstring("volume has been replaced"))
+	})
+
 	It("are chosen by the journal's order, whatever the clocks say", func() {
 		s := start(`{agents: [{name: x, tools: [Bash]}], tasks: [{name: a}, {name: b, blockedBy: [a]}]}`)
 		s.save("a", 1, "after a")

@@ -10,7 +10,8 @@ import (
 // Rework, edits, retries and rewinds all come down to what is in this file: a new round of some tasks and of
 // all that follows them.
 
-// origins has, by task ID, where conversations go on from. Tasks that it lacks start afresh.
+// origins has, by task ID, where conversations go on from. Tasks that it lacks start afresh. A task that has nil,
+// such as a command, starts again with what it was given the last time.
 type origins map[string]*statelog.Origin
 
 // addRound makes the next round of a task, and the task's current one.
@@ -107,11 +108,13 @@ func (p *pass) renewAll(tasks taskSet, from origins) {
 			continue
 		}
 		old := p.current[def.ID]
-		round := p.renew(def.ID, from[def.ID])
+		origin, goesOn := from[def.ID]
+		round := p.renew(def.ID, origin)
 		sentBy := round.Lead.SentBy()
 		switch {
-		case round.Lead.From != nil:
-			// A conversation that goes on keeps what it was sent for.
+		case goesOn:
+			// It keeps what it was sent for, and its own last result.
+			round.Lead.Previous = old.Lead.Previous
 		case def.OnDemand:
 			// It stays sent for only by a task that is not to run again.
 			sentBy = slices.DeleteFunc(slices.Clone(sentBy), func(sender statelog.Key) bool { return tasks[sender.ID] })

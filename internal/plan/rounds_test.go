@@ -106,6 +106,16 @@ var _ = Describe("Edits", func() {
 		s.applyLone(task)
 		Expect(s.task(statelog.LoneID).Attempt.RunID).To(Equal("main.1-3"))
 	})
+
+	It("runs a lone task again when a rewind brings back an earlier round of its blocker", func() {
+		s := startLone(v1alpha1.AgentTaskSpec{BlockedBy: []string{"write"}})
+		s.world.External = map[string]plan.External{"write": {Identity: "1", Round: 3, Over: true, Passed: true}}
+		s.settle()
+		s.finish(statelog.LoneID)
+		s.world.External = map[string]plan.External{"write": {Identity: "1", Round: 2, Over: true, Passed: true}}
+		s.settle()
+		Expect(s.phases()).To(Equal("main/2 Running"))
+	})
 })
 
 var _ = Describe("Retry", func() {

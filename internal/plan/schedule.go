@@ -30,6 +30,8 @@ type scheduler struct {
 	// load counts the rounds on each runner, and busy has the keys of the pools whose runners have any.
 	load map[types.UID]int
 	busy map[string]bool
+	// filesBusy is true if a round on a runner uses the workspace.
+	filesBusy bool
 	// awaitsPod is true if a round waits for a Pod that is on its way.
 	awaitsPod bool
 	demands   demands
@@ -79,6 +81,7 @@ func (s *scheduler) countLease(round *Round) {
 	pod := round.Attempt.Lease.PodUID
 	s.freeSlots--
 	s.load[pod]++
+	s.filesBusy = s.filesBusy || round.Def.Agent.UsesFiles
 	// A Pod of an earlier image or of earlier settings keeps its rounds, and needs no successor.
 	i := slices.IndexFunc(s.world.Runners, func(runner Runner) bool { return runner.UID == pod })
 	if key := s.pool(round).Key; i >= 0 && s.world.Runners[i].Pool == key {
@@ -172,9 +175,13 @@ func (p *pass) grant(round *Round, runner Runner) {
 // one Pod, the last of five long tasks waits for hours, and nothing is wrong.
 func (s *scheduler) timeWait(round *Round) {
 	queues := round.hasRunner() || round.wait.kind == forSlot
-	if round.wait.kind == forRunner {
+	switch round.wait.kind {
+	case forRunner:
 		pool := s.pool(round)
 		queues = s.busy[pool.Key] || pool.NoRoom && len(s.load) > 0
+	case forWorkspace:
+		// A restore waits for the tasks that are reading the files.
+		queues = s.filesBusy
 	}
 	if queues {
 		round.Attempt.Stuck = time.Time{}

@@ -36,6 +36,7 @@ type sim struct {
 	replies map[int64]protocol.Reply
 	told    []plan.Event
 	last    plan.Decision
+	reader  statelog.Reader
 	// position is that of the last thing in the journal, which world.Past holds.
 	position int64
 	asked    int64
@@ -175,9 +176,8 @@ func (s *sim) pass() {
 	if fault, failed := err.(*plan.Fault); failed { //nolint:errorlint // Decide wraps nothing.
 		s.Expect(err).NotTo(HaveOccurred(), string(fault.Stack))
 	}
-	var reader statelog.Reader
 	for _, record := range s.last.Records {
-		stored, err := reader.Read(protocol.Record{Data: []byte(asJSON(record))})
+		stored, err := s.reader.Read(protocol.Record{Data: []byte(asJSON(record))})
 		s.Expect(err).NotTo(HaveOccurred())
 		s.position++
 		s.world.Past.Records = append(s.world.Past.Records, plan.PastRecord{Position: s.position, Record: stored})

@@ -41,6 +41,9 @@ type State struct {
 	// Status is what the workflow or lone task is to show. It is set last in each pass.
 	Status statelog.Status
 
+	// LogSize is the bytes of the log's records. Whoever reads and writes them keeps it up to date.
+	LogSize int
+
 	// commit and transition are the last numbers in the log.
 	commit, transition int64
 

@@ -31,10 +31,15 @@ func (p *pass) findStop() {
 	}
 }
 
-// stopped reports whether the stop applies to a round. A row's end does not apply to the rounds that a
-// person has asked for since, with a retry, an edit or a rewind.
+// stopped reports whether the stop applies to a round. A row's end does not apply to the rounds that a retry, an
+// edit or a rewind has made since, nor to the tasks that those created. A task that the end kept from starting
+// gets no new round, and so stays skipped.
 func (p *pass) stopped(round *Round) bool {
-	return p.stop.halted || p.stop.by != nil && round.Born <= p.stop.by.Route.Fired.Commit
+	if p.stop.by == nil {
+		return p.stop.halted
+	}
+	born := max(round.Born, p.current[p.declaredAncestor(round)].Born)
+	return born <= p.stop.by.Route.Fired.Commit
 }
 
 // interruption returns why a round is not to run though the graph would let it: the scope has stopped, or a
@@ -94,6 +99,8 @@ func (p *pass) watchHalts() {
 func (p *pass) haltCalledFor() statelog.Halt {
 	timeout := p.Spec.Timeout.Or(0)
 	switch {
+	case p.world.Restored != "":
+		return statelog.Halt{Cause: statelog.HaltRestored, Message: p.world.Restored}
 	case p.world.Cancel:
 		return statelog.Halt{Cause: statelog.HaltCancelled, Message: "cancelled through spec.cancel"}
 	case p.Scope.Workspace.Gone:
@@ -135,6 +142,8 @@ func haltStatus(halt statelog.Halt) statelog.Status {
 		status.Reason = v1alpha1.ReasonWorkspaceLost
 	case statelog.HaltWorkspaceFailed:
 		status.Reason = v1alpha1.ReasonWorkspaceFailed
+	case statelog.HaltRestored:
+		status.Reason = v1alpha1.ReasonRestored
 	}
 	return status
 }

@@ -12,13 +12,15 @@ type undoing struct {
 	rewinding
 	// kept are the tasks whose conversations stand as they did then, so that they keep the tasks that they created.
 	kept taskSet
-	// rerun are the tasks that had started then and are to give a result again, so that what follows them must too.
+	// rerun are the tasks that give another result than they had then, so that what follows them must too.
 	rerun taskSet
+	// lasting are the numbers of the firings since then that the rewind leaves as they are.
+	lasting map[int]bool
 }
 
 // undo puts the target, the writers and all that follows them back as they stood at the moment.
 func (p *pass) undo(r rewinding) {
-	u := undoing{pass: p, rewinding: r, kept: taskSet{}, rerun: taskSet{}}
+	u := undoing{pass: p, rewinding: r, kept: taskSet{}, rerun: taskSet{}, lasting: map[int]bool{}}
 	tasks := p.Spec.closure(append(slices.Clone(r.writers), r.target.ID), u.sentForSince)
 	var created []string
 	for _, round := range p.Rounds {
@@ -27,9 +29,12 @@ func (p *pass) undo(r rewinding) {
 		}
 	}
 
+	u.sortOutFirings(tasks)
 	for _, def := range p.Spec.Order {
 		if tasks[def.ID] {
 			u.putBack(def.ID)
+		} else {
+			u.rerun[def.ID] = u.movedOn(def.ID) || !u.inputStands(def)
 		}
 	}
 	// A created task comes after its creator in this list.
@@ -58,6 +63,33 @@ func (u undoing) firedSince(round *Round) bool {
 	return round.Route.Fired != nil && round.Route.Fired.Commit > u.then.state.commit
 }
 
+// sortOutFirings deals with the rows that tasks which keep their results have taken since the moment. A row that
+// has led to one of the undone tasks fires anew, since what it asked for is taken away.
+func (u undoing) sortOutFirings(undone taskSet) {
+	for round := range u.currentRounds() {
+		switch {
+		case undone[round.ID] || !u.firedSince(round):
+		case undone[string(round.Route.Fired.To)]:
+			round.Route.Fired = nil
+		default:
+			u.lasting[round.Route.Fired.Number] = true
+		}
+	}
+}
+
+// movedOn reports whether a task has been started, sent for or given a new round since the moment.
+func (u undoing) movedOn(id string) bool {
+	was, now := u.then.state.current[id], u.current[id]
+	if was == nil || was.Key != now.Key {
+		return true
+	}
+	return was.hasStarted() != now.hasStarted() || !slices.Equal(was.Lead.Firings(), now.Lead.Firings())
+}
+
+func (u undoing) inputStands(def *Definition) bool {
+	return !slices.ContainsFunc(def.BlockedBy, func(id string) bool { return u.rerun[id] })
+}
+
 // putBack gives a task the round that it had then if that had its result, and else a new round.
 func (u undoing) putBack(id string) {
 	was := u.then.state.current[id]
@@ -69,12 +101,15 @@ func (u undoing) putBack(id string) {
 	}
 	if was == nil {
 		// The task has been added since.
-		u.renew(id, nil).Lead = statelog.Lead{}
+		round := u.renew(id, nil)
+		firings := u.lastingFirings(round)
+		round.Lead = statelog.Lead{}
+		round.setRows(nil, firings)
 		u.rerun[id] = true
 		return
 	}
 
-	inputStands := !slices.ContainsFunc(u.byKey[was.Key].Def.BlockedBy, func(id string) bool { return u.rerun[id] })
+	inputStands := u.inputStands(u.byKey[was.Key].Def)
 	hadResult := was.Event() != "" || was.End.Cause == statelog.Stopped
 	var origin *statelog.Origin
 	switch {
@@ -90,7 +125,7 @@ func (u undoing) putBack(id string) {
 	u.startAgain(was, origin)
 	u.kept[id] = origin != nil
 	// An on-demand task that was not needed then takes nothing back from those after it.
-	u.rerun[id] = was.hasStarted()
+	u.rerun[id] = was.hasStarted() || !inputStands
 }
 
 // whereItStood returns where the conversation of a task beside the target had come to at the moment. The files
@@ -110,10 +145,12 @@ func (u undoing) whereItStood(was *Round) *statelog.Origin {
 // startAgain gives a task a new round, which the work has come to as it had to the round of the moment.
 func (u undoing) startAgain(was *Round, origin *statelog.Origin) {
 	round := u.renew(was.ID, origin)
-	round.Lead = statelog.Lead{Rows: was.Lead.Rows, Previous: was.Lead.Previous, From: origin}
+	firings := slices.Concat(was.Lead.Firings(), u.lastingFirings(round))
+	round.Lead = statelog.Lead{Previous: was.Lead.Previous, From: origin}
+	round.setRows(was.Lead.SentBy(), firings)
 	if was.Created != nil {
-		round.Created = was.Created
 		agent := u.byKey[was.Key].Created.Agent // It may have been renamed since.
+		round.Created = was.Created
 		round.amend(func(created *statelog.Creation) { created.Agent = agent })
 		u.redefine(round)
 	}
@@ -121,6 +158,12 @@ func (u undoing) startAgain(was *Round, origin *statelog.Origin) {
 		// The conversation is of the definition of then. If that has been edited, the task starts afresh after all.
 		round.Hash = was.Hash
 	}
+}
+
+// lastingFirings returns the firings since the moment that a round still follows from. Without them, the rounds
+// that took those rows would bar it.
+func (u undoing) lastingFirings(round *Round) []int {
+	return slices.DeleteFunc(slices.Clone(round.Lead.Firings()), func(number int) bool { return !u.lasting[number] })
 }
 
 // reinstate makes an ended round its task's current one again.

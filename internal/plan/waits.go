@@ -116,10 +116,10 @@ func (p *pass) ownWait(round *Round) wait {
 	switch {
 	case p.suspended(round):
 		return wait{kind: forResume}
-	case round.Attempt.ClaimedBy != "":
-		return wait{kind: forClaimer, name: p.current[round.Attempt.ClaimedBy].name()}
 	case round.Stage == finished:
 		return wait{kind: forCreatedTasks}
+	case round.Attempt.ClaimedBy != "":
+		return wait{kind: forClaimer, name: p.current[round.Attempt.ClaimedBy].name()}
 	case round.heldBy.kind != forNothing:
 		return round.heldBy
 	case round.Questions.Open != nil:

@@ -23,6 +23,8 @@ type World struct {
 	// Request is the annotation that asks for a retry or a rewind. Past must be set if State.NeedsPast says so.
 	Request *v1alpha1.Request
 	Past    Past
+	// Restored says what shows that the scope is a restored copy, if that is seen only after it has started.
+	Restored string
 	// RequestEndsHold is true if the request is the retry that lets a restored scope run at all.
 	RequestEndsHold bool
 
@@ -33,6 +35,8 @@ type World struct {
 	External map[string]External
 	// Inbox are the runners' requests that have no reply yet, oldest first.
 	Inbox []Request
+	// MoreResults is true if the Inbox had no room for all the results that have come.
+	MoreResults bool
 
 	Runners []Runner
 	// Pools has an entry for each agent.

@@ -56,8 +56,9 @@ var _ = Describe("Format 3", func() {
 			statelog.StageFinished, statelog.StageEnded}
 		Expect(json.Marshal(stages)).To(MatchJSON(`["new", "working", "backingOff", "finished", "ended"]`))
 		halts := []statelog.HaltCause{statelog.HaltCancelled, statelog.HaltTimeout, statelog.HaltWorkspaceLost,
-			statelog.HaltWorkspaceFailed}
-		Expect(json.Marshal(halts)).To(MatchJSON(`["Cancelled", "Timeout", "WorkspaceLost", "WorkspaceFailed"]`))
+			statelog.HaltWorkspaceFailed, statelog.HaltRestored}
+		Expect(json.Marshal(halts)).To(
+			MatchJSON(`["Cancelled", "Timeout", "WorkspaceLost", "WorkspaceFailed", "Restored"]`))
 		Expect(json.Marshal([]statelog.Cause{
 			statelog.Waiting, statelog.Skipped, statelog.Started, statelog.Leased, statelog.Resumed,
 			statelog.RunnerLost, statelog.Asked, statelog.Answered, statelog.Unclaimed, statelog.AttemptFailed,

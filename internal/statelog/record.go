@@ -10,6 +10,7 @@
 package statelog
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 
@@ -50,6 +51,8 @@ const LoneID = "main"
 // It must be given them in order and from the first. Its zero value is ready for use.
 type Reader struct {
 	old format2Reader
+	// descriptions has the last one of each round of a created task.
+	descriptions map[Key]string
 }
 
 // Read returns a record of the kind "state" in the present format.
@@ -67,7 +70,18 @@ func (r *Reader) Read(stored protocol.Record) (Record, error) {
 	if err != nil {
 		return Record{}, fmt.Errorf("record %d of the journal cannot be read: %w", stored.ID, err)
 	}
+	if record.Round != nil && record.Round.Created != nil {
+		r.fillInDescription(record.Round)
+	}
 	return record, nil
+}
+
+func (r *Reader) fillInDescription(round *Round) {
+	if r.descriptions == nil {
+		r.descriptions = map[Key]string{}
+	}
+	round.Created.Description = cmp.Or(round.Created.Description, r.descriptions[round.Key])
+	r.descriptions[round.Key] = round.Created.Description
 }
 
 // ReadAll returns the records of the kind "state" among those of a scope.

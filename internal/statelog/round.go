@@ -263,6 +263,8 @@ type Creation struct {
 	By      string `json:"by"`
 	Request string `json:"request"`
 	Depth   int32  `json:"depth"`
+	// The description may be long, so a record leaves it out if the AgentTask's last one had the same. The Reader
+	// puts it back.
 	protocol.TaskCreate
 	BlockedBy []string `json:"blockedBy,omitempty"`
 	// Released is true once the creator has left the task to the runners.

@@ -42,6 +42,7 @@ const (
 	HaltTimeout         HaltCause = "Timeout"
 	HaltWorkspaceLost   HaltCause = "WorkspaceLost"
 	HaltWorkspaceFailed HaltCause = "WorkspaceFailed"
+	HaltRestored        HaltCause = "Restored"
 )
 
 // Workspace follows the volume that holds the scope's files.

@@ -107,6 +107,8 @@ var _ = Describe("A restored workflow", Ordered, ContinueOnFailure, func() {
 		s.Restore(backup.Only("PersistentVolumeClaim"))
 		s.Patch(s.Task("wf-approve"), "spec: {answer: {outcome: unknown}}") // for another pass
 		expectHeld(s)
+		Expect(s.Workflow("wf").Status.Message).To(HavePrefix("stopped"))
+		Expect(s.Task("wf-approve").Status.Phase).To(Equal(v1alpha1.Cancelled))
 		Expect(s.Ask("wf", v1alpha1.ActionRetry, "", 0)).To(BeEmpty())
 		s.AwaitWorkflow("wf", v1alpha1.WaitingInput)
 		Expect(s.Model.Count()).To(Equal(1))
@@ -151,6 +153,12 @@ var _ = Describe("A restored lone task", func() {
 		s.Patch(s.Task("gate"), "spec: {answer: null}")
 		Expect(retryTask(s, "gate", "second")).To(BeEmpty())
 		s.AwaitTask("gate", v1alpha1.WaitingInput)
+	})
+
+	It("is known by an answer that names a question", func() {
+		s := local.Space(done)
+		s.Apply(lone("gate", "description: Deploy., human: true, answer: {question: 1, outcome: approved}"))
+		Expect(s.AwaitTask("gate", v1alpha1.Failed).Status.Reason).To(Equal(v1alpha1.ReasonRestored))
 	})
 
 	DescribeTable("is known without labels by", func(tools, kind string) {

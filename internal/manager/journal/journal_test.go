@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -160,7 +161,9 @@ var _ = DescribeTableSubtree("The journal on", func(create database) {
 		Expect(j.Ask(ctx, lease, request)).To(Succeed())
 		replied := make(chan protocol.Reply)
 		go func() { defer GinkgoRecover(); replied <- must(j.AwaitReply(ctx, lease, "k")) }()
-		id := must(j.Inbox(ctx, "scope"))[0].ID
+		inbox, _, err := j.Inbox(ctx, "scope")
+		Expect(err).NotTo(HaveOccurred())
+		id := inbox[0].ID
 		for i, text := range []string{"first", "second"} {
 			Expect(j.Commit(ctx, journal.Commit{Scope: scopeAt(int64(i + 1)),
 				Replies: map[int64]protocol.Reply{id: {Text: text}}})).To(Succeed())
@@ -168,6 +171,29 @@ var _ = DescribeTableSubtree("The journal on", func(create database) {
 		Eventually(replied).Should(Receive(HaveField("Text", "first")))
 		Expect(j.Ask(ctx, lease, request)).To(Succeed())
 		Expect(j.Inbox(ctx, "scope")).To(BeEmpty())
+	})
+
+	It("hands over large results a few at a time", func(ctx context.Context) {
+		const count = 40
+		commit := journal.Commit{Scope: scopeAt(1)}
+		for i := range count {
+			other := lease
+			other.Run, other.ID = fmt.Sprint("run-", i), fmt.Sprint("lease-", i)
+			commit.Grant = append(commit.Grant, other)
+		}
+		Expect(j.Commit(ctx, commit)).To(Succeed())
+		result := &protocol.Finish{Output: strings.Repeat("x", protocol.MaxOutput)}
+		for _, other := range commit.Grant {
+			Expect(j.Ask(ctx, other, protocol.Request{Key: protocol.KeyEnd, Finish: result})).To(Succeed())
+		}
+		Expect(j.Ask(ctx, lease, protocol.Request{Key: "k", TaskList: &protocol.TaskList{}})).To(Succeed())
+
+		inbox, more, err := j.Inbox(ctx, "scope")
+		Expect(err).NotTo(HaveOccurred())
+		Expect(more).To(BeTrue())
+		Expect(len(inbox)).To(Equal(33))
+		Expect(inbox[31].Finish).To(Equal(result))
+		Expect(inbox[32].Key).To(Equal("k"))
 	})
 
 	It("bounds what one run can leave in the inbox", func(ctx context.Context) {

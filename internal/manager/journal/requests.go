@@ -16,7 +16,7 @@ type Request struct {
 	protocol.Request
 }
 
-// ErrTooLarge refuses a request that would crowd the inbox, which every pass reads whole.
+// ErrTooLarge refuses a request that would crowd the inbox, which every pass reads.
 var ErrTooLarge = errors.New("a task may have 8 open requests, of 2 MiB each")
 
 // Ask files a request under a lease. A key that the run has used before changes nothing.
@@ -70,21 +70,39 @@ func (j *Journal) LastApprovals(ctx context.Context, runs []string) (keys []stri
 	return keys, t.err
 }
 
-// Inbox returns a scope's requests that have no reply, oldest first.
-func (j *Journal) Inbox(ctx context.Context, scope string) ([]Request, error) {
-	var inbox []Request
+// Inbox returns a scope's requests that have no reply, oldest first. Of large results it returns as many as
+// fit in memory at once, and more is true if it has left any out.
+func (j *Journal) Inbox(ctx context.Context, scope string) (inbox []Request, more bool, err error) {
+	const largeResult, mostOfLarge = 16 << 10, 32 << 20
+	const query = `SELECT id, run, CASE WHEN name = $2 AND length(data) > $3 THEN NULL ELSE data END
+		FROM requests WHERE scope = $1 AND reply IS NULL ORDER BY id`
+	type row struct {
+		request Request
+		data    []byte
+	}
+	var rows []row
 	t := j.read(ctx)
-	t.each(func(rows *sql.Rows) error {
-		var r Request
-		var data []byte
-		if err := rows.Scan(&r.ID, &r.Run, &data); err != nil {
-			return err
-		}
-		err := json.Unmarshal(data, &r.Request)
-		inbox = append(inbox, r)
+	t.each(func(next *sql.Rows) error {
+		var r row
+		err := next.Scan(&r.request.ID, &r.request.Run, &r.data)
+		rows = append(rows, r)
 		return err
-	}, `SELECT id, run, data FROM requests WHERE scope = $1 AND reply IS NULL ORDER BY id`, scope)
-	return inbox, t.err
+	}, query, scope, protocol.KeyEnd, largeResult)
+
+	room := mostOfLarge
+	for _, r := range rows {
+		if r.data == nil && room <= 0 {
+			more = true
+			continue
+		}
+		if r.data == nil {
+			r.data = value[[]byte](t, `SELECT data FROM requests WHERE id = $1`, r.request.ID)
+			room -= len(r.data)
+		}
+		t.fail(json.Unmarshal(r.data, &r.request.Request))
+		inbox = append(inbox, r.request)
+	}
+	return inbox, more, t.err
 }
 
 // reply also drops the request's body, which the history has by now.
