@@ -83,6 +83,9 @@ func (a *agent) dispatch(ctx context.Context, call protocol.ToolCall) error {
 	case slices.Contains(s.Malformed, call.ID):
 		a.refuse(call, malformedArguments)
 		return nil
+	case !started && local >= 0 && a.passesOnMark(call, a.Tools[local]):
+		a.refuse(call, "%s", markInCall)
+		return nil
 	}
 	if !started && a.needsApproval(call) {
 		approved, err := a.askApproval(ctx, call)
@@ -139,7 +142,7 @@ func (a *agent) recordResult(call protocol.ToolCall, result tools.Result, reason
 		result.Text = "(no output)"
 	}
 	if a.Memory != nil && !a.state.Files.Redacted {
-		n.Finding.Redacted = a.Memory.HidesSecret(result.Text)
+		n.Finding.Redacted = n.Finding.Redacted || a.Memory.HidesSecret(result.Text)
 	}
 	a.record(protocol.Entry{Kind: protocol.EntryToolResult, CallID: call.ID, Text: result.Text,
 		IsError: result.IsError, Reason: reason}, n)

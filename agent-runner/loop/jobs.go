@@ -89,7 +89,7 @@ func (a *agent) reportJob(
 		return fmt.Errorf("the gateway reported %d jobs for %s", len(jobs), query.IDs[0])
 	}
 	text := "Background task " + jobs[0].ID + "\n" + describeJob(jobs[0], outputTail)
-	a.answer(call, tools.Result{Text: escapeTags(text)}, note{})
+	a.answer(call, tools.Result{Text: escapeTags(text)}, note{Finding: a.fromElsewhere(text)})
 	return nil
 }
 
@@ -134,7 +134,8 @@ func (a *agent) jobIDs() (ids []string) {
 func (a *agent) notify(jobs []protocol.Job) {
 	for _, job := range jobs {
 		if job.Ended {
-			a.say(frame(tagNotification, describeJob(job, noticeTail), "id", job.ID), note{JobEnded: job.ID})
+			text := frame(tagNotification, describeJob(job, noticeTail), "id", job.ID)
+			a.say(text, note{JobEnded: job.ID, Finding: a.fromElsewhere(text)})
 		}
 	}
 }

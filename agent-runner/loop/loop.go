@@ -118,7 +118,8 @@ func (a *agent) open(ctx context.Context) error {
 	if a.state.Task == "" {
 		start := protocol.Entry{Kind: protocol.EntryStart, Text: a.systemPrompt()}
 		a.record(start, note{Tools: a.offer(), Since: time.Now()})
-		a.say(handover(a.Assignment), note{})
+		task := handover(a.Assignment)
+		a.say(task, note{Finding: a.fromElsewhere(task)})
 	}
 	// A journal need not say when its conversation began.
 	if a.state.Files.Since.IsZero() {

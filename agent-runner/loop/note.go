@@ -17,7 +17,7 @@ type note struct {
 	Tools []provider.Tool `json:"tools,omitempty"`
 	Since time.Time       `json:"since,omitzero"`
 
-	// Of a tool's result.
+	// Of a tool's result, or of what the model is told.
 	Finding tools.Finding `json:"finding,omitzero"`
 
 	// Of a reply. Cut marks one that is continued, and NotOutput one whose text is no part of the output.

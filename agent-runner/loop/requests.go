@@ -43,7 +43,8 @@ func (a *agent) runRequest(ctx context.Context, call protocol.ToolCall, tool req
 	request.Key = a.requestKey(call)
 	reply, err := a.ask(ctx, request)
 	if err == nil {
-		a.answer(call, tools.Result{Text: escapeTags(reply.Text), IsError: reply.IsError}, note{})
+		result := tools.Result{Text: escapeTags(reply.Text), IsError: reply.IsError}
+		a.answer(call, result, note{Finding: a.fromElsewhere(reply.Text)})
 	}
 	return err
 }

@@ -118,12 +118,12 @@ func (s *state) apply(entry protocol.Entry, n note) {
 		})
 		s.Open = slices.DeleteFunc(s.Open, func(call protocol.ToolCall) bool { return call.ID == entry.CallID })
 		s.Started = ""
-		s.Files.Add(n.Finding)
 	case protocol.EntryRecovery:
 		s.applyRecovery(entry, n)
 	case protocol.EntryCheckpoint:
 		s.Dirty = false
 	}
+	s.Files.Add(n.Finding)
 	if n.JobStarted != nil {
 		s.Jobs = append(s.Jobs, *n.JobStarted)
 		s.JobCount++

@@ -21,7 +21,11 @@ import (
 //	user: [REDACTED]               nothing: the call is refused, as the mark could be any Secret
 
 var errUnknownMark = errors.New(redact.Mark + " is shown in place of a Secret's value, and it is not clear " +
-	"which value this one stands for. Use Edit on just the text that is to change, or Bash to copy or add a value")
+	"which value this one stands for. Use Edit on just the text that is to change. To copy a value, have a " +
+	"command take it from the file or the variable that holds it, without typing " + redact.Mark)
+
+// RestoresSecrets reports whether a tool itself puts back the value that a mark stands for, or refuses the call.
+func RestoresSecrets(tool string) bool { return tool == writeName || tool == editName }
 
 // line is one line of text, taken apart.
 type line struct {
