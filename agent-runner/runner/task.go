@@ -86,10 +86,11 @@ func (r *runner) runLoop(
 		servers.Close()
 	}()
 	a.Agent.RequireApproval = append(a.Agent.RequireApproval, servers.RequireApproval...)
-	memory := &tools.Memory{Secrets: r.Secrets, Alone: func(ctx context.Context) bool {
+	memory := &tools.Memory{Secrets: r.Secrets, Scope: a.Scope, Lineage: a.Lineage}
+	memory.Alone = func(ctx context.Context) bool {
 		alone, err := session.Alone(ctx)
 		return err == nil && alone
-	}}
+	}
 	workspace := tools.Workspace{Dir: r.Workspace, Processes: processes, Secrets: r.Secrets, Memory: memory}
 	return loop.Run(ctx, loop.Config{
 		Assignment: a,

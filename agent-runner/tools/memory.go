@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"belay.dev/belay/agent-runner/redact"
+	"belay.dev/belay/internal/protocol"
 )
 
 // View is the version of a file that a model has seen.
@@ -22,7 +23,8 @@ type View struct {
 // Knowledge is what one conversation knows of the workspace's files. Write goes by it, so as not to
 // undo a change that the model has not seen. It is part of the loop's state, and so outlives a runner.
 type Knowledge struct {
-	// Since is when the conversation began. A file that has not changed since may be replaced unread.
+	// Since is when the conversation began. A file that has not changed since may be replaced unread,
+	// unless a sibling left it.
 	Since time.Time `json:"since,omitzero"`
 	// Files has a View for each file that was read or written, by its name within the workspace.
 	Files map[string]View `json:"files,omitempty"`
@@ -30,7 +32,7 @@ type Knowledge struct {
 	Pending map[string]View `json:"pending,omitempty"`
 	// Programs counts the calls that may have changed any file, such as those of Bash.
 	Programs int `json:"programs,omitempty"`
-	// Redacted is true once a result has hidden a Secret from the model.
+	// Redacted is true once the model has been shown a mark in place of a Secret.
 	Redacted bool `json:"redacted,omitempty"`
 }
 
@@ -84,6 +86,9 @@ type Memory struct {
 	Finding Finding
 	// Alone reports whether no other task has run since this one started. It may be nil.
 	Alone func(context.Context) bool
+	// Scope and Lineage are the assignment's. Without a Lineage, the task has no siblings.
+	Scope   string
+	Lineage *protocol.Lineage
 	// Secrets are the Pod's. They may be nil.
 	Secrets *redact.Secrets
 }
@@ -99,7 +104,7 @@ func (m *Memory) knows(name string, file *original) bool {
 	if view, seen := m.Files[name]; seen {
 		return view.Unread == 0 && view.Version == file.version()
 	}
-	return !file.changedAfter(m.Since)
+	return !file.changed().After(m.Since) && !m.leftBySibling(file)
 }
 
 // mayReplace reports whether replacing a file undoes nothing of anybody else's that the model has not
@@ -109,7 +114,13 @@ func (m *Memory) mayReplace(ctx context.Context, name string, file *original) bo
 	if m.knows(name, file) {
 		return true
 	}
-	return m.Programs > m.Files[name].Programs && m.Alone != nil && m.Alone(ctx)
+	view, seen := m.Files[name]
+	// A sibling that finished before this task began does not keep it from being alone. Its work may also
+	// be in a file that the task's programs have added to since.
+	if (!seen || view.Unread != 0) && (m.leftBySibling(file) || m.isSibling(file.author())) {
+		return false
+	}
+	return m.Programs > view.Programs && m.Alone != nil && m.Alone(ctx)
 }
 
 // noteRead records a Read of the lines from first up to next, which is 0 at the end of the file.

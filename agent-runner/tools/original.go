@@ -120,9 +120,13 @@ func versionOf(content string) string {
 	return fmt.Sprintf("%x", sum[:12])
 }
 
-// changedAfter goes by the time of the last change of status, which mv and "cp -p" do not carry over.
-func (o *original) changedAfter(moment time.Time) bool {
-	return o.exists() && time.Unix(o.info.Sys().(*syscall.Stat_t).Ctim.Unix()).After(moment)
+// changed returns the time of the last change of status, which mv and "cp -p" do not carry over. It is
+// zero for a file that does not exist.
+func (o *original) changed() time.Time {
+	if !o.exists() {
+		return time.Time{}
+	}
+	return time.Unix(o.info.Sys().(*syscall.Stat_t).Ctim.Unix())
 }
 
 // isAt reports whether an open file still has the given name.

@@ -55,6 +55,8 @@ func (f files) updateOnce(ctx context.Context, name string, change func(*origina
 		_ = temp.Close()
 		_ = f.Remove(tempName)
 	}()
+	// This comes before the mode is set, since a read-only file takes no attribute.
+	f.memory.sign(temp, content)
 	if err := fill(temp, content, old); err != nil {
 		return err
 	}

@@ -119,6 +119,7 @@ func (l *scopeLog) lease(p *pass, round *plan.Round, external map[string]plan.Ex
 	}
 	if agent.UsesFiles {
 		assignment.Claim = volumeName(p.root, l.state.Spec)
+		assignment.SharedClaim = l.state.Spec.Workspace.ClaimName != ""
 	}
 	return journal.Lease{
 		Ref: journal.Ref{Scope: p.scopeID(), Task: round.Name, Run: attempt.RunID},

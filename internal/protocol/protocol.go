@@ -105,6 +105,8 @@ type Assignment struct {
 	// Checkpoints says to checkpoint the workspace before the first turn and after each that may
 	// have changed it.
 	Checkpoints bool `json:"checkpoints,omitempty"`
+	// Lineage is set for an agent with Write or Edit.
+	Lineage *Lineage `json:"lineage,omitempty"`
 	// From is set when the run goes on with the conversation of an earlier one.
 	From *Origin `json:"from,omitempty"`
 	// LostRunner is set on a resume after the loss of a runner. It is the reason, a colon and the

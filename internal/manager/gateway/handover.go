@@ -131,6 +131,9 @@ func memoryToHandOver(a *protocol.Assignment) int64 {
 	for _, r := range results {
 		size += resultBytes + len(r.Subject) + len(r.Output)
 	}
+	if a.Lineage != nil {
+		size += resultBytes * (len(a.Lineage.Tasks) + len(a.Lineage.SiblingsWorked))
+	}
 	need := int64(assignmentCopies * size)
 	if slices.ContainsFunc(results, func(r *protocol.Result) bool { return r.FailedRun != "" }) {
 		need += memoryToReadPrinted

@@ -34,6 +34,8 @@ type Assignment struct {
 	// Claim is the workspace's PersistentVolumeClaim, and Pod the settings that jobs inherit.
 	Claim string               `json:"claim,omitempty"`
 	Pod   v1alpha1.PodSettings `json:"pod"`
+	// SharedClaim is true for a claim of the user's, which other scopes may write to.
+	SharedClaim bool `json:"sharedClaim,omitempty"`
 }
 
 func (t *tx) grant(l Lease) {
@@ -78,7 +80,11 @@ func (j *Journal) Holds(ctx context.Context, l Lease) error {
 
 // Alone reports whether no other run of a lease's scope has a lease, or has left a record since the
 // lease's conversation began. A conversation that goes on from other runs began with the first of those.
+// On a shared claim no run is alone, since it is not known who else writes there.
 func (j *Journal) Alone(ctx context.Context, l Lease) (bool, error) {
+	if l.Assignment.SharedClaim {
+		return false, nil
+	}
 	own := []string{l.Run}
 	for _, origin := range l.Assignment.Origins {
 		own = append(own, origin.RunID)
