@@ -9,22 +9,35 @@ import (
 	"belay.dev/belay/internal/protocol"
 )
 
-// An attempt fails when more than maxKills of its calls within killWindow turns have cost it its Pod
-// for memory or by eviction. The controller bounds only losses with no progress between them, and a
-// model that looks around before each new try makes progress.
+// An attempt fails when more than maxKills of its calls within killWindow turns have cost it its Pod.
+// The controller bounds only losses with no progress between them, and a model that looks around before
+// each new try makes progress.
 const (
 	maxKills   = 5
 	killWindow = 20
 )
 
-// killReasons are the losses of a runner that a call may have caused.
-var killReasons = []string{protocol.ReasonOOMKilled, protocol.ReasonEvicted}
+const (
+	needLess    = "If the call used up the Pod's memory or disk, it will do so again. Find a way that needs less."
+	spareRunner = "If the call signalled the Pod's other processes, or left them no memory or CPU, " +
+		"it will do so again. Find another way."
+)
+
+// adviceAfter has the losses of a runner that a call may have caused, with what the model is told of each.
+// A Pod that somebody deletes is not among them.
+var adviceAfter = map[string]string{
+	protocol.ReasonOOMKilled:    needLess,
+	protocol.ReasonEvicted:      needLess,
+	protocol.ReasonTerminated:   spareRunner,
+	protocol.ReasonError:        spareRunner,
+	protocol.ReasonLeaseExpired: spareRunner,
+}
 
 // interrupted gives its result to a call that was started under an earlier lease.
 func (a *agent) interrupted(call protocol.ToolCall) {
 	lost := protocol.Cut(a.Assignment.LostRunner, 1024)
 	reason, _, _ := strings.Cut(lost, ":")
-	killed := slices.Contains(killReasons, reason)
+	advice, killed := adviceAfter[reason]
 
 	event := "a call of " + call.Name + " was interrupted and is not run again; " +
 		"the model is told that its outcome is unknown"
@@ -39,7 +52,7 @@ func (a *agent) interrupted(call protocol.ToolCall) {
 		text += "\nThe Pod that ran it was lost: " + escapeTags(lost)
 	}
 	if killed {
-		text += "\nIf the call used up the Pod's memory or disk, it will do so again. Find a way that needs less."
+		text += "\n" + advice
 	}
 	var n note
 	if killed && len(a.state.Kills) > maxKills {

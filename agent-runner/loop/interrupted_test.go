@@ -41,7 +41,23 @@ var _ = Describe("A call that costs its Pod", func() {
 		w, losses := play(cause, scripted.Always(bash("ls").And("Bash", scripted.Args{"text": "hog"})))
 		Expect(w.End).To(failWith(reason, cause))
 		Expect(losses).To(Equal(6))
-	}, Entry("for memory", memory, "OOMKilled"), Entry("for disk", "Evicted: Pod a was evicted: disk", "Evicted"))
+	},
+		Entry("for memory", memory, "OOMKilled"),
+		Entry("for disk", "Evicted: Pod a was evicted: disk", "Evicted"),
+		Entry("by a signal", "Terminated: Pod a was told to stop", "Terminated"),
+		Entry("by a crash", "Error: Pod a exited with code 137", "Error"),
+		Entry("by starving the runner", "LeaseExpired: Pod a fell silent", "LeaseExpired"))
+
+	It("is not to blame for a Pod that somebody deletes", func() {
+		w, losses := play("Deleted: Pod a was deleted", func(r *scripted.Request) scripted.Reply {
+			if callNumber(r) > 8 {
+				return done
+			}
+			return bash("hog")
+		})
+		Expect(w.End).To(completeWith("Done."))
+		Expect(losses).To(Equal(8))
+	})
 
 	It("does not fail a long task in which that is rare", func() {
 		w, losses := play(memory, func(r *scripted.Request) scripted.Reply {

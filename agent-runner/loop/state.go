@@ -43,7 +43,7 @@ type state struct {
 	Open      []protocol.ToolCall `json:"open,omitempty"`
 	Malformed []string            `json:"malformed,omitempty"`
 	Started   string              `json:"started,omitempty"`
-	// Kills are the recent turns whose calls lost their Pod for memory or by eviction.
+	// Kills are the recent turns whose calls may have cost the attempt its Pod.
 	Kills []int32 `json:"kills,omitempty"`
 	// Files is what the model knows of the workspace.
 	Files tools.Knowledge `json:"files,omitzero"`

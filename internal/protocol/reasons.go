@@ -27,8 +27,11 @@ const (
 
 // The losses of a runner that a tool call may have caused. Too many of them are the reason of a Fail.
 const (
-	ReasonOOMKilled = "OOMKilled"
-	ReasonEvicted   = "Evicted"
+	ReasonOOMKilled    = "OOMKilled"
+	ReasonEvicted      = "Evicted"
+	ReasonTerminated   = "Terminated"
+	ReasonError        = "Error"
+	ReasonLeaseExpired = "LeaseExpired"
 )
 
 // The reasons of an EntryRecovery.

@@ -26,14 +26,13 @@ func constantsIn(path string) map[string]string {
 var _ = It("The runner's reasons and the API's agree", func() {
 	want := constantsIn("../../api/v1alpha1/runnerreasons.go")
 	notFromRunners := []string{
-		"ReasonTerminated", "ReasonError",
 		"ReasonUsable", "ReasonModelMissing", "ReasonSecretMissing", "ReasonProviderRefused",
 	}
 	for _, name := range notFromRunners {
 		delete(want, name)
 	}
 	ofManager := constantsIn("../../api/v1alpha1/reasons.go")
-	for _, name := range []string{"ReasonInvalidOutcome", "ReasonModelUnavailable"} {
+	for _, name := range []string{"ReasonInvalidOutcome", "ReasonModelUnavailable", "ReasonLeaseExpired"} {
 		want[name] = ofManager[name]
 	}
 	Expect(constantsIn("reasons.go")).To(Equal(want))
