@@ -65,77 +65,121 @@ func (e *publisher) Reconcile(ctx context.Context, scope string) (reconcile.Resu
 	if err != nil {
 		return reconcile.Result{}, err
 	}
-	// An Event that only another manager's clock puts in the future is not held up by that.
-	waiting := func(event journal.Event) bool {
-		return event.Time.After(upTo) && slices.Contains(v1alpha1.Phases, v1alpha1.Phase(event.Reason))
-	}
-	if i := slices.IndexFunc(events, waiting); i >= 0 {
-		events = events[:i]
-	}
+	events = dueEvents(events, upTo)
 	if len(events) == 0 {
-		e.mu.Lock()
-		defer e.mu.Unlock()
-		if e.shown[scope].Equal(upTo) {
-			delete(e.shown, scope)
-		}
+		e.forget(scope, upTo)
 		return reconcile.Result{}, nil
 	}
-
-	// Events are created in order. Only a backlog is split, and then by object.
-	lanes := map[types.UID][]journal.Event{"": events}
-	if len(events) > batch {
-		clear(lanes)
-		for _, event := range events {
-			lanes[event.Object.UID] = append(lanes[event.Object.UID], event)
-		}
+	if err := e.createAll(ctx, events); err != nil {
+		return reconcile.Result{}, err
 	}
-	var work []func() (*corev1.Event, error)
-	for _, lane := range lanes {
-		work = append(work, func() (*corev1.Event, error) {
-			for _, event := range lane {
-				if err := e.create(ctx, event); err != nil {
-					return nil, err
-				}
-			}
-			return nil, nil
-		})
-	}
-	if _, err = inParallel(work); err == nil {
-		err = e.journal.Published(ctx, events)
-	}
-	if err != nil {
+	if err := e.journal.Published(ctx, events); err != nil {
 		return reconcile.Result{}, err
 	}
 	return reconcile.Result{RequeueAfter: time.Nanosecond}, nil
 }
 
-func (e *publisher) create(ctx context.Context, event journal.Event) error {
-	object, at := event.Object, metav1.NewTime(event.Time)
-	kind := corev1.EventTypeNormal
-	if event.Warning {
-		kind = corev1.EventTypeWarning
+// dueEvents returns the Events before the first change of phase that status does not show yet. Any other Event
+// does not wait, since only another manager's clock can put it in the future.
+func dueEvents(events []journal.Event, upTo time.Time) []journal.Event {
+	for i, event := range events {
+		if event.Time.After(upTo) && isPhaseChange(event) {
+			return events[:i]
+		}
 	}
-	// The name sorts by the order in the journal. It has the UID too, since a new journal counts from 1.
-	name := fmt.Sprintf("%s.%012d%08x", shorten(object.Name, 200), event.ID, crc32.ChecksumIEEE([]byte(object.UID)))
-	message := plan.OneLine(event.Message, 1024)
-	err := e.client.Create(ctx, &corev1.Event{
-		ObjectMeta: metav1.ObjectMeta{Namespace: object.Namespace, Name: name},
-		InvolvedObject: corev1.ObjectReference{APIVersion: apiVersionOf(object.Kind), Kind: object.Kind,
-			Namespace: object.Namespace, Name: object.Name, UID: object.UID},
-		Type: kind, Reason: event.Reason, Action: event.Reason, Message: message,
-		EventTime: metav1.NewMicroTime(event.Time), FirstTimestamp: at, LastTimestamp: at, Count: 1,
-		Source: corev1.EventSource{Component: "belay"}, ReportingController: "belay.dev/manager", ReportingInstance: "belay-manager",
-	})
-	log := logf.FromContext(ctx).WithValues("kind", object.Kind, "namespace", object.Namespace, "name", object.Name, "reason", event.Reason)
+	return events
+}
+
+func isPhaseChange(event journal.Event) bool {
+	return slices.Contains(v1alpha1.Phases, v1alpha1.Phase(event.Reason))
+}
+
+// forget drops a scope that has no Event due, unless another pass has come since the given time.
+func (e *publisher) forget(scope string, upTo time.Time) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.shown[scope].Equal(upTo) {
+		delete(e.shown, scope)
+	}
+}
+
+// createAll creates Events in their order. Only a backlog is split, and then by object.
+func (e *publisher) createAll(ctx context.Context, events []journal.Event) error {
+	if len(events) <= batch {
+		return e.createInOrder(ctx, events)
+	}
+	byObject := map[types.UID][]journal.Event{}
+	for _, event := range events {
+		byObject[event.Object.UID] = append(byObject[event.Object.UID], event)
+	}
+	var work []func() (*corev1.Event, error)
+	for _, ofObject := range byObject {
+		work = append(work, func() (*corev1.Event, error) { return nil, e.createInOrder(ctx, ofObject) })
+	}
+	_, err := inParallel(work)
+	return err
+}
+
+func (e *publisher) createInOrder(ctx context.Context, events []journal.Event) error {
+	for _, event := range events {
+		if err := e.create(ctx, event); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (e *publisher) create(ctx context.Context, event journal.Event) error {
+	object := event.Object
+	log := logf.FromContext(ctx).WithValues(
+		"kind", object.Kind, "namespace", object.Namespace, "name", object.Name, "reason", event.Reason)
+	created := newEvent(event)
+	err := e.client.Create(ctx, created)
 	switch {
 	case err == nil:
-		log.Info(message)
+		log.Info(created.Message)
 		countEvent(event)
-	case apierrors.IsAlreadyExists(err), apierrors.IsNotFound(err), apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
+	case apierrors.IsAlreadyExists(err):
+		// An earlier try has created it.
+	case apierrors.IsNotFound(err), apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
+		// Its namespace is gone or going.
 	case apierrors.IsInvalid(err):
 		log.Error(err, "Dropping an Event")
 	default:
 		return err
 	}
 	return nil
+}
+
+func newEvent(event journal.Event) *corev1.Event {
+	object := event.Object
+	kind := corev1.EventTypeNormal
+	if event.Warning {
+		kind = corev1.EventTypeWarning
+	}
+	// The name sorts by the order in the journal. It has the UID too, since a new journal counts from 1.
+	uidSum := crc32.ChecksumIEEE([]byte(object.UID))
+	name := fmt.Sprintf("%s.%012d%08x", shorten(object.Name, 200), event.ID, uidSum)
+	return &corev1.Event{
+		Namespace: object.Namespace,
+		Name:      name,
+		InvolvedObject: corev1.ObjectReference{
+			APIVersion: apiVersionOf(object.Kind),
+			Kind:       object.Kind,
+			Namespace:  object.Namespace,
+			Name:       object.Name,
+			UID:        object.UID,
+		},
+		Type:                kind,
+		Reason:              event.Reason,
+		Action:              event.Reason,
+		Message:             plan.OneLine(event.Message, 1024),
+		EventTime:           metav1.NewMicroTime(event.Time),
+		FirstTimestamp:      metav1.NewTime(event.Time),
+		LastTimestamp:       metav1.NewTime(event.Time),
+		Count:               1,
+		Source:              corev1.EventSource{Component: "belay"},
+		ReportingController: "belay.dev/manager",
+		ReportingInstance:   "belay-manager",
+	}
 }

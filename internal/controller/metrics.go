@@ -17,24 +17,41 @@ import (
 
 var (
 	handOff = promauto.With(metrics.Registry).NewHistogram(prometheus.HistogramOpts{
-		Name: "belay_task_handoff_seconds", Help: "Time from a task's last blocker ending to a runner getting its lease.",
+		Name:    "belay_task_handoff_seconds",
+		Help:    "Time from a task's last blocker ending to a runner getting its lease.",
 		Buckets: prometheus.ExponentialBuckets(0.001, 3, 12),
 	})
 	recoveries = promauto.With(metrics.Registry).NewCounterVec(prometheus.CounterOpts{
-		Name: "belay_recoveries_total", Help: "Recovery steps, by the reason of their Event.",
+		Name: "belay_recoveries_total",
+		Help: "Recovery steps, by the reason of their Event.",
 	}, []string{"namespace", "reason"})
-	tasksByPhase = prometheus.NewDesc("belay_tasks", "AgentTasks that are not superseded, by phase.", []string{"namespace", "phase"}, nil)
+	tasksByPhase = prometheus.NewDesc("belay_tasks", "AgentTasks that are not superseded, by phase.",
+		[]string{"namespace", "phase"}, nil)
 )
 
 // recoveryReasons bounds the label's values, which a runner could otherwise make up.
-var recoveryReasons = []string{"Resumed", "Retrying", "Rewound", "OutputEscalated", "OutputContinued", "ContextCompacted", "ModelBackoff",
-	"ContextFull", "ModelFallback", "OutputCapLowered", "OutputRejected", "RequestAdapted", "ToolInterrupted", "CheckpointFailed"}
+var recoveryReasons = []string{
+	v1alpha1.ReasonCheckpointFailed,
+	v1alpha1.ReasonContextCompacted,
+	v1alpha1.ReasonContextFull,
+	v1alpha1.ReasonModelBackoff,
+	v1alpha1.ReasonModelFallback,
+	v1alpha1.ReasonOutputCapLowered,
+	v1alpha1.ReasonOutputContinued,
+	v1alpha1.ReasonOutputEscalated,
+	v1alpha1.ReasonOutputRejected,
+	v1alpha1.ReasonRequestAdapted,
+	v1alpha1.ReasonResumed,
+	v1alpha1.ReasonRetrying,
+	v1alpha1.ReasonRewound,
+	v1alpha1.ReasonToolInterrupted,
+}
 
 func countEvent(event journal.Event) {
 	switch {
 	case slices.Contains(recoveryReasons, event.Reason):
 		recoveries.WithLabelValues(event.Object.Namespace, event.Reason).Inc()
-	case !slices.Contains(v1alpha1.Phases, v1alpha1.Phase(event.Reason)):
+	case !isPhaseChange(event):
 		recoveries.WithLabelValues(event.Object.Namespace, "Other").Inc()
 	}
 }
@@ -67,14 +84,15 @@ func (c *phaseCollector) Collect(out chan<- prometheus.Metric) {
 		out <- prometheus.NewInvalidMetric(tasksByPhase, err)
 		return
 	}
-	counts := map[[2]string]float64{}
+	type labels struct{ namespace, phase string }
+	counts := map[labels]float64{}
 	for _, task := range pointers(list.Items) {
 		if !task.Status.Superseded {
-			counts[[2]string{task.Namespace, string(task.Status.Phase)}]++
+			counts[labels{task.Namespace, string(task.Status.Phase)}]++
 		}
 	}
-	for labels, count := range counts {
-		out <- prometheus.MustNewConstMetric(tasksByPhase, prometheus.GaugeValue, count, labels[:]...)
+	for of, count := range counts {
+		out <- prometheus.MustNewConstMetric(tasksByPhase, prometheus.GaugeValue, count, of.namespace, of.phase)
 	}
 }
 

@@ -24,26 +24,29 @@ type modelReconciler struct{ Deps }
 
 func (r modelReconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
 	var model v1alpha1.AgentModel
-	if err := r.Client.Get(ctx, req.NamespacedName, &model); apierrors.IsNotFound(err) {
+	err := r.Client.Get(ctx, req.NamespacedName, &model)
+	if apierrors.IsNotFound(err) {
 		return reconcile.Result{}, r.Journal.DeleteRefusal(ctx, req.String())
-	} else if err != nil {
+	}
+	if err != nil {
 		return reconcile.Result{}, err
 	}
 	was := model.Status.DeepCopy()
 	status := &model.Status
-	status.ObservedGeneration, status.Reason, status.Message = model.Generation, "Usable", ""
-	// Secrets are not watched, so it looks again: soon while one is missing.
-	phase, again := v1alpha1.Completed, 10*time.Second
+	status.ObservedGeneration = model.Generation
+	status.Reason, status.Message, err = r.check(ctx, req)
+	if err != nil {
+		return reconcile.Result{}, err
+	}
 
-	chain, err := r.Models.Chain(ctx, req.Namespace, req.Name)
-	if problem, unusable := errors.AsType[*agentmodel.UnusableError](err); unusable {
-		phase, again, status.Reason, status.Message = v1alpha1.Failed, 2*time.Second, problem.Reason, problem.Message
-	} else if err != nil {
-		return reconcile.Result{}, err
-	} else if refusal, err := r.Journal.Refusal(ctx, req.String(), chain[0].Version()); err != nil {
-		return reconcile.Result{}, err
-	} else if refusal != "" {
-		phase, status.Reason, status.Message = v1alpha1.Failed, "ProviderRefused", plan.OneLine(refusal, 1024)
+	// Secrets are not watched, so it looks again: soon while one is missing.
+	phase, again := v1alpha1.Failed, 10*time.Second
+	switch status.Reason {
+	case v1alpha1.ReasonUsable:
+		phase = v1alpha1.Completed
+	case v1alpha1.ReasonProviderRefused:
+	default:
+		again = 2 * time.Second
 	}
 	status.SetConditions(phase, *stamp(r.Clock.Now()))
 	if !equality.Semantic.DeepEqual(was, status) {
@@ -52,4 +55,23 @@ func (r modelReconciler) Reconcile(ctx context.Context, req reconcile.Request) (
 		}
 	}
 	return reconcile.Result{RequeueAfter: again}, nil
+}
+
+// check says whether a model is usable, and if not, why.
+func (r modelReconciler) check(ctx context.Context, req reconcile.Request) (reason, message string, err error) {
+	chain, err := r.Models.Chain(ctx, req.Namespace, req.Name)
+	if problem, ok := errors.AsType[*agentmodel.UnusableError](err); ok {
+		return problem.Reason, problem.Message, nil
+	}
+	if err != nil {
+		return "", "", err
+	}
+	refusal, err := r.Journal.Refusal(ctx, req.String(), chain[0].Version())
+	if err != nil {
+		return "", "", err
+	}
+	if refusal != "" {
+		return v1alpha1.ReasonProviderRefused, plan.OneLine(refusal, 1024), nil
+	}
+	return v1alpha1.ReasonUsable, "", nil
 }

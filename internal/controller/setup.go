@@ -35,10 +35,14 @@ const (
 func CacheOptions(namespaces []string) cache.Options {
 	hasScope, _ := labels.NewRequirement(v1alpha1.LabelScope, selection.Exists, nil)
 	options := cache.Options{
-		DefaultTransform: stripManagedFields, DefaultLabelSelector: labels.NewSelector().Add(*hasScope),
-		ByObject: map[client.Object]cache.ByObject{},
+		DefaultTransform:     stripManagedFields,
+		DefaultLabelSelector: labels.NewSelector().Add(*hasScope),
+		ByObject:             map[client.Object]cache.ByObject{},
 	}
-	for _, kind := range []client.Object{&v1alpha1.AgentWorkflow{}, &v1alpha1.AgentTask{}, &v1alpha1.BackgroundJob{}, &v1alpha1.AgentModel{}} {
+	ownKinds := []client.Object{
+		&v1alpha1.AgentWorkflow{}, &v1alpha1.AgentTask{}, &v1alpha1.BackgroundJob{}, &v1alpha1.AgentModel{},
+	}
+	for _, kind := range ownKinds {
 		options.ByObject[kind] = cache.ByObject{Label: labels.Everything()}
 	}
 	for _, namespace := range namespaces {
@@ -52,7 +56,8 @@ func CacheOptions(namespaces []string) cache.Options {
 
 // stripManagedFields saves the cache's memory.
 func stripManagedFields(in any) (any, error) {
-	if object, ok := in.(client.Object); ok && object.GetManagedFields() != nil && !keepsManagedFields(object) {
+	object, ok := in.(client.Object)
+	if ok && object.GetManagedFields() != nil && !keepsManagedFields(object) {
 		object.SetManagedFields(nil)
 	}
 	return in, nil
@@ -67,39 +72,67 @@ func Setup(ctx context.Context, mgr manager.Manager, d Deps) error {
 		setupOrphans(mgr, d),
 		setupScopes(mgr, d),
 		setupJobs(ctx, mgr, d),
-		builder.ControllerManagedBy(mgr).For(&v1alpha1.AgentModel{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
-			WithOptions(options[reconcile.Request](4)).Complete(modelReconciler{d}),
-		builder.TypedControllerManagedBy[string](mgr).Named("events").WithOptions(options[string](8)).
-			WithLogConstructor(func(*string) logr.Logger { return mgr.GetLogger().WithName("events") }).
-			WatchesRawSource(source.TypedFunc[string](d.events.start)).Complete(d.events),
+		setupModels(mgr, d),
+		setupEvents(mgr, d.events),
 		mgr.Add(manager.RunnableFunc(d.sweep)),
 		mgr.Add(manager.RunnableFunc(d.reportPhases)),
 	)
 }
 
+func setupModels(mgr manager.Manager, d Deps) error {
+	return builder.ControllerManagedBy(mgr).
+		For(&v1alpha1.AgentModel{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		WithOptions(options[reconcile.Request](4)).
+		Complete(modelReconciler{d})
+}
+
+func setupEvents(mgr manager.Manager, events *publisher) error {
+	return builder.TypedControllerManagedBy[string](mgr).
+		Named("events").
+		WithOptions(options[string](8)).
+		WithLogConstructor(func(*string) logr.Logger { return mgr.GetLogger().WithName("events") }).
+		WatchesRawSource(source.TypedFunc[string](events.start)).
+		Complete(events)
+}
+
 // options caps the backoff after errors, which by default grows to a quarter of an hour.
 func options[Request comparable](workers int) controller.TypedOptions[Request] {
-	return controller.TypedOptions[Request]{MaxConcurrentReconciles: workers, ReconciliationTimeout: time.Minute,
-		RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[Request](10*time.Millisecond, 2*time.Second)}
+	backoff := workqueue.NewTypedItemExponentialFailureRateLimiter[Request](10*time.Millisecond, 2*time.Second)
+	return controller.TypedOptions[Request]{
+		MaxConcurrentReconciles: workers,
+		ReconciliationTimeout:   time.Minute,
+		RateLimiter:             backoff,
+	}
 }
 
 func setupIndexes(ctx context.Context, indexer client.FieldIndexer) error {
-	err := indexer.IndexField(ctx, &v1alpha1.AgentTask{}, blockerIndex, func(object client.Object) []string {
-		task, ok := object.(*v1alpha1.AgentTask)
-		if _, owned := ownerKey(object); owned || !ok {
-			return nil
-		}
-		return task.Spec.BlockedBy
-	})
-	for _, kind := range []client.Object{&v1alpha1.AgentTask{}, &corev1.Pod{}, &v1alpha1.BackgroundJob{}, &corev1.PersistentVolumeClaim{}} {
-		err = errors.Join(err, indexer.IndexField(ctx, kind, ownerIndex, func(object client.Object) []string {
-			if owner := metav1.GetControllerOfNoCopy(object); owner != nil {
-				return []string{string(owner.UID)}
-			}
-			return nil
-		}))
+	ownedKinds := []client.Object{
+		&v1alpha1.AgentTask{}, &corev1.Pod{}, &v1alpha1.BackgroundJob{}, &corev1.PersistentVolumeClaim{},
 	}
-	return err
+	for _, kind := range ownedKinds {
+		if err := indexer.IndexField(ctx, kind, ownerIndex, indexByOwner); err != nil {
+			return err
+		}
+	}
+	return indexer.IndexField(ctx, &v1alpha1.AgentTask{}, blockerIndex, indexByBlockers)
+}
+
+func indexByOwner(object client.Object) []string {
+	owner := metav1.GetControllerOfNoCopy(object)
+	if owner == nil {
+		return nil
+	}
+	return []string{string(owner.UID)}
+}
+
+// indexByBlockers indexes only lone tasks, since no other task is blocked across scopes.
+func indexByBlockers(object client.Object) []string {
+	task, isTask := object.(*v1alpha1.AgentTask)
+	_, owned := ownerKey(object)
+	if owned || !isTask {
+		return nil
+	}
+	return task.Spec.BlockedBy
 }
 
 // edited leaves out changes of status, which are a reconciler's own writes and no news to it.
@@ -107,8 +140,11 @@ var edited = builder.WithPredicates(predicate.Or(
 	predicate.GenerationChangedPredicate{},
 	predicate.AnnotationChangedPredicate{},
 	predicate.LabelChangedPredicate{},
-	predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool { return e.ObjectOld.GetUID() != e.ObjectNew.GetUID() }},
+	predicate.Funcs{UpdateFunc: isReplacement},
 ))
+
+// isReplacement reports whether an update stands for a deletion and a creation that the watch has missed.
+func isReplacement(e event.UpdateEvent) bool { return e.ObjectOld.GetUID() != e.ObjectNew.GetUID() }
 
 // verdictChanged lets through the updates in which a workflow ends, or goes on after an end.
 var verdictChanged = builder.WithPredicates(predicate.Funcs{
@@ -127,7 +163,9 @@ func setupScopes(mgr manager.Manager, d Deps) error {
 		return nil
 	}
 	to := handler.TypedEnqueueRequestsFromMapFunc[client.Object, rootKey]
-	return builder.TypedControllerManagedBy[rootKey](mgr).Named("scope").WithOptions(options[rootKey](32)).
+	return builder.TypedControllerManagedBy[rootKey](mgr).
+		Named("scope").
+		WithOptions(options[rootKey](32)).
 		WithLogConstructor(func(key *rootKey) logr.Logger { return mgr.GetLogger().WithValues("scope", key) }).
 		WatchesRawSource(source.TypedFunc[rootKey](fromJournal)).
 		Watches(&v1alpha1.AgentWorkflow{}, to(itself), edited).
@@ -145,14 +183,15 @@ func itself(_ context.Context, object client.Object) []rootKey {
 }
 
 func ownerOf(_ context.Context, object client.Object) []rootKey {
-	if key, owned := ownerKey(object); owned {
+	if key, ok := ownerKey(object); ok {
 		return []rootKey{key}
 	}
 	return nil
 }
 
 func ownerOrItself(ctx context.Context, task client.Object) []rootKey {
-	if owner := ownerOf(ctx, task); owner != nil {
+	owner := ownerOf(ctx, task)
+	if owner != nil {
 		return owner
 	}
 	return itself(ctx, task)
