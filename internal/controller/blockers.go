@@ -66,31 +66,36 @@ func (r *blockerReader) read(ctx context.Context, p *pass, task *v1alpha1.AgentT
 	if _, owned := ownerKey(task); !owned {
 		return externalFromStatus(task), nil
 	}
-	owner := metav1.GetControllerOfNoCopy(task)
-	scope, err := p.Journal.Scope(ctx, string(owner.UID))
+	external, err := r.readJournal(ctx, p, task)
 	if errors.Is(err, journal.ErrNotFound) {
 		return externalFromStatus(task), nil
 	}
+	return external, err
+}
+
+func (r *blockerReader) readJournal(ctx context.Context, p *pass, task *v1alpha1.AgentTask) (plan.External, error) {
+	owner := metav1.GetControllerOfNoCopy(task)
+	scope, err := p.Journal.Scope(ctx, string(owner.UID))
 	if err != nil {
 		return plan.External{}, journalError{err}
 	}
-	if known := r.offers[task.UID]; known.version == scope.Version {
+	known := r.offers[task.UID]
+	if known.version == scope.Version {
 		return known.External, nil
 	}
 
-	state, version, err := readState(ctx, p.Journal, scope.ID)
+	id := roundOf(task).ID
+	latest, err := p.blockerStates.offer(ctx, p.Journal, scope.ID, id)
 	if err != nil {
 		return plan.External{}, err
 	}
-	id := roundOf(task).ID
-	external := state.Offer(id, owner.Name)
-	external.Identity = scope.ID + "/" + id
-	external.Result.Task = task.Name
+	latest.Identity = scope.ID + "/" + id
+	latest.Result.Task = task.Name
 	if r.offers == nil {
 		r.offers = map[types.UID]offer{}
 	}
-	r.offers[task.UID] = offer{external, version}
-	return external, nil
+	r.offers[task.UID] = latest
+	return latest.External, nil
 }
 
 func externalFromStatus(task *v1alpha1.AgentTask) plan.External {

@@ -31,7 +31,8 @@ type Deps struct {
 	// Leading is false while another manager may have taken over, when what this one knows may be old.
 	Leading func() bool
 
-	events *publisher
+	events        *publisher
+	blockerStates *blockerStates
 }
 
 // scopeReconciler drives workflows and lone tasks. One pass sees a whole scope, which is what makes its
@@ -55,6 +56,7 @@ func (r *scopeReconciler) Reconcile(ctx context.Context, key rootKey) (reconcile
 			return reconcile.Result{}, err
 		}
 		r.scopes.forget(key)
+		r.blockerStates.forget(string(gone))
 	}
 	if apierrors.IsNotFound(err) || root.GetDeletionTimestamp() != nil || !root.isRoot() {
 		return reconcile.Result{}, nil

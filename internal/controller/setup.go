@@ -66,6 +66,7 @@ func stripManagedFields(in any) (any, error) {
 // Setup adds all the controllers to a manager. They run while it leads.
 func Setup(ctx context.Context, mgr manager.Manager, d Deps) error {
 	d.events = &publisher{client: d.Client, journal: d.Journal, shown: map[string]time.Time{}}
+	d.blockerStates = newBlockerStates()
 	return errors.Join(
 		setupIndexes(ctx, mgr.GetFieldIndexer()),
 		indexOrphans(ctx, mgr.GetFieldIndexer()),
