@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	semconv "go.opentelemetry.io/otel/semconv/v1.41.0"
 	commonpb "go.opentelemetry.io/proto/otlp/common/v1"
 	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
 
@@ -52,7 +53,8 @@ func (t *Tracer) traceOf(ctx context.Context, r journal.ScopedRecord) (*trace, e
 		}
 		more = false
 		for _, earlier := range page {
-			if more = earlier.ID < r.ID; more {
+			more = earlier.ID < r.ID
+			if more {
 				tr.change(earlier)
 			}
 			query.After = earlier.ID
@@ -120,7 +122,8 @@ func (tr *trace) rootSpan(stored protocol.Record, status statelog.Status) *trace
 	name := tr.scope.Kind + " " + tr.scope.Name
 	about := attributes{}.text("belay.phase", string(status.Phase))
 	if tr.scope.Kind == v1alpha1.KindWorkflow {
-		name, about = about.operation("invoke_workflow", "gen_ai.workflow.name", tr.scope.Name)
+		invoke := semconv.GenAIOperationNameInvokeWorkflow.Value.AsString()
+		name, about = about.operation(invoke, string(semconv.GenAIWorkflowNameKey), tr.scope.Name)
 	}
 	span := tr.span(name, "", tr.started, stored.Time, about)
 	span.ParentSpanId = nil
@@ -136,6 +139,9 @@ func (tr *trace) roundMoved(stored protocol.Record, round *statelog.Round, t sta
 	switch {
 	case t.Cause == statelog.AttemptFailed:
 		status.Phase = v1alpha1.Failed
+	case t.Cause == statelog.Unclaimed:
+		// The claimer's attempt is over, and a runner will start another.
+		status = statelog.Status{Phase: v1alpha1.Pending}
 	case !t.Cause.EndsRound():
 		return nil
 	}
@@ -154,7 +160,9 @@ func (tr *trace) roundMoved(stored protocol.Record, round *statelog.Round, t sta
 		agent, hasAgent = round.Created.Agent, true
 	}
 	if hasAgent {
-		name, about = about.text("gen_ai.conversation.id", t.RunID).operation("invoke_agent", "gen_ai.agent.name", agent)
+		invoke := semconv.GenAIOperationNameInvokeAgent.Value.AsString()
+		about = about.text(string(semconv.GenAIConversationIDKey), t.RunID)
+		name, about = about.operation(invoke, string(semconv.GenAIAgentNameKey), agent)
 	}
 	return fail(tr.span(name, t.RunID, start, stored.Time, about), status.Phase == v1alpha1.Failed, status.Reason)
 }
@@ -214,5 +222,6 @@ func (a attributes) count(key string, value int64) attributes {
 
 // operation follows the GenAI conventions, by which a span is named for its operation and subject.
 func (a attributes) operation(operation, subjectKey, subject string) (name string, _ attributes) {
-	return strings.TrimSpace(operation + " " + short(subject)), a.text("gen_ai.operation.name", operation).text(subjectKey, subject)
+	name = strings.TrimSpace(operation + " " + short(subject))
+	return name, a.text(string(semconv.GenAIOperationNameKey), operation).text(subjectKey, subject)
 }
