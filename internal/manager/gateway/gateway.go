@@ -5,6 +5,7 @@ package gateway
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"net"
 	"net/http"
 	"time"
@@ -77,7 +78,8 @@ func (g *Gateway) routes() http.Handler {
 	return mux
 }
 
-// Serve serves TLS until ctx ends, and then returns once the model calls that were sent are recorded.
+// Serve serves TLS until ctx ends or the listener fails, and then returns once the model calls that were sent are
+// recorded. Nothing of the gateway runs before it is called, or after it has returned.
 func (g *Gateway) Serve(ctx context.Context, listener net.Listener, authority *Authority) error {
 	server := &http.Server{
 		Handler:           g.routes(),
@@ -93,14 +95,18 @@ func (g *Gateway) Serve(ctx context.Context, listener net.Listener, authority *A
 			MaxReceiveBufferPerConnection: 256 << 10,
 		},
 	}
+	g.proxy.Start()
 	failed := make(chan error, 1)
 	go func() { failed <- server.ServeTLS(listener, "", "") }()
+	var err error
 	select {
-	case err := <-failed:
-		return err
+	case err = <-failed:
 	case <-ctx.Done():
 	}
+	return errors.Join(err, g.drain(ctx, server))
+}
 
+func (g *Gateway) drain(ctx context.Context, server *http.Server) error {
 	g.stopAccepting()
 	draining, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainLimit)
 	defer cancel()

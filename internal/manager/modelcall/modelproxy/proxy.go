@@ -50,6 +50,7 @@ type Proxy struct {
 	// accepting ends when the proxy takes no more calls, and running when it breaks off those that it has sent.
 	accepting, running         context.Context
 	stopAccepting, stopRunning context.CancelFunc
+	periodic                   sync.WaitGroup
 
 	mu         sync.Mutex
 	calls      map[callKey]*sharedCall
@@ -70,10 +71,14 @@ func New(j *journal.Journal, quota *memory.Quota) *Proxy {
 	}
 	p.accepting, p.stopAccepting = context.WithCancel(context.Background())
 	p.running, p.stopRunning = context.WithCancel(context.Background())
-	go p.every(journal.TryBeat, p.beat)
-	go p.every(journal.TryBeat, p.lost.count)
-	go p.every(queueReport, p.reportQueued)
 	return p
+}
+
+// Start begins the periodic writes to the journal. It must come before the first call, and only Drain ends them.
+func (p *Proxy) Start() {
+	p.periodic.Go(func() { p.every(journal.TryBeat, p.beat) })
+	p.periodic.Go(func() { p.every(journal.TryBeat, p.lost.count) })
+	p.periodic.Go(func() { p.every(queueReport, p.reportQueued) })
 }
 
 // Drain turns away new and queued calls with 503, and returns once those already sent are recorded. When ctx
@@ -86,6 +91,7 @@ func (p *Proxy) Drain(ctx context.Context) {
 	defer stop()
 	p.unfinished.Wait()
 	p.stopRunning()
+	p.periodic.Wait()
 	p.transport.CloseIdleConnections()
 }
 

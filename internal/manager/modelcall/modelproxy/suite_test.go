@@ -78,6 +78,7 @@ func newGatewayWithin(t T, quota *memory.Quota, j *journal.Journal, provider *sc
 		ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: "default"},
 		Spec:       v1alpha1.AgentModelSpec{API: v1alpha1.API(api), Model: "real-model", BaseURL: provider.BaseURL(api)},
 	}}
+	g.Start()
 	g.call = Call{Ref: run, Model: g.model, APIKey: providerKey + "\n", Admit: func(context.Context) error { return nil },
 		Report: func(problem string) { g.locked(func() { g.reports = append(g.reports, problem) }) }}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
