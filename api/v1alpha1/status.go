@@ -30,6 +30,11 @@ func (p Phase) Ended() bool {
 	return p == Completed || p == Failed || p == Cancelled || p == Skipped
 }
 
+// Succeeded reports whether work in this phase, for the given reason, has completed or was not needed.
+func (p Phase) Succeeded(reason string) bool {
+	return p == Completed || p == Skipped && reason != ReasonBlockerFailed
+}
+
 // The condition types, which mean the same on every kind.
 const (
 	// ConditionReady is true once the work has succeeded or was not needed.

@@ -108,6 +108,6 @@ func detail(step viewmodel.Step) string {
 	} else if step.Phase == v1alpha1.Completed && step.Event != v1alpha1.EventDone {
 		parts = append(parts, step.Event)
 	}
-	parts = append(parts, viewmodel.Explain(step.Status))
+	parts = append(parts, viewmodel.Explain(step.Status), cmp.Or(step.Detail, string(step.Action)))
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "; ")
 }

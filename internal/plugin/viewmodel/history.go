@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/protocol"
 	"belay.dev/belay/internal/statelog"
@@ -22,6 +24,9 @@ type Step struct {
 	RunID   string `json:"runID,omitempty"`
 	// A step with a Reason and no Phase changed the work from outside: an edit or a request.
 	statelog.Status
+	// Action says which request was carried out, if the journal knows, and Detail what a rewind did.
+	Action v1alpha1.Action `json:"action,omitempty"`
+	Detail string          `json:"detail,omitempty"`
 	// Input is set where an attempt starts.
 	Input  *Input           `json:"input,omitempty"`
 	Answer *v1alpha1.Answer `json:"answer,omitempty"`
@@ -51,6 +56,8 @@ type History struct {
 	rounds  []*statelog.Round
 	indexes map[statelog.Key]int
 	outputs map[string]string
+	// oldCommits counts the commits at the start that are stored in format 2.
+	oldCommits int64
 }
 
 // Add takes the next records of either kind.
@@ -64,6 +71,9 @@ func (h *History) Add(records []protocol.Record) error {
 			record, err := h.reader.Read(stored)
 			if err != nil {
 				return err
+			}
+			if !gjson.GetBytes(stored.Data, "format").Exists() {
+				h.oldCommits = record.Commit
 			}
 			h.addState(record)
 		case protocol.RecordOutput:
@@ -116,8 +126,13 @@ func (h *History) TaskOfRun(run string) string {
 
 // Steps returns the transitions that people care about, in their order.
 func (h *History) Steps() []Step {
-	t := teller{History: h, steps: []Step{}, current: map[string]statelog.Key{},
-		answers: map[statelog.Key]*v1alpha1.Answer{}, ends: map[statelog.Key]int{}}
+	t := teller{
+		History: h,
+		steps:   []Step{},
+		handed:  newHandOver(),
+		answers: map[statelog.Key]*v1alpha1.Answer{},
+		ends:    map[statelog.Key]int{},
+	}
 	for rest := h.records; len(rest) > 0; {
 		size := 1
 		for size < len(rest) && rest[size].Commit == rest[0].Commit {
@@ -134,10 +149,9 @@ type teller struct {
 	*History
 	steps []Step
 
-	// spec, tasks and current are as they stood after the commit that is being told.
-	spec    *statelog.Spec
-	tasks   map[string]v1alpha1.WorkflowTask
-	current map[string]statelog.Key
+	// handed is as things stood after the commit that is being told, and old is true if that is in format 2.
+	handed handOver
+	old    bool
 	// answers wait for the next step of their rounds, and ends has the index of each round's last step.
 	answers map[statelog.Key]*v1alpha1.Answer
 	ends    map[statelog.Key]int
@@ -150,8 +164,9 @@ func (t *teller) tellCommit(records []statelog.Record) {
 		round *statelog.Round
 	}
 	var transitions []ofRound
+	t.old = t.oldCommits > 0 && records[0].Commit <= t.oldCommits
 	for _, record := range records {
-		t.note(record)
+		t.handed.note(record)
 		for _, transition := range record.Transitions {
 			transitions = append(transitions, ofRound{transition, record.Round})
 		}
@@ -166,18 +181,6 @@ func (t *teller) tellCommit(records []statelog.Record) {
 	}
 }
 
-func (t *teller) note(record statelog.Record) {
-	if round := record.Round; round != nil && !round.Retirement.Retired {
-		t.current[round.ID] = round.Key
-	}
-	if record.Spec != nil {
-		t.spec, t.tasks = record.Spec, map[string]v1alpha1.WorkflowTask{}
-		for _, task := range record.Spec.Tasks {
-			t.tasks[string(task.Name)] = task
-		}
-	}
-}
-
 func (t *teller) tellScope(transition statelog.Transition) {
 	step := Step{Time: transition.Time, Status: transition.Status}
 	switch transition.Cause {
@@ -185,14 +188,27 @@ func (t *teller) tellScope(transition statelog.Transition) {
 		step.Status = statelog.Status{Reason: string(transition.Cause)}
 	case statelog.Retried, statelog.Rewound:
 		step.Status = statelog.Status{Reason: "Requested", Message: transition.Request}
+		step.Action = t.actionOf(transition.Cause)
+		step.Detail = transition.Detail
 	case statelog.RequestRefused:
-		step.Status = statelog.Status{Reason: string(transition.Cause), Message: transition.Request + ": " + transition.Detail}
+		message := transition.Request + ": " + transition.Detail
+		step.Status = statelog.Status{Reason: string(transition.Cause), Message: message}
 	case statelog.Summed:
-		if t.spec != nil && t.spec.Lone {
+		if t.handed.spec.Lone {
 			return // A lone task's phase is that of its round.
 		}
 	}
 	t.steps = append(t.steps, step)
+}
+
+func (t *teller) actionOf(cause statelog.Cause) v1alpha1.Action {
+	switch {
+	case t.old:
+		return "" // Format 2 does not tell a retry from a rewind.
+	case cause == statelog.Rewound:
+		return v1alpha1.ActionRewind
+	}
+	return v1alpha1.ActionRetry
 }
 
 func (t *teller) tellRound(round *statelog.Round, transition statelog.Transition) {
@@ -222,34 +238,4 @@ func (t *teller) tellRound(round *statelog.Round, transition statelog.Transition
 	step.Answer = t.answers[round.Key]
 	delete(t.answers, round.Key)
 	t.steps = append(t.steps, step)
-}
-
-func (t *teller) input(round *statelog.Round) *Input {
-	task := t.tasks[round.ID]
-	in := &Input{Description: task.Description}
-	var blockedBy []string
-	for _, name := range task.BlockedBy {
-		blockedBy = append(blockedBy, string(name))
-	}
-	switch {
-	case round.Created != nil:
-		in.Description, blockedBy = round.Created.Description, round.Created.BlockedBy
-	case t.spec != nil:
-		in.Upstream = slices.Clone(t.spec.External)
-	}
-	if t.spec != nil {
-		in.Inputs = t.spec.Inputs
-	}
-	for _, id := range blockedBy {
-		if key, exists := t.current[id]; exists {
-			in.Upstream = append(in.Upstream, t.latest(key).Name)
-		}
-	}
-	for _, key := range round.Lead.SentBy() {
-		in.Feedback = append(in.Feedback, t.latest(key).Name)
-	}
-	if round.Lead.From != nil {
-		in.From = &round.Lead.From.Origin
-	}
-	return in
 }

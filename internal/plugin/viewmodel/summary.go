@@ -75,9 +75,7 @@ func (s Summary) Ref() string { return strings.ToLower(s.Kind) + "/" + s.Name }
 func (s Summary) Over() bool { return s.Phase.Ended() && !s.Stale }
 
 // Succeeded reports whether the work has completed or was not needed.
-func (s Summary) Succeeded() bool {
-	return s.Phase == v1alpha1.Completed || s.Phase == v1alpha1.Skipped && s.Reason != v1alpha1.ReasonBlockerFailed
-}
+func (s Summary) Succeeded() bool { return s.Phase.Succeeded(s.Reason) }
 
 // Explain returns the reason and the message as one text, which may be empty.
 func Explain(s statelog.Status) string {
