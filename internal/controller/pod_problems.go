@@ -3,6 +3,7 @@ package controller
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"time"
 
@@ -86,19 +87,27 @@ func (s *scopePods) lastComplaint(ctx context.Context, p *pass, pod *corev1.Pod,
 	// Without the hint, the message is only less exact.
 	_ = p.Live.List(ctx, &events, client.InNamespace(about.GetNamespace()),
 		client.MatchingFields{"involvedObject.uid": string(about.GetUID())})
-	slices.SortStableFunc(events.Items, func(a, b corev1.Event) int { return a.LastTimestamp.Compare(b.LastTimestamp.Time) })
-
-	last := hint{read: p.now}
-	for _, event := range events.Items {
-		// The Pod's own status has what the scheduler says. A missing StorageClass is told as a normal Event.
-		warns := event.Type == corev1.EventTypeWarning && event.Reason != "FailedScheduling"
-		if warns || event.Reason == "FailedBinding" {
-			last.text = event.Message
-		}
-	}
+	last := hint{text: lastWarning(events.Items), read: p.now}
 	if s.hints == nil {
 		s.hints = map[types.UID]hint{}
 	}
 	s.hints[pod.UID] = last
 	return last.text
+}
+
+// bareError matches what the kubelet adds after a warning that has the details, such as "Error: ErrImagePull".
+var bareError = regexp.MustCompile(`^Error: \w+$`)
+
+// lastWarning returns the message of the last Event that explains a problem.
+func lastWarning(events []corev1.Event) (message string) {
+	slices.SortStableFunc(events, func(a, b corev1.Event) int { return a.LastTimestamp.Compare(b.LastTimestamp.Time) })
+	for _, event := range events {
+		// The Pod's own status has what the scheduler says. A missing StorageClass is told as a normal Event.
+		warns := event.Type == corev1.EventTypeWarning && event.Reason != "FailedScheduling"
+		addsNothing := message != "" && bareError.MatchString(event.Message)
+		if (warns || event.Reason == "FailedBinding") && !addsNothing {
+			message = event.Message
+		}
+	}
+	return message
 }

@@ -44,6 +44,6 @@ tasks: [{name: build, agent: builder, description: Build.}, {name: next, agent: 
 		s.ApplyWorkflow("parallelism: 3\nagents: [{name: typo, image: localhost/typo:none}, {name: fine}]\ntasks:\n" +
 			tasks.String() + "- {name: last, agent: fine, description: Work.}")
 		s.AwaitTask("wf-last", v1alpha1.Completed)
-		Expect(table(s, "agenttasks")()).To(MatchRegexp("wf-t0 +Pending .*localhost/typo:none"))
+		Eventually(table(s, "agenttasks")).Should(MatchRegexp("wf-t0 +Pending .*localhost/typo:none"))
 	})
 })
