@@ -58,8 +58,11 @@ func main() {
 	}
 }
 
-// exitCode tells the manager whether another Pod could do better.
+// exitCode tells the manager whether the program was stopped, and whether another Pod could do better.
 func exitCode(err error) int {
+	if errors.Is(err, runner.ErrInterrupted) {
+		return protocol.ExitInterrupted
+	}
 	_, lasting := errors.AsType[workspace.LastingError](err)
 	if lasting || errors.Is(err, checkpoint.ErrUnusable) {
 		return protocol.ExitForGood
@@ -77,8 +80,8 @@ func run(ctx context.Context, secrets *redact.Secrets, args []string) error {
 		}
 		err = runner.Serve(ctx, runner.Config{Client: client, Env: os.Environ(), Secrets: secrets,
 			Workspace: protocol.WorkspaceDir, Checkpoints: protocol.CheckpointDir, Log: os.Stderr})
-		if errors.Is(err, context.Cause(ctx)) {
-			return nil // being told to stop is how a runner ends, and no failure of its Pod
+		if errors.Is(err, context.Cause(ctx)) && !errors.Is(err, runner.ErrInterrupted) {
+			return nil // being told to stop is how an idle runner ends, and no failure of its Pod
 		}
 		return err
 	case is("job", 0):

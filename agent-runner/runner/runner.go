@@ -4,6 +4,8 @@ package runner
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"io"
 	"slices"
 	"sync/atomic"
@@ -43,6 +45,9 @@ type work struct {
 	dropped atomic.Bool
 }
 
+// ErrInterrupted is among the causes that Serve returns if its context ends while it holds a lease.
+var ErrInterrupted = errors.New("the runner was stopped while it had tasks")
+
 // Serve runs the Pod's tasks until ctx ends or the gateway turns the Pod away. When it returns,
 // their processes are dead. While the gateway cannot be reached, the tasks go on.
 func Serve(ctx context.Context, config Config) error {
@@ -59,6 +64,9 @@ func Serve(ctx context.Context, config Config) error {
 	var held []string
 	for {
 		leases, err := r.Client.Sync(ctx, held)
+		if err != nil && ctx.Err() != nil && len(r.running) > 0 {
+			return fmt.Errorf("%w: %w", ErrInterrupted, err)
+		}
 		if err != nil {
 			return err
 		}

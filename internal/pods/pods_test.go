@@ -163,19 +163,22 @@ var _ = Describe("a Pod's state", func() {
 		Entry("failed to install", status{Phase: corev1.PodFailed, InitContainerStatuses: in("install", exit(1, ""))}, false, "Error", "install"),
 	)
 
-	It("waits for the cause when a runner that was told to stop has exited", func() {
-		pod := &corev1.Pod{Status: status{Phase: corev1.PodRunning, ContainerStatuses: in(pods.Container, exit(0, ""))}}
+	DescribeTable("waits for the cause of a runner that was told to stop", func(code int32, end corev1.PodPhase) {
+		pod := &corev1.Pod{Status: status{Phase: corev1.PodRunning, ContainerStatuses: in(pods.Container, exit(code, ""))}}
 		pod.Labels = map[string]string{v1alpha1.LabelRole: pods.RoleRunner}
 		cause := func() string {
 			reason, message, _ := pods.Ended(pod)
 			return reason + message
 		}
 		Expect(cause()).To(BeEmpty())
-		pod.Status.Phase = corev1.PodSucceeded
-		Expect(cause()).To(And(HavePrefix("Terminated"), Not(ContainSubstring("code 0"))))
+		pod.Status.Phase = end
+		Expect(cause()).To(And(HavePrefix("Terminated"), Not(ContainSubstring("code"))))
 		pod.Status.Phase, pod.Status.Reason, pod.Status.Message = corev1.PodFailed, "Evicted", "ephemeral storage"
 		Expect(cause()).To(And(HavePrefix("Evicted"), HaveSuffix("ephemeral storage")))
-	})
+	},
+		Entry("while it was idle", int32(0), corev1.PodSucceeded),
+		Entry("while it had tasks", int32(143), corev1.PodFailed),
+	)
 
 	DescribeTable("says why it waits", func(s status, reason, text string) {
 		s0 := settings{Mounts: []v1alpha1.Mount{{Path: "/etc/s", Secret: "keys"}}}

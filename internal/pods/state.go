@@ -63,7 +63,6 @@ func Ended(pod *corev1.Pod) (reason, message string, ended bool) {
 	disruption := condition(pod, corev1.DisruptionTarget)
 	failed := pod.Status.Phase == corev1.PodFailed
 	deleted := pod.DeletionTimestamp != nil
-	// A runner exits with 0 only when it is told to stop.
 	exitedWell := exit != nil && exit.ExitCode == 0
 	switch {
 	case exitedWell && pod.Labels[v1alpha1.LabelRole] != RoleRunner:
@@ -79,7 +78,7 @@ func Ended(pod *corev1.Pod) (reason, message string, ended bool) {
 		return pod.Status.Reason, about(pod, "failed", pod.Status.Message), true
 	case exit != nil && causeIsToCome(pod, exit):
 		return "", "", false
-	case exitedWell:
+	case exit != nil && wasToldToStop(pod, exit):
 		message = about(pod, "was told to stop", "by its node, or by one of its own programs")
 		return v1alpha1.ReasonTerminated, message, true
 	case exit != nil:
@@ -105,7 +104,13 @@ func causeIsToCome(pod *corev1.Pod, exit *corev1.ContainerStateTerminated) bool 
 	if pod.Status.Phase != corev1.PodRunning || hasSidecars {
 		return false
 	}
-	return exit.ExitCode == 0 || pod.Labels[v1alpha1.LabelRole] == RoleJob
+	return wasToldToStop(pod, exit) || pod.Labels[v1alpha1.LabelRole] == RoleJob
+}
+
+// wasToldToStop reports whether a Pod is a runner that has exited on a signal, with or without tasks.
+func wasToldToStop(pod *corev1.Pod, exit *corev1.ContainerStateTerminated) bool {
+	isRunner := pod.Labels[v1alpha1.LabelRole] == RoleRunner
+	return isRunner && (exit.ExitCode == 0 || exit.ExitCode == protocol.ExitInterrupted)
 }
 
 // Exited reports whether a Pod's processes are known to be dead.

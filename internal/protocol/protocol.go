@@ -46,6 +46,10 @@ const (
 // ExitForGood is the exit code of a clone or a restore that would fail in the same way again.
 const ExitForGood = 65
 
+// ExitInterrupted is the exit code of a runner that was told to stop while it had tasks. It is not 0, because the
+// kubelet keeps the reason of an eviction only for a Pod that fails.
+const ExitInterrupted = 143
+
 // HTTP headers.
 const (
 	// HeaderError marks a response that is the gateway's own and not a provider's.

@@ -34,6 +34,21 @@ tasks: [{name: a, description: Work.}]`)
 		Expect(s.Events()).NotTo(ContainElement(saysThatAllWasWell))
 	})
 
+	It("by a signal fails its task the sixth time", func() {
+		s := cluster.Space(func(r *scripted.Request) scripted.Reply {
+			if r.Turn()%2 == 1 {
+				return bash("ls")
+			}
+			return bash("kill 1; sleep 600")
+		})
+		s.ApplyWorkflow(`
+agents: [{name: worker, tools: [Bash]}]
+tasks: [{name: a, description: Work.}]`)
+		Eventually(s.Model.Count).Should(BeNumerically(">", 5))
+		Expect(s.AwaitTask("wf-a", v1alpha1.Failed).Status.Reason).To(Equal(v1alpha1.ReasonTerminated))
+		Expect(s.Model.Count()).To(Equal(11))
+	})
+
 	It("for disk is explained to the model", func() {
 		s := cluster.Space(echo("head -c 32M /dev/zero >/tmp/large; sleep 600"))
 		s.ApplyWorkflow(`
