@@ -120,7 +120,8 @@ func externalFromStatus(task *v1alpha1.AgentTask) plan.External {
 func (r *scopeReconciler) dependentsOfTask(ctx context.Context, task client.Object) []rootKey {
 	owner := metav1.GetControllerOfNoCopy(task)
 	if round := roundOf(task); owner != nil && round.Number > 1 {
-		return r.dependentsOfOwned(ctx, task.GetNamespace(), owner.UID, client.MatchingLabels{v1alpha1.LabelTask: round.ID})
+		sameTask := client.MatchingLabels{v1alpha1.LabelTask: round.ID}
+		return r.dependentsOfOwned(ctx, task.GetNamespace(), owner.UID, sameTask)
 	}
 	return r.blockedBy(ctx, task)
 }

@@ -69,7 +69,8 @@ func (s *scopePods) problem(
 }
 
 func gatewayUnreachable(pod *corev1.Pod, config pods.Config) string {
-	return fmt.Sprintf("Pod %s runs but has not reached %s; see its log, and any NetworkPolicy", pod.Name, config.GatewayURL)
+	return fmt.Sprintf("Pod %s runs but has not reached %s; see its log, and any NetworkPolicy",
+		pod.Name, config.GatewayURL)
 }
 
 func mounts(pod *corev1.Pod, claimName string) bool {

@@ -103,7 +103,8 @@ func (h *History) addState(record statelog.Record) {
 // Decode returns a record's data.
 func Decode[T any](r protocol.Record) (data T, err error) {
 	if err := json.Unmarshal(r.Data, &data); err != nil {
-		return data, fmt.Errorf("record %d of the journal cannot be read; is the plugin as new as the manager? %w", r.ID, err)
+		return data, fmt.Errorf("record %d of the journal cannot be read; is the plugin as new as the manager? %w",
+			r.ID, err)
 	}
 	return data, nil
 }
