@@ -63,7 +63,8 @@ func inputFile(path string, a protocol.Assignment) (*os.File, error) {
 		in.Previous = new(resultOf(*a.Previous))
 	}
 	for _, said := range a.Remarks {
-		in.Remarks = append(in.Remarks, remark{Task: said.Task, Question: said.Subject, Outcome: said.Event, Text: said.Output})
+		in.Remarks = append(in.Remarks,
+			remark{Task: said.Task, Question: said.Subject, Outcome: said.Event, Text: said.Output})
 	}
 	file, err := os.Create(path)
 	if err != nil {

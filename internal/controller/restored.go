@@ -89,7 +89,8 @@ func indexOrphans(ctx context.Context, indexer client.FieldIndexer) (err error) 
 		}
 		return nil
 	}
-	for _, kind := range []client.Object{&v1alpha1.AgentTask{}, &v1alpha1.BackgroundJob{}, &corev1.PersistentVolumeClaim{}} {
+	kinds := []client.Object{&v1alpha1.AgentTask{}, &v1alpha1.BackgroundJob{}, &corev1.PersistentVolumeClaim{}}
+	for _, kind := range kinds {
 		err = errors.Join(err, indexer.IndexField(ctx, kind, orphanIndex, unreported))
 	}
 	return err

@@ -75,8 +75,9 @@ func taskStatus(p *pass, object *v1alpha1.AgentTask, view taskView) v1alpha1.Age
 		subject = cmp.Or(object.Spec.ActiveForm, subject)
 	}
 	return v1alpha1.AgentTaskStatus{
-		Progress: progressOf(p, object.Status.Progress, object.Generation, view.status, round.Attempt.Started, round.End.Time),
-		Subject:  plan.OneLine(subject, subjectLength), BlockedBy: view.blockedBy, Owner: view.owner,
+		Progress: progressOf(p, object.Status.Progress, object.Generation, view.status,
+			round.Attempt.Started, round.End.Time),
+		Subject: plan.OneLine(subject, subjectLength), BlockedBy: view.blockedBy, Owner: view.owner,
 		Round: round.Number, Attempt: round.Attempt.Number, RunID: round.Attempt.RunID,
 		Superseded: round.Retirement.Retired, Question: round.Questions.Open,
 		Outcome: round.Result.Outcome, Output: round.Result.Output, Usage: apiUsage(view.usage),

@@ -76,7 +76,8 @@ func (v *volume) observe(ctx context.Context, p *pass, state *plan.State, world 
 	case claim != nil && claim.DeletionTimestamp == nil:
 		v.claim, world.Volume.UID = claim, claim.UID
 	case spec.Workspace.ClaimName != "":
-		world.Volume.Problem = fmt.Sprintf("PersistentVolumeClaim %q does not exist in this namespace", spec.Workspace.ClaimName)
+		world.Volume.Problem = fmt.Sprintf("PersistentVolumeClaim %q does not exist in this namespace",
+			spec.Workspace.ClaimName)
 		if !state.Scope.Phase.Ended() {
 			p.wakeIn(patience)
 		}

@@ -106,7 +106,8 @@ func run(ctx context.Context, o Options) error {
 	if err != nil {
 		return fmt.Errorf("the gateway's URL: %w", err)
 	}
-	direct, err := client.New(o.Config, client.Options{Scheme: scheme, HTTPClient: mgr.GetHTTPClient(), Mapper: mgr.GetRESTMapper()})
+	direct, err := client.New(o.Config,
+		client.Options{Scheme: scheme, HTTPClient: mgr.GetHTTPClient(), Mapper: mgr.GetRESTMapper()})
 	if err != nil {
 		return err
 	}
@@ -134,11 +135,15 @@ func run(ctx context.Context, o Options) error {
 		authority: authority, cache: mgr.GetCache(), drained: make(chan struct{})}
 	if err := errors.Join(
 		controller.Setup(ctx, mgr, controller.Deps{
-			Client: mgr.GetClient(), Live: direct, Journal: o.Journal, Archive: archived, Models: resolver, Clock: o.Clock, Namespaces: o.Namespaces,
+			Client: mgr.GetClient(), Live: direct, Journal: o.Journal, Archive: archived,
+			Models: resolver, Clock: o.Clock, Namespaces: o.Namespaces,
 			Leading: func() bool { return !o.Journal.Shared() || term.runs() },
 			Pods:    pods.Config{RunnerImage: o.RunnerImage, GatewayURL: o.GatewayURL, GatewayCA: string(authority.PEM)},
 		}),
-		mgr.Add(server), mgr.Add(archived), mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("gateway", server.ready),
+		mgr.Add(server),
+		mgr.Add(archived),
+		mgr.AddHealthzCheck("ping", healthz.Ping),
+		mgr.AddReadyzCheck("gateway", server.ready),
 	); err != nil {
 		return err
 	}

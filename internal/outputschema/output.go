@@ -64,7 +64,8 @@ func (o *Output) Within(tool json.RawMessage, property string) json.RawMessage {
 	}
 	Walk(own, func(part Object) {
 		FillItems(part)
-		if ref, ok := part["$ref"].(string); ok && !strings.HasPrefix(ref, "#/$defs/") && !strings.HasPrefix(ref, "#/definitions/") {
+		ref, hasRef := part["$ref"].(string)
+		if hasRef && !strings.HasPrefix(ref, "#/$defs/") && !strings.HasPrefix(ref, "#/definitions/") {
 			part["$ref"] = "#/properties/" + property + strings.TrimPrefix(ref, "#")
 		}
 	})

@@ -67,7 +67,8 @@ func (p *pass) eventOfPhase(t roundTransition) (Event, bool) {
 	if t.Phase == "" || t.Phase == shown {
 		return Event{}, false
 	}
-	event := Event{Round: t.round, Reason: string(t.Phase), Message: explain(t.Status), Warning: t.Phase == v1alpha1.Failed}
+	event := Event{Round: t.round, Reason: string(t.Phase), Message: explain(t.Status)}
+	event.Warning = t.Phase == v1alpha1.Failed
 	switch round := t.round; {
 	case round == nil && t.Cause == statelog.Summed && p.Spec.Lone:
 		event.Message = describe(p.current[statelog.LoneID], t.Status)

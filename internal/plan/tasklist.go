@@ -96,7 +96,8 @@ func (p *pass) findTask(reference string) (found *Round, objection string) {
 func (p *pass) findCreated(reference string) (found *Round, objection string) {
 	round, objection := p.findTask(reference)
 	if round != nil && round.Created == nil {
-		return nil, fmt.Sprintf("Task %s belongs to the workflow. Agents may change only tasks that agents created.", round.ID)
+		return nil, fmt.Sprintf("Task %s belongs to the workflow. Agents may change only tasks that agents created.",
+			round.ID)
 	}
 	return round, objection
 }

@@ -68,8 +68,9 @@ func (p *pod) applyEnv(o Options) error {
 			if ref != nil {
 				selector := &corev1.SecretKeySelector{Key: ref.Key}
 				selector.Name = ref.Name
-				p.addEnv(corev1.EnvVar{Name: protocol.HeaderVar(ref.Name, ref.Key), ValueFrom: &corev1.EnvVarSource{SecretKeyRef: selector}})
-				secret = append(secret, protocol.HeaderVar(ref.Name, ref.Key))
+				name := protocol.HeaderVar(ref.Name, ref.Key)
+				p.addEnv(corev1.EnvVar{Name: name, ValueFrom: &corev1.EnvVarSource{SecretKeyRef: selector}})
+				secret = append(secret, name)
 			}
 		}
 	}
