@@ -38,9 +38,9 @@ func (s *Store) Save(ctx context.Context) (id string, err error) {
 		s.cache.load(s.objects)
 	}
 	pass := &saving{
-		batch: batch{objects: s.objects, pending: map[hash]string{}},
-		old:   s.cache.paths,
-		next:  make(map[string]known, len(s.cache.paths)),
+		objects: s.objects, pending: map[hash]string{},
+		old:  s.cache.paths,
+		next: make(map[string]known, len(s.cache.paths)),
 	}
 	defer pass.discard()
 	root, err := pass.folder(ctx, s.workspace)

@@ -82,7 +82,7 @@ func (f *forwarder) RoundTrip(req *http.Request) (*http.Response, error) {
 	transport := protocol.ModelTransport{Session: f.session, Model: f.model}
 	transport.Stream = gjson.GetBytes(body, "stream").Bool()
 	stopWatching := context.AfterFunc(c.program, cancel)
-	resp, err := transport.RoundTrip(out) //nolint:bodyclose // call.Close closes it.
+	resp, err := transport.RoundTrip(out)
 	stopWatching()
 	if err != nil {
 		c.settle(false)

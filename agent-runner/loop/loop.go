@@ -54,7 +54,7 @@ type agent struct {
 
 // Run works on the attempt until it has ended it. It returns an error only if it has not.
 func Run(ctx context.Context, config Config) error {
-	a := &agent{Config: config, journal: journal{session: config.Session},
+	a := &agent{Config: config, session: config.Session,
 		policy: recovery.Policy{Recovery: config.Assignment.Agent.Recovery, Models: config.Assignment.Models}}
 	err := a.run(ctx)
 	if err != nil && ctx.Err() != nil && !errors.Is(err, protocol.ErrLeaseLost) {

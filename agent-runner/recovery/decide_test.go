@@ -24,7 +24,7 @@ var _ = Describe("Decide", func() {
 	var state recovery.State
 	BeforeEach(func() {
 		state, policy = recovery.State{}, recovery.Policy{Models: []protocol.Model{{Name: "default"}},
-			Recovery: protocol.Recovery{OutputTokens: 8000, EscalatedOutputTokens: 64000, Continuations: 3, Tries: 10, Backoff: time.Second}}
+			OutputTokens: 8000, EscalatedOutputTokens: 64000, Continuations: 3, Tries: 10, Backoff: time.Second}
 	})
 	meet := func(f providererror.Fault, estimate int, jitter float64) recovery.Step {
 		step := recovery.Decide(policy, state, recovery.Call{Fault: f, Cap: policy.Cap(state, estimate), Estimate: estimate, Compactable: true, Jitter: jitter})

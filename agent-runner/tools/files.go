@@ -57,7 +57,7 @@ func withFiles[In any](
 		ctx, cancel := context.WithTimeoutCause(ctx, scanTimeout, overdue)
 		defer cancel()
 		// Without a Memory, every file counts as older than the conversation.
-		memory := cmp.Or(w.Memory, &Memory{Knowledge: Knowledge{Since: time.Now().Add(time.Hour)}})
+		memory := cmp.Or(w.Memory, &Memory{Since: time.Now().Add(time.Hour)})
 		f := files{Root: root, secrets: w.Secrets.Values(), memory: memory, dir: w.Dir, real: real}
 		return run(f, ctx, in)
 	}

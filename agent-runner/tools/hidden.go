@@ -186,15 +186,16 @@ func (r restorer) restoreLine(text string, sources []source) (string, error) {
 		}
 	}
 	between := strings.Split(text, redact.Mark)
-	restored := between[0]
+	var restored strings.Builder
+	restored.WriteString(between[0])
 	for i, after := range between[1:] {
 		value, known := valueOf(between[i], after, sources)
 		if !known && (whole.hasSecret || r.memory.Redacted) {
 			return "", errUnknownMark
 		}
-		restored += value + after
+		restored.WriteString(value + after)
 	}
-	return restored, nil
+	return restored.String(), nil
 }
 
 // valueOf returns what a mark stands for, going by the text around it. If that does not tell, it

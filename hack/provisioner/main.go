@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -73,7 +72,7 @@ func (s supplier) Reconcile(ctx context.Context, claim *corev1.PersistentVolumeC
 	}
 	linux := corev1.NodeSelectorRequirement{Key: corev1.LabelOSStable, Operator: corev1.NodeSelectorOpIn, Values: []string{"linux"}}
 	return ctrl.Result{}, client.IgnoreAlreadyExists(s.client.Create(ctx, &corev1.PersistentVolume{
-		ObjectMeta: metav1.ObjectMeta{Name: volume, Annotations: map[string]string{provisionedAnnotation: name}},
+		Name: volume, Annotations: map[string]string{provisionedAnnotation: name},
 		Spec: corev1.PersistentVolumeSpec{
 			ClaimRef:                      &corev1.ObjectReference{Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID},
 			StorageClassName:              *claim.Spec.StorageClassName,

@@ -122,8 +122,8 @@ func (l *scopeLog) lease(p *pass, round *plan.Round, external map[string]plan.Ex
 		assignment.SharedClaim = l.state.Spec.Workspace.ClaimName != ""
 	}
 	return journal.Lease{
-		Ref: journal.Ref{Scope: p.scopeID(), Task: round.Name, Run: attempt.RunID},
-		ID:  attempt.Lease.ID, Pod: string(attempt.Lease.PodUID), Assignment: assignment,
+		Scope: p.scopeID(), Task: round.Name, Run: attempt.RunID,
+		ID: attempt.Lease.ID, Pod: string(attempt.Lease.PodUID), Assignment: assignment,
 	}
 }
 

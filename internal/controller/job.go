@@ -66,7 +66,7 @@ func jobOfPod(_ context.Context, pod client.Object) []reconcile.Request {
 	if name == "" {
 		return nil
 	}
-	return []reconcile.Request{{NamespacedName: types.NamespacedName{Namespace: pod.GetNamespace(), Name: name}}}
+	return []reconcile.Request{{Namespace: pod.GetNamespace(), Name: name}}
 }
 
 func (r jobReconciler) jobsOfTask(ctx context.Context, object client.Object) (requests []reconcile.Request) {

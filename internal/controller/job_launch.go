@@ -55,6 +55,7 @@ func (p *jobPass) createBatch(ctx context.Context) (*jobplan.Launch, error) {
 	template, invalid := p.Pods.Job(options)
 	invalid = cmp.Or(faults.Err(), invalid, protocol.CheckCommand(p.job.Command))
 	if invalid != nil {
+		//nolint:nilerr // An invalid spec goes into status, and is no error of the pass.
 		return &jobplan.Launch{Obstacle: jobplan.InvalidSpec, Message: invalid.Error()}, nil
 	}
 	err = p.Client.Create(ctx, p.newBatch(template))
@@ -89,8 +90,8 @@ func (p *jobPass) newBatch(template corev1.PodTemplateSpec) *batchv1.Job {
 	// The Pod holds the command to its timeout. The margin lets a result wait out a manager's outage.
 	deadline := p.job.Timeout + time.Hour
 	return &batchv1.Job{
-		ObjectMeta: metav1.ObjectMeta{Namespace: p.object.Namespace, Name: p.batchKey().Name, Labels: labels,
-			OwnerReferences: []metav1.OwnerReference{*owner}},
+		Namespace: p.object.Namespace, Name: p.batchKey().Name, Labels: labels,
+		OwnerReferences: []metav1.OwnerReference{*owner},
 		Spec: batchv1.JobSpec{Template: template, BackoffLimit: new(int32(0)),
 			PodReplacementPolicy:  new(batchv1.Failed),
 			ActiveDeadlineSeconds: new(int64(deadline.Seconds()))},

@@ -11,7 +11,6 @@ import (
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
 	clocktesting "k8s.io/utils/clock/testing"
@@ -34,7 +33,7 @@ var noon = time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
 func passOver(functions interceptor.Funcs) (*scope, *pass) {
 	scheme := runtime.NewScheme()
 	Expect(v1alpha1.AddToScheme(scheme)).To(Succeed())
-	workflow := &v1alpha1.AgentWorkflow{ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: "wf", UID: "wf"}}
+	workflow := &v1alpha1.AgentWorkflow{Namespace: "team", Name: "wf", UID: "wf"}
 	workflow.Status.Phase = v1alpha1.Running
 	kube := fake.NewClientBuilder().WithScheme(scheme).WithObjects(workflow).WithStatusSubresource(workflow).
 		WithInterceptorFuncs(functions).Build()
@@ -80,7 +79,7 @@ var _ = Describe("A pass that fails", func() {
 
 var _ = Describe("An overlay", func() {
 	pod := func(version string) *corev1.Pod {
-		return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: "pod", ResourceVersion: version}}
+		return &corev1.Pod{UID: "pod", ResourceVersion: version}
 	}
 	var writes *overlay[*corev1.Pod]
 	BeforeEach(func() {

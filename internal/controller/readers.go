@@ -6,7 +6,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	logf "sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -30,7 +29,7 @@ func (a *readerAccounts) ensure(ctx context.Context, c client.Client, namespace 
 		return
 	}
 	a.made.Store(namespace, now)
-	account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: protocol.Reader},
+	account := &corev1.ServiceAccount{Namespace: namespace, Name: protocol.Reader,
 		AutomountServiceAccountToken: new(false)}
 	if err := client.IgnoreAlreadyExists(c.Create(ctx, account)); err != nil {
 		logf.FromContext(ctx).Error(err, "Creating the ServiceAccount for reading journals", "namespace", namespace)

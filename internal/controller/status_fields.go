@@ -54,8 +54,8 @@ func firstFew(names []string) string {
 func progressOf(
 	p *pass, was v1alpha1.Progress, generation int64, status statelog.Status, started, ended time.Time,
 ) v1alpha1.Progress {
-	progress := v1alpha1.Progress{Phase: status.Phase, StartTime: stamp(started), CompletionTime: stamp(ended)}
-	progress.Observed = v1alpha1.Observed{ObservedGeneration: generation, Reason: status.Reason, Message: status.Message,
+	progress := v1alpha1.Progress{Phase: status.Phase, StartTime: stamp(started), CompletionTime: stamp(ended),
+		ObservedGeneration: generation, Reason: status.Reason, Message: status.Message,
 		Conditions: slices.Clone(was.Conditions)}
 	progress.SetConditions(status.Phase, *stamp(p.now))
 	return progress

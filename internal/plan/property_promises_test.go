@@ -121,8 +121,8 @@ func (p *player) checkFiles(granted *plan.Round) {
 		if round.Retirement.Retired || round.Phase != v1alpha1.Completed {
 			continue
 		}
-		conversation := statelog.Origin{Earlier: round.Lead.From}
-		conversation.RunID = round.Attempt.RunID
+		conversation := statelog.Origin{Earlier: round.Lead.From,
+			RunID: round.Attempt.RunID}
 		for _, origin := range conversation.Chain() {
 			for _, written := range p.writes[origin.RunID] {
 				undone := origin.Turn != 0 && written.turn >= origin.Turn

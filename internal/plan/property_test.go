@@ -58,7 +58,7 @@ func newGame(t *rapid.T) *game {
 	g := &game{T: t, workflow: newPlayer(t), lone: newPlayer(t)}
 	g.spec = parse(`agents: [{name: a, tools: [TaskCreate, AskUser]}, {name: b, tools: [TaskCreate, AskUser, Write]}]`)
 	g.spec.Parallelism = pick[int32](t, "parallelism", 10, 2, 1)
-	g.spec.Tasks = []v1alpha1.WorkflowTask{{Name: "t0", Agent: "b", Work: v1alpha1.Work{Description: "Do it."}}}
+	g.spec.Tasks = []v1alpha1.WorkflowTask{{Name: "t0", Agent: "b", Description: "Do it."}}
 	for range rapid.IntRange(0, 6).Draw(t, "tasks") {
 		g.change(g.addTask)
 	}
@@ -136,7 +136,7 @@ func (g *game) change(edit func()) {
 
 func (g *game) addTask() {
 	name := v1alpha1.Name(fmt.Sprint("t", len(g.spec.Tasks)+g.edits%2))
-	task := v1alpha1.WorkflowTask{Name: name, Work: v1alpha1.Work{Description: "Do it.", Human: chance(g.T, "human", 5)}}
+	task := v1alpha1.WorkflowTask{Name: name, Description: "Do it.", Human: chance(g.T, "human", 5)}
 	if !task.Human {
 		task.Agent = pick(g.T, "agent", g.spec.Agents[1].Name, g.spec.Agents[0].Name)
 		task.Retries = pick[int32](g.T, "retries", 0, 0, 1)

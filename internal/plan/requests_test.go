@@ -87,7 +87,7 @@ var _ = Describe("A person's request", func() {
 	})
 
 	It("puts a cancelled lone task's question again", func() {
-		s := startLone(v1alpha1.AgentTaskSpec{Work: v1alpha1.Work{Human: true}})
+		s := startLone(v1alpha1.AgentTaskSpec{Human: true})
 		s.world.Cancel = true
 		s.wait(time.Second)
 		s.world.Cancel = false

@@ -20,7 +20,7 @@ func (p *pass) addRound(id string) *Round {
 	for p.byKey[key] != nil {
 		key.Number++
 	}
-	round := &Round{Round: statelog.Round{Key: key, Born: p.thisCommit(), Stage: stageNew}, bornAt: p.now}
+	round := &Round{Key: key, Born: p.thisCommit(), Stage: stageNew, bornAt: p.now}
 	p.add(round)
 	return round
 }

@@ -74,7 +74,7 @@ func parse(text string) v1alpha1.AgentWorkflowSpec {
 	var spec v1alpha1.AgentWorkflowSpec
 	Expect(yaml.UnmarshalStrict([]byte(strings.ReplaceAll(text, "\t", " ")), &spec)).To(Succeed())
 	if spec.Agents == nil {
-		spec.Agents = []v1alpha1.NamedAgent{{Name: "a", Agent: v1alpha1.Agent{Tools: []v1alpha1.Tool{"TaskCreate", "AskUser"}}}}
+		spec.Agents = []v1alpha1.NamedAgent{{Name: "a", Tools: []v1alpha1.Tool{"TaskCreate", "AskUser"}}}
 	}
 	for i := range spec.Tasks {
 		spec.Tasks[i].Description = cmp.Or(spec.Tasks[i].Description, "Do it.")

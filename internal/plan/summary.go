@@ -138,7 +138,7 @@ func statusAbout(phase v1alpha1.Phase, round *Round) statelog.Status {
 func (s *State) Progress() (done, all int) {
 	for round := range s.currentRounds() {
 		all++
-		if round.completed() || round.Phase == v1alpha1.Skipped && !round.skip.forFailure() {
+		if round.Phase.Succeeded(round.Status.Reason) {
 			done++
 		}
 	}

@@ -92,7 +92,7 @@ func (p *pod) applyMounts(mounts []v1alpha1.Mount) error {
 			secret = append(secret, dir)
 		} else {
 			source = corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{
-				LocalObjectReference: corev1.LocalObjectReference{Name: m.ConfigMap}}}
+				Name: m.ConfigMap}}
 		}
 		p.mount(fmt.Sprintf("mount-%d", i), dir, source).ReadOnly = true
 	}

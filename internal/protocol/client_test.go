@@ -91,7 +91,8 @@ var _ = Describe("The client", func() {
 
 	DescribeTable("takes as final", func(ctx context.Context, status int, want error) {
 		g := startGateway(ownError(status), echo)
-		Expect(g.Ask(ctx, request)).Error().To(Equal(want))
+		_, err := g.Ask(ctx, request)
+		Expect(err).To(Equal(want))
 	},
 		Entry("a lost lease", http.StatusGone, protocol.ErrLeaseLost),
 		Entry("a refusal", http.StatusConflict, &protocol.RefusedError{Status: http.StatusConflict, Message: "the cause"}),

@@ -12,7 +12,6 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
 	"belay.dev/belay/api/v1alpha1"
@@ -61,8 +60,8 @@ var _ = Describe("features:", func() {
 		})
 		spec := workflow(append(independent(tasks-3), step{name: "edited"}, step{"gate", []string{"edited"}}, step{"last", []string{"gate"}}))
 		spec.Tasks[tasks-2].Human = true
-		w := &v1alpha1.AgentWorkflow{TypeMeta: metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: v1alpha1.KindWorkflow},
-			ObjectMeta: metav1.ObjectMeta{Name: "w"}, Spec: spec}
+		w := &v1alpha1.AgentWorkflow{APIVersion: v1alpha1.GroupVersion.String(), Kind: v1alpha1.KindWorkflow,
+			Name: "w", Spec: spec}
 		file := filepath.Join(GinkgoT().TempDir(), "workflow.yaml")
 		apply := func() {
 			data, err := yaml.Marshal(w)

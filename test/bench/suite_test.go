@@ -103,9 +103,9 @@ func fan(width int) []step {
 }
 
 func workflow(steps []step, tools ...v1alpha1.Tool) v1alpha1.AgentWorkflowSpec {
-	spec := v1alpha1.AgentWorkflowSpec{Agents: []v1alpha1.NamedAgent{{Name: "agent", Agent: v1alpha1.Agent{Tools: tools}}}}
+	spec := v1alpha1.AgentWorkflowSpec{Agents: []v1alpha1.NamedAgent{{Name: "agent", Tools: tools}}}
 	for _, s := range steps {
-		task := v1alpha1.WorkflowTask{Name: v1alpha1.Name(s.name), Work: v1alpha1.Work{Description: "Do " + s.name + "."}}
+		task := v1alpha1.WorkflowTask{Name: v1alpha1.Name(s.name), Description: "Do " + s.name + "."}
 		for _, blocker := range s.blockedBy {
 			task.BlockedBy = append(task.BlockedBy, v1alpha1.Name(blocker))
 		}

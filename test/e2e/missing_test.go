@@ -8,7 +8,6 @@ import (
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/test/harness"
@@ -59,7 +58,7 @@ var _ = Describe("What is missing shows in kubectl get, and the work goes on onc
 	It("a StorageClass", func(ctx context.Context) {
 		apply("tools: [Read]", "workspace: {storageClassName: "+s.Name+"}")
 		shows(`storageclass.*"` + s.Name + `" not found`)
-		class := &storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: s.Name}, Provisioner: "belay.dev/local"}
+		class := &storagev1.StorageClass{Name: s.Name, Provisioner: "belay.dev/local"}
 		Expect(s.Client.Create(ctx, class)).To(Succeed())
 		DeferCleanup(func(ctx context.Context) error { return s.Client.Delete(ctx, class) })
 	})

@@ -26,7 +26,7 @@ func objectMeta() metav1.ObjectMeta {
 
 // progress is a current status, with the conditions that the controller would set.
 func progress(phase v1alpha1.Phase) v1alpha1.Progress {
-	p := v1alpha1.Progress{Phase: phase, Observed: v1alpha1.Observed{ObservedGeneration: objectMeta().Generation}}
+	p := v1alpha1.Progress{Phase: phase, ObservedGeneration: objectMeta().Generation}
 	p.SetConditions(phase, metav1.Now())
 	return p
 }
@@ -34,7 +34,7 @@ func progress(phase v1alpha1.Phase) v1alpha1.Progress {
 func workflow(p v1alpha1.Progress) *v1alpha1.AgentWorkflow {
 	return &v1alpha1.AgentWorkflow{
 		TypeMeta: typeMeta(v1alpha1.KindWorkflow), ObjectMeta: objectMeta(),
-		Spec:   v1alpha1.AgentWorkflowSpec{Tasks: []v1alpha1.WorkflowTask{{Name: "write", Work: v1alpha1.Work{Description: "Write."}}}},
+		Spec:   v1alpha1.AgentWorkflowSpec{Tasks: []v1alpha1.WorkflowTask{{Name: "write", Description: "Write."}}},
 		Status: v1alpha1.AgentWorkflowStatus{Progress: p},
 	}
 }

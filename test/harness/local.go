@@ -10,7 +10,6 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 	logf "sigs.k8s.io/controller-runtime/pkg/log"
@@ -59,7 +58,7 @@ func StartLocal() *Local {
 
 	l := &Local{Cluster: newCluster(config, "127.0.0.1"), JournalDir: GinkgoT().TempDir(), address: "127.0.0.1:0"}
 	l.EtcdURL = env.ControlPlane.Etcd.URL.String()
-	Expect(l.Client.Create(context.Background(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "belay-system"}})).To(Succeed())
+	Expect(l.Client.Create(context.Background(), &corev1.Namespace{Name: "belay-system"})).To(Succeed())
 	l.StartManager()
 	DeferCleanup(l.StopManager)
 	l.Kubelet = startKubelet(l.Cluster)

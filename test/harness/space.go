@@ -14,7 +14,6 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
@@ -47,8 +46,8 @@ type Space struct {
 // Space returns a new Space. The model refuses a wrong key, and what options add.
 func (c *Cluster) Space(script scripted.Script, options ...scripted.Options) *Space {
 	GinkgoHelper()
-	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "test-",
-		Labels: map[string]string{"pod-security.kubernetes.io/enforce": "restricted"}}}
+	namespace := &corev1.Namespace{GenerateName: "test-",
+		Labels: map[string]string{"pod-security.kubernetes.io/enforce": "restricted"}}
 	Expect(c.Client.Create(context.Background(), namespace)).To(Succeed())
 	s := &Space{Cluster: c, Name: namespace.Name}
 	s.Model = s.StartModel(script, options...)
@@ -61,7 +60,7 @@ func (c *Cluster) Space(script scripted.Script, options ...scripted.Options) *Sp
 		}
 		Expect(c.Client.Delete(ctx, namespace)).To(Succeed())
 	})
-	account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: s.Name, Name: "default"}}
+	account := &corev1.ServiceAccount{Namespace: s.Name, Name: "default"}
 	Expect(client.IgnoreAlreadyExists(c.Client.Create(context.Background(), account))).To(Succeed())
 	s.Apply(`{apiVersion: v1, kind: Secret, metadata: {name: provider}, stringData: {key: ` + Key + `}}`)
 	s.SetModel("default", s.Model, scripted.Anthropic, "")
@@ -237,7 +236,7 @@ func (s *Space) Requests(text string) (requests []*scripted.Request) {
 // DeletePod deletes a Pod with no grace.
 func (s *Space) DeletePod(name string) {
 	GinkgoHelper()
-	Expect(s.Client.Delete(context.Background(), &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: s.Name, Name: name}},
+	Expect(s.Client.Delete(context.Background(), &corev1.Pod{Namespace: s.Name, Name: name},
 		client.GracePeriodSeconds(0))).To(Succeed())
 }
 

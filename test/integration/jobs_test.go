@@ -10,7 +10,6 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"belay.dev/belay/agent-runner/job"
 	"belay.dev/belay/api/v1alpha1"
@@ -65,7 +64,7 @@ var _ = Describe("A background job", Label("race"), func() {
 		ended := start(ctx, first)
 		s.AwaitJob("j", v1alpha1.Running)
 		Expect(s.Client.Create(ctx, &corev1.Pod{Spec: first.Spec,
-			ObjectMeta: metav1.ObjectMeta{Namespace: s.Name, Name: "second", Labels: first.Labels, OwnerReferences: first.OwnerReferences}})).To(Succeed())
+			Namespace: s.Name, Name: "second", Labels: first.Labels, OwnerReferences: first.OwnerReferences})).To(Succeed())
 		for _, pod := range []jobPod{first, next(jobs)} {
 			Expect(run(ctx, pod)).To(MatchError(ContainSubstring("runs nothing")))
 			Expect(pod.gateway.ReportJob(ctx, protocol.JobReport{Key: "guess", Over: true, ExitCode: new(int32(0))})).NotTo(Succeed())
@@ -162,7 +161,7 @@ var _ = Describe("A background job", Label("race"), func() {
 			held, err := local.Journal.Lease(ctx, session.Lease, string(harness.Get(s, task.Status.Owner, &corev1.Pod{}).UID))
 			Expect(err).NotTo(HaveOccurred())
 			for id, age := range map[string]time.Duration{first.ID: 5 * time.Minute, second.ID: 11 * time.Minute} {
-				Expect(local.Journal.AddAgentJob(ctx, held, journal.Job{JobKey: journal.JobKey{Run: held.Run, ID: id}, Scope: held.Scope,
+				Expect(local.Journal.AddAgentJob(ctx, held, journal.Job{Run: held.Run, ID: id, Scope: held.Scope,
 					Owner: held.Assignment.Object, Object: journal.Object{Kind: v1alpha1.KindJob, Namespace: s.Name, Name: id},
 					Command: "true"}, jobplan.Create{Timeout: time.Hour}, time.Now().Add(-age), 2)).Error().NotTo(HaveOccurred())
 			}

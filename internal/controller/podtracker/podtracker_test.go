@@ -7,7 +7,6 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"belay.dev/belay/api/v1alpha1"
@@ -32,7 +31,7 @@ var _ = Describe("The tracker", func() {
 	)
 	addRunner := func(name string, count int64) *corev1.Pod {
 		labels := map[string]string{v1alpha1.LabelRole: pods.RoleRunner, podtracker.LabelPool: "pool"}
-		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(name), Labels: labels}}
+		pod := &corev1.Pod{Name: name, UID: types.UID(name), Labels: labels}
 		list, beats[name] = append(list, pod), count
 		runners = tracker.Observe(now, list, beats)
 		return pod

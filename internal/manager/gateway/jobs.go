@@ -44,7 +44,7 @@ func (g *Gateway) startJob(ctx context.Context, lease journal.Lease, in protocol
 		return none, err
 	}
 	job := journal.Job{
-		JobKey: journal.JobKey{Run: lease.Run, ID: in.ID}, Scope: lease.Scope, Owner: task, Command: in.Command,
+		Run: lease.Run, ID: in.ID, Scope: lease.Scope, Owner: task, Command: in.Command,
 		Object: journal.Object{Kind: v1alpha1.KindJob, Namespace: task.Namespace,
 			Name: jobName(task.Name, lease.Run, in.ID)},
 	}
@@ -106,8 +106,8 @@ func (g *Gateway) createJob(ctx context.Context, lease journal.Lease, job journa
 	owner := metav1.NewControllerRef(&metav1.ObjectMeta{Name: job.Owner.Name, UID: job.Owner.UID},
 		v1alpha1.GroupVersion.WithKind(v1alpha1.KindTask))
 	return g.client.Create(ctx, &v1alpha1.BackgroundJob{
-		ObjectMeta: metav1.ObjectMeta{Namespace: job.Object.Namespace, Name: job.Object.Name,
-			Labels: pods.Inherit(task.Labels, job.Scope), OwnerReferences: []metav1.OwnerReference{*owner}},
+		Namespace: job.Object.Namespace, Name: job.Object.Name,
+		Labels: pods.Inherit(task.Labels, job.Scope), OwnerReferences: []metav1.OwnerReference{*owner},
 		Spec: v1alpha1.BackgroundJobSpec{Command: job.Command, Timeout: v1alpha1.Duration(job.Timeout.String()),
 			WorkspaceClaimName: lease.Assignment.Claim, PodSettings: lease.Assignment.Pod},
 	})

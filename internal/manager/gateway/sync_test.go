@@ -53,13 +53,12 @@ func startOneRunner(ctx context.Context) *oneRunner {
 		}
 		return nil
 	}
-	runner := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{
+	runner := &corev1.Pod{
 		Namespace: "team", Name: testPod, UID: testPod, Labels: map[string]string{v1alpha1.LabelScope: testScope},
-		OwnerReferences: []metav1.OwnerReference{{Kind: v1alpha1.KindWorkflow, UID: testScope, Controller: new(true)}},
-	}}
+		OwnerReferences: []metav1.OwnerReference{{Kind: v1alpha1.KindWorkflow, UID: testScope, Controller: new(true)}}}
 	api := fake.NewClientBuilder().WithScheme(scheme).WithInterceptorFuncs(interceptor.Funcs{Create: review}).WithObjects(
 		runner,
-		&v1alpha1.AgentModel{ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: "default"}},
+		&v1alpha1.AgentModel{Namespace: "team", Name: "default"},
 	).Build()
 	j, err := journal.OpenSQLite(ctx, GinkgoT().TempDir())
 	Expect(err).NotTo(HaveOccurred())
@@ -99,7 +98,7 @@ func (r *oneRunner) finish(ctx context.Context, outputs ...string) (results []pr
 func (r *oneRunner) grant(ctx context.Context, id string, a protocol.Assignment) protocol.Session {
 	a.Lease = id
 	r.commit(ctx, journal.Commit{Grant: []journal.Lease{{
-		Ref: journal.Ref{Scope: testScope, Run: id}, ID: id, Pod: testPod,
+		Scope: testScope, Run: id, ID: id, Pod: testPod,
 		Assignment: journal.Assignment{Assignment: a, Root: journal.Object{Namespace: "team"}, Model: "default"},
 	}}})
 	return protocol.Session{Client: r.client, Lease: id}
@@ -171,7 +170,7 @@ var _ = Describe("Under load", func() {
 			leases, err := r.client.Sync(ctx, held)
 			Expect(len(leases.New), err).To(BeElementOf(1, 2, 3))
 			for _, a := range leases.New {
-				Expect(a.Upstream[2].Output == megabyte).To(BeTrue())
+				Expect(a.Upstream[2].Output).To(Equal(megabyte))
 				held = append(held, a.Lease)
 			}
 			Expect(leases.Held).To(ConsistOf(held))

@@ -65,14 +65,12 @@ func (job Job) stored() storedJob {
 
 func (s storedJob) job() Job {
 	return Job{
-		JobKey: JobKey{Run: s.Run, ID: s.ID}, Scope: s.Scope, Object: s.Object, Owner: s.Owner, Command: s.Command,
-		State: jobplan.State{
-			Status: jobplan.Status(s.storedStatus), WaitsForQuota: s.WaitsForQuota,
-			Timeout: s.Timeout, Created: s.Created, Started: s.Started, Ended: s.Ended,
-			Process: jobplan.Process{Pod: s.Pod, PodName: s.PodName, Key: s.Key},
-			Stop:    jobplan.Stop{Status: jobplan.Status(s.Stop), Cause: s.stopCause(), At: s.Stopping},
-			Dead:    s.Dead, ExitCode: s.ExitCode, Output: s.Output, Dropped: s.Dropped,
-		},
+		Run: s.Run, ID: s.ID, Scope: s.Scope, Object: s.Object, Owner: s.Owner, Command: s.Command,
+		Status: jobplan.Status(s.storedStatus), WaitsForQuota: s.WaitsForQuota,
+		Timeout: s.Timeout, Created: s.Created, Started: s.Started, Ended: s.Ended,
+		Process: jobplan.Process{Pod: s.Pod, PodName: s.PodName, Key: s.Key},
+		Stop:    jobplan.Stop{Status: jobplan.Status(s.Stop), Cause: s.stopCause(), At: s.Stopping},
+		Dead:    s.Dead, ExitCode: s.ExitCode, Output: s.Output, Dropped: s.Dropped,
 		Changes: s.Changes, Seen: s.Seen, Announced: s.Announced,
 	}
 }

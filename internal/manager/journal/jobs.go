@@ -69,7 +69,7 @@ func (j *Journal) AddAgentJob(
 func (j *Journal) AddLoneJob(ctx context.Context, object Object, command string, found jobplan.Find, now time.Time,
 ) (stored Job, err error) {
 	uid := string(object.UID)
-	job := Job{JobKey: JobKey{Run: uid}, Scope: uid, Object: object, Command: command, Announced: found.Status.Phase}
+	job := Job{Run: uid, Scope: uid, Object: object, Command: command, Announced: found.Status.Phase}
 	err = j.write(ctx, func(t *tx) {
 		t.advance(Scope{ID: uid, Namespace: object.Namespace, Kind: object.Kind, Name: object.Name})
 		stored = t.addJob(job, found, now)

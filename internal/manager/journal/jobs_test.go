@@ -13,7 +13,6 @@ import (
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/jobplan"
 	"belay.dev/belay/internal/manager/journal"
-	"belay.dev/belay/internal/protocol"
 )
 
 // format2Job is a running job that has been stopped, as format 2 stored it.
@@ -44,14 +43,12 @@ var _ = DescribeTable("A job of format 2 is read whole, and ends as it was to, w
 			JobKey: key, Scope: "scope", Command: "make", Changes: 4, Seen: 3, Announced: v1alpha1.Running,
 			Object: journal.Object{Kind: "BackgroundJob", Namespace: "team", Name: "job", UID: "job-uid"},
 			Owner:  journal.Object{Kind: "AgentTask", Namespace: "team", Name: "task", UID: "task-uid"},
-			State: jobplan.State{
-				Status: jobplan.Status{Phase: v1alpha1.Running}, Timeout: time.Minute, Process: process,
-				Created: created, Started: created.Add(time.Second), Output: "built", Dropped: 3,
-				Stop: jobplan.Stop{Status: end, Cause: cause, At: created.Add(time.Minute)},
-			},
+			Phase:  v1alpha1.Running, Timeout: time.Minute, Process: process,
+			Created: created, Started: created.Add(time.Second), Output: "built", Dropped: 3,
+			Stop: jobplan.Stop{Status: end, Cause: cause, At: created.Add(time.Minute)},
 		}))
 
-		killed := jobplan.PodReport{Process: process, JobReport: protocol.JobReport{Over: true, Output: "all"}}
+		killed := jobplan.PodReport{Process: process, Over: true, Output: "all"}
 		ended := must(j.StepJob(ctx, key, killed, created.Add(time.Hour)))
 		Expect(ended.Status).To(Equal(end))
 		Expect(j.Job(ctx, key)).To(Equal(ended))

@@ -69,7 +69,7 @@ func scopeAt(version int64) journal.Scope {
 }
 
 func leaseOf(id, pod string) journal.Lease {
-	return journal.Lease{Ref: journal.Ref{Scope: "scope", Task: "wf-a", Run: "run"}, ID: id, Pod: pod}
+	return journal.Lease{Scope: "scope", Task: "wf-a", Run: "run", ID: id, Pod: pod}
 }
 
 func entry(seq int64, kind protocol.EntryKind, turn int32) protocol.Entry {
@@ -191,7 +191,7 @@ var _ = DescribeTableSubtree("The journal on", func(create database) {
 		inbox, more, err := j.Inbox(ctx, "scope")
 		Expect(err).NotTo(HaveOccurred())
 		Expect(more).To(BeTrue())
-		Expect(len(inbox)).To(Equal(33))
+		Expect(inbox).To(HaveLen(33))
 		Expect(inbox[31].Finish).To(Equal(result))
 		Expect(inbox[32].Key).To(Equal("k"))
 	})

@@ -28,10 +28,10 @@ var _ = It("An attempt that its claimer gives up ends its span, and backdates no
 		Expect(err).NotTo(HaveOccurred())
 		return tr.change(protocol.Record{Time: time.Unix(second, 0), Data: data})
 	}
-	lasts := func(start, end time.Duration) OmegaMatcher {
+	lasts := func(start, end uint64) OmegaMatcher {
 		return And(
-			HaveField("StartTimeUnixNano", uint64(start*time.Second)),
-			HaveField("EndTimeUnixNano", uint64(end*time.Second)))
+			HaveField("StartTimeUnixNano", start*uint64(time.Second)),
+			HaveField("EndTimeUnixNano", end*uint64(time.Second)))
 	}
 	created := &statelog.Round{Name: "wf-1", Created: &statelog.Creation{Agent: "helper"}}
 	ends := statelog.Transition{Cause: statelog.Summed, From: v1alpha1.Running, Phase: v1alpha1.Failed}

@@ -11,7 +11,6 @@ import (
 
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/plugin/viewmodel"
-	"belay.dev/belay/internal/statelog"
 )
 
 func printed(draw func(*screen)) string {
@@ -69,22 +68,18 @@ var _ = Describe("An overview", func() {
 			Depth:     depth,
 			BlockedBy: blockedBy,
 			Rounds: []viewmodel.Round{
-				{Round: 1, Summary: viewmodel.Summary{Name: "wf-" + id, Status: statelog.Status{Phase: phase}}},
+				{Round: 1, Name: "wf-" + id, Phase: phase},
 			},
 		}
 	}
 	overview := func(tasks ...*viewmodel.Task) *viewmodel.Overview {
 		return &viewmodel.Overview{
-			Tasks: tasks,
-			Summary: viewmodel.Summary{
-				Kind:    v1alpha1.KindWorkflow,
-				Name:    "wf",
-				Started: now.Add(-90 * time.Second),
-				Status: statelog.Status{
-					Phase: v1alpha1.Running,
-				},
-				Usage: v1alpha1.Usage{TotalTokens: 12345, Cost: "1.5"},
-			},
+			Tasks:   tasks,
+			Kind:    v1alpha1.KindWorkflow,
+			Name:    "wf",
+			Started: now.Add(-90 * time.Second),
+			Phase:   v1alpha1.Running,
+			Usage:   v1alpha1.Usage{TotalTokens: 12345, Cost: "1.5"},
 		}
 	}
 

@@ -52,12 +52,10 @@ func jobWork(job *v1alpha1.BackgroundJob) v1alpha1.BackgroundJobSpec {
 	return v1alpha1.BackgroundJobSpec{
 		Command:            spec.Command,
 		WorkspaceClaimName: spec.WorkspaceClaimName,
-		PodSettings: v1alpha1.PodSettings{
-			Image:   spec.Image,
-			Env:     spec.Env,
-			EnvFrom: spec.EnvFrom,
-			Mounts:  spec.Mounts,
-		},
+		Image:              spec.Image,
+		Env:                spec.Env,
+		EnvFrom:            spec.EnvFrom,
+		Mounts:             spec.Mounts,
 	}
 }
 

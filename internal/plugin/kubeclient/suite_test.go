@@ -56,9 +56,9 @@ var _ = BeforeSuite(func() {
 })
 
 var _ = BeforeEach(func() {
-	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "test-"}}
+	namespace := &corev1.Namespace{GenerateName: "test-"}
 	Expect(admin.Create(ctx, namespace)).To(Succeed())
-	reader := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: namespace.Name, Name: protocol.Reader}}
+	reader := &corev1.ServiceAccount{Namespace: namespace.Name, Name: protocol.Reader}
 	Expect(admin.Create(ctx, reader)).To(Succeed())
 	gateway = nil
 	proxied := rest.CopyConfig(config)
@@ -115,14 +115,12 @@ func addRound(root client.Object, id, round, status string) *v1alpha1.AgentTask 
 	GinkgoHelper()
 	owner := metav1.NewControllerRef(root, v1alpha1.GroupVersion.WithKind(v1alpha1.KindWorkflow))
 	task := &v1alpha1.AgentTask{
-		ObjectMeta: metav1.ObjectMeta{
-			Namespace: c.Namespace,
-			Name:      root.GetName() + "-" + id + round,
-			Labels: map[string]string{
-				v1alpha1.LabelScope: string(root.GetUID()), v1alpha1.LabelTask: id, v1alpha1.LabelRound: round},
-			OwnerReferences: []metav1.OwnerReference{*owner},
-		},
-		Spec: v1alpha1.AgentTaskSpec{Work: v1alpha1.Work{Description: "Go.", Human: true}},
+		Namespace: c.Namespace,
+		Name:      root.GetName() + "-" + id + round,
+		Labels: map[string]string{
+			v1alpha1.LabelScope: string(root.GetUID()), v1alpha1.LabelTask: id, v1alpha1.LabelRound: round},
+		OwnerReferences: []metav1.OwnerReference{*owner},
+		Spec:            v1alpha1.AgentTaskSpec{Work: v1alpha1.Work{Description: "Go.", Human: true}},
 	}
 	Expect(admin.Create(ctx, task)).To(Succeed())
 	setStatus(task, status)

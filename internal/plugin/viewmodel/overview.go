@@ -64,7 +64,7 @@ func (t *Task) Current() Round {
 			return r
 		}
 	}
-	return Round{Summary: Summary{Status: statelog.Status{Phase: v1alpha1.Pending}}}
+	return Round{Phase: v1alpha1.Pending}
 }
 
 // NewOverview lays out a workflow or a lone task with the AgentTasks that it owns.
@@ -215,7 +215,7 @@ func (o *Overview) Annotate(history *History) {
 			}
 			// This round has no AgentTask of its own, as the earlier rounds of a lone task do not.
 			t.Rounds = slices.Insert(t.Rounds, i, Round{
-				Summary:    Summary{Kind: v1alpha1.KindTask, Name: r.Name, Status: r.EndStatus()},
+				Kind: v1alpha1.KindTask, Name: r.Name, Status: r.EndStatus(),
 				Round:      r.Number,
 				Attempt:    r.Attempt.Number,
 				Outcome:    r.Result.Outcome,

@@ -8,7 +8,6 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/plugin/viewmodel"
@@ -27,7 +26,7 @@ func record[T any](kind, run string, data T) protocol.Record {
 // moved returns the record of a task's first round, with one transition.
 func moved(id string, number int64, cause statelog.Cause, phase v1alpha1.Phase, round statelog.Round) protocol.Record {
 	round.Key, round.Name, round.Phase = statelog.Key{ID: id, Number: 1}, "wf-"+id, phase
-	transition := statelog.Transition{Number: number, Cause: cause, Status: statelog.Status{Phase: phase}}
+	transition := statelog.Transition{Number: number, Cause: cause, Phase: phase}
 	if cause == statelog.Leased {
 		transition.From = phase
 	}
@@ -53,8 +52,8 @@ func workflow(blockers map[v1alpha1.Name][]v1alpha1.Name, order ...v1alpha1.Name
 
 func round(id string, number int, phase v1alpha1.Phase, superseded bool) *v1alpha1.AgentTask {
 	return &v1alpha1.AgentTask{
-		ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint(id, number), Labels: map[string]string{v1alpha1.LabelTask: id, v1alpha1.LabelRound: strconv.Itoa(number)}},
-		Status:     v1alpha1.AgentTaskStatus{Progress: v1alpha1.Progress{Phase: phase}, Superseded: superseded, Usage: v1alpha1.Usage{TotalTokens: 10}},
+		Name: fmt.Sprint(id, number), Labels: map[string]string{v1alpha1.LabelTask: id, v1alpha1.LabelRound: strconv.Itoa(number)},
+		Status: v1alpha1.AgentTaskStatus{Progress: v1alpha1.Progress{Phase: phase}, Superseded: superseded, Usage: v1alpha1.Usage{TotalTokens: 10}},
 	}
 }
 
@@ -105,7 +104,7 @@ var _ = Describe("A transcript", func() {
 			return map[string][]protocol.Record{"a": {said("a", 1), said("a", 2), said("a", 3)}, "b": {said("b", 2), said("b", 3)}}[run], nil
 		}}
 		third := inRun("c")
-		third.Lead.From = &statelog.Origin{Origin: protocol.Origin{RunID: "b", Turn: 3}, Earlier: &statelog.Origin{Origin: protocol.Origin{RunID: "a", Turn: 2}}}
+		third.Lead.From = &statelog.Origin{RunID: "b", Turn: 3, Earlier: &statelog.Origin{RunID: "a", Turn: 2}}
 		inherited := func(text string) OmegaMatcher { return And(HaveField("Text", text), HaveField("Inherited", true)) }
 		Expect(t.Add([]protocol.Record{moved("t", 1, statelog.Started, v1alpha1.Running, third), said("c", 3)})).To(HaveExactElements(
 			inherited("a1"), inherited("b2"), HaveField("Text", "goes on from before turn 3"), And(HaveField("Text", "c3"), HaveField("Inherited", false))))

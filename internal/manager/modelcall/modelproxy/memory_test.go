@@ -67,7 +67,7 @@ var _ = Describe("With bodies that come to twice its memory, a manager keeps wit
 		for i := range calls {
 			go func() {
 				defer GinkgoRecover()
-				req, err := http.NewRequestWithContext(ctx, "POST", g.url+"/v1/chat/completions", strings.NewReader(body))
+				req, err := http.NewRequestWithContext(ctx, http.MethodPost, g.url+"/v1/chat/completions", strings.NewReader(body))
 				Expect(err).NotTo(HaveOccurred())
 				req.Header.Set(protocol.HeaderCall, fmt.Sprint(i))
 				if resp, err := http.DefaultTransport.RoundTrip(req); err == nil {

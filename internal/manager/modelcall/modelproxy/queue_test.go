@@ -32,7 +32,7 @@ var _ = Describe("Waiting", func() {
 
 	It("shares a limit by endpoint, key and model, whatever the namespace", func() {
 		key := func(namespace, host, path, apiKey, model string) string {
-			r := request{base: &url.URL{Host: host, Path: path}, Call: Call{APIKey: apiKey, Model: &v1alpha1.AgentModel{}}}
+			r := request{base: &url.URL{Host: host, Path: path}, APIKey: apiKey, Model: &v1alpha1.AgentModel{}}
 			r.Model.Namespace, r.Model.Spec.Model = namespace, model
 			return r.limit().Key
 		}

@@ -72,6 +72,7 @@ func (p *Proxy) recordOnce(ctx context.Context, call *sharedCall, o outcome) (bo
 	if err != nil {
 		return false, err
 	}
+	//nolint:staticcheck // Journals hold their replies as S2, which has a successor but still works.
 	stored := append([]byte(o.contentType+"\n"), s2.Encode(nil, body)...)
 	return p.journal.FinishCall(ctx, call.try, stored, o.usage, o.summary)
 }

@@ -13,7 +13,6 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/manager/journal"
@@ -75,8 +74,8 @@ func newGateway(t T, j *journal.Journal, provider *scripted.Server, api scripted
 
 func newGatewayWithin(t T, quota *memory.Quota, j *journal.Journal, provider *scripted.Server, api scripted.API) *gateway {
 	g := &gateway{Proxy: New(j, quota), model: &v1alpha1.AgentModel{
-		ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: "default"},
-		Spec:       v1alpha1.AgentModelSpec{API: v1alpha1.API(api), Model: "real-model", BaseURL: provider.BaseURL(api)},
+		Namespace: "team", Name: "default",
+		Spec: v1alpha1.AgentModelSpec{API: v1alpha1.API(api), Model: "real-model", BaseURL: provider.BaseURL(api)},
 	}}
 	g.Start()
 	g.call = Call{Ref: run, Model: g.model, APIKey: providerKey + "\n", Admit: func(context.Context) error { return nil },
