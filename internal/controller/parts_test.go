@@ -11,6 +11,7 @@ import (
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
 	clocktesting "k8s.io/utils/clock/testing"
@@ -63,6 +64,18 @@ var _ = Describe("A pass that fails", func() {
 		Entry("for the planner", &plan.Fault{What: "a bug"}, v1alpha1.ReasonInternalError),
 		Entry("for the journal", journalError{errors.New("the disk is full")}, v1alpha1.ReasonJournalUnavailable),
 		Entry("unless it will pass by itself", errors.New("the cache is behind"), ""))
+
+	It("writes no status over the sign of a copy", func(ctx context.Context) {
+		_, p := passOver(interceptor.Funcs{})
+		copied, _ := p.root.Object.(*v1alpha1.AgentWorkflow)
+		copied.Status.ObservedGeneration = -1
+		copied.ManagedFields = []metav1.ManagedFieldsEntry{{Subresource: "status"}}
+		cause := journalError{errors.New("the disk is full")}
+		Expect(reportFailure(ctx, p, cause)).To(MatchError(cause))
+		root, err := getRoot(ctx, p.Client, p.root.key())
+		Expect(err).NotTo(HaveOccurred())
+		Expect(root.status().Reason).To(BeEmpty())
+	})
 
 	It("refuses a request once the journal is lost", func(ctx context.Context) {
 		_, p := passOver(interceptor.Funcs{

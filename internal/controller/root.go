@@ -2,11 +2,11 @@ package controller
 
 import (
 	"context"
-	"encoding/json"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	strictjson "sigs.k8s.io/json"
 
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/manager/journal"
@@ -129,9 +129,13 @@ func (r root) request() *v1alpha1.Request {
 		return nil
 	}
 	var request v1alpha1.Request
-	err := json.Unmarshal([]byte(text), &request)
+	unknownKeys, err := strictjson.UnmarshalStrict([]byte(text), &request)
 	if err != nil || request.ID == "" || len(request.ID) > longestID {
 		return &v1alpha1.Request{ID: protocol.Cut(text, longestID)}
+	}
+	if len(unknownKeys) > 0 {
+		// With a misspelt "round" or "turn", a rewind would undo other work than was meant.
+		return &v1alpha1.Request{ID: request.ID}
 	}
 	request.Task = protocol.Cut(request.Task, longestTask)
 	return &request

@@ -53,6 +53,7 @@ func (p *pass) adopt(spec *Spec) (stale []string) {
 		round.Retirement.Deleted = round.isNew()
 		p.abandon(round)
 	}
+	p.forgetRowsToNowhere()
 	return append(stale, p.editedTasks()...)
 }
 

@@ -48,6 +48,7 @@ transitions: [{from: test, event: failed, to: code}, {from: approve, event: reje
 
 	It("has them after an edit too, but not for a task that they were not about", func() {
 		s := rejected()
+		s.finish("code")
 		spec := parse(gated)
 		spec.Agents[0].Instructions = "New."
 		s.apply(spec)

@@ -99,9 +99,10 @@ func (p *player) checkNoFalseSuccess(round *plan.Round) {
 	// A failure does not stand where a row says, of that very task, that it ends the workflow well.
 	accepted := declared.Route.Fired != nil && declared.Route.Fired.End == "Completed"
 	p.must(accepted || round.Phase != v1alpha1.Failed, "the scope completed though %v has failed", round.Key)
-	if fired := round.Route.Fired; fired != nil && fired.To != "" && p.task(string(fired.To)) != nil {
+	if fired := round.Route.Fired; fired != nil && fired.To != "" {
 		target := p.task(string(fired.To))
-		p.must(target.Status.Reason != v1alpha1.ReasonNotNeeded, "%v sent for %v, which never ran", round.Key, target.Key)
+		dropped := target == nil || target.Status.Reason == v1alpha1.ReasonNotNeeded
+		p.must(!dropped, "%v sent for %v, which never ran", round.Key, fired.To)
 	}
 	if round.Number > 1 && round.Status.Reason == v1alpha1.ReasonEndedByTransition {
 		endedLater := slices.ContainsFunc(p.state.Rounds, func(other *plan.Round) bool {

@@ -30,7 +30,7 @@ func (p *pass) carryOut(request v1alpha1.Request) (refusal error) {
 		return errors.New("the spec is invalid")
 	case request.Action != v1alpha1.ActionRetry && request.Action != v1alpha1.ActionRewind:
 		return errors.New(`the annotation must be JSON such as {"id": "1", "action": "Retry"}, ` +
-			"with Retry or Rewind as the action")
+			"with Retry or Rewind as the action, and no other keys than task, round and turn")
 	case p.world.Cancel:
 		return errors.New("spec.cancel is set; unset it first")
 	case request.Action == v1alpha1.ActionRetry:

@@ -12,6 +12,10 @@ import (
 func (p *pass) retry(request v1alpha1.Request) (refusal error) {
 	failures := p.failures()
 	if phase := p.Scope.Phase; phase != v1alpha1.Failed && phase != v1alpha1.Cancelled && len(failures) == 0 {
+		p.findStop()
+		if p.stop.by != nil {
+			return errors.New("a transition has ended the workflow as Completed; to run a task again, rewind to it")
+		}
 		return errors.New("nothing has failed or been cancelled")
 	}
 	p.tell(statelog.Transition{Cause: statelog.Retried, Request: request.ID})

@@ -46,6 +46,7 @@ func (p *pass) rewind(request v1alpha1.Request) (refusal error) {
 	p.tell(statelog.Transition{Cause: statelog.Rewound, Request: request.ID, Detail: r.account})
 	p.undo(r)
 	// What comes back may be of a definition that has been edited since.
+	p.forgetRowsToNowhere()
 	if stale := p.editedTasks(); len(stale) > 0 {
 		p.redo(stale, nil)
 	}

@@ -118,11 +118,12 @@ func (p *pass) renewAll(tasks taskSet, from origins) {
 		case def.OnDemand:
 			// It stays sent for only by a task that is not to run again.
 			sentBy = slices.DeleteFunc(slices.Clone(sentBy), func(sender statelog.Key) bool { return tasks[sender.ID] })
-		case round != old:
-			// The old round has heard the feedback.
+		case old != nil && old.completed():
+			// The old round has dealt with the feedback.
 			sentBy = nil
 		}
 		round.setRows(sentBy, round.Lead.Firings())
+		p.inheritFirings(round)
 	}
 	p.reconsiderOnDemand(tasks)
 }

@@ -70,9 +70,10 @@ func (p *pass) fire(sender *Round, row v1alpha1.Transition) {
 
 	target := p.current[string(row.To)]
 	senders := []statelog.Key{sender.Key}
-	if target.isNew() {
-		// It has yet to hear what others sent it for.
-		senders = slices.Concat(target.Lead.SentBy(), senders)
+	if !target.completed() {
+		// It has yet to deal with what other tasks sent it for.
+		sameTask := func(earlier statelog.Key) bool { return earlier.ID == sender.ID }
+		senders = append(slices.DeleteFunc(slices.Clone(target.Lead.SentBy()), sameTask), sender.Key)
 	}
 	renewed := p.Spec.downstream(target.ID)
 	p.renewAll(renewed, nil)
@@ -90,6 +91,28 @@ func (p *pass) fire(sender *Round, row v1alpha1.Transition) {
 		follows = slices.DeleteFunc(follows, func(number int) bool { return !standing[number] })
 		slices.Sort(follows)
 		round.setRows(sentBy, slices.Compact(follows))
+	}
+}
+
+// inheritFirings has a new round follow from all the firings that its blockers follow from. A task that was added
+// after a row had fired would otherwise be barred by the round that took the row.
+func (p *pass) inheritFirings(round *Round) {
+	firings := slices.Clone(round.Lead.Firings())
+	for _, blocker := range p.Blockers(round) {
+		firings = append(firings, blocker.Lead.Firings()...)
+	}
+	slices.Sort(firings)
+	round.setRows(round.Lead.SentBy(), slices.Compact(firings))
+}
+
+// forgetRowsToNowhere has an end looked up again if the task that its row led to is gone, as after a rename.
+// The tasks behind both would otherwise start as if that task had done its work.
+func (p *pass) forgetRowsToNowhere() {
+	for round := range p.currentRounds() {
+		fired := round.Route.Fired
+		if fired != nil && fired.To != "" && p.Spec.defs[string(fired.To)] == nil {
+			round.Route = statelog.Route{}
+		}
 	}
 }
 

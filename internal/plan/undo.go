@@ -14,13 +14,11 @@ type undoing struct {
 	kept taskSet
 	// rerun are the tasks that give another result than they had then, so that what follows them must too.
 	rerun taskSet
-	// lasting are the numbers of the firings since then that the rewind leaves as they are.
-	lasting map[int]bool
 }
 
 // undo puts the target, the writers and all that follows them back as they stood at the moment.
 func (p *pass) undo(r rewinding) {
-	u := undoing{pass: p, rewinding: r, kept: taskSet{}, rerun: taskSet{}, lasting: map[int]bool{}}
+	u := undoing{pass: p, rewinding: r, kept: taskSet{}, rerun: taskSet{}}
 	tasks := p.Spec.closure(append(slices.Clone(r.writers), r.target.ID), u.sentForSince)
 	var created []string
 	for _, round := range p.Rounds {
@@ -29,7 +27,7 @@ func (p *pass) undo(r rewinding) {
 		}
 	}
 
-	u.sortOutFirings(tasks)
+	u.refireInto(tasks)
 	for _, def := range p.Spec.Order {
 		if tasks[def.ID] {
 			u.putBack(def.ID)
@@ -63,16 +61,12 @@ func (u undoing) firedSince(round *Round) bool {
 	return round.Route.Fired != nil && round.Route.Fired.Commit > u.then.state.commit
 }
 
-// sortOutFirings deals with the rows that tasks which keep their results have taken since the moment. A row that
-// has led to one of the undone tasks fires anew, since what it asked for is taken away.
-func (u undoing) sortOutFirings(undone taskSet) {
+// refireInto has rows fire anew that have led to the undone tasks since the moment, from tasks that keep their
+// results. What those rows asked for is taken away.
+func (u undoing) refireInto(undone taskSet) {
 	for round := range u.currentRounds() {
-		switch {
-		case undone[round.ID] || !u.firedSince(round):
-		case undone[string(round.Route.Fired.To)]:
+		if !undone[round.ID] && u.firedSince(round) && undone[string(round.Route.Fired.To)] {
 			round.Route.Fired = nil
-		default:
-			u.lasting[round.Route.Fired.Number] = true
 		}
 	}
 }
@@ -93,18 +87,12 @@ func (u undoing) inputStands(def *Definition) bool {
 // putBack gives a task the round that it had then if that had its result, and else a new round.
 func (u undoing) putBack(id string) {
 	was := u.then.state.current[id]
-	for _, round := range u.Rounds {
-		since := round.Born > u.then.state.commit || !round.Retirement.Retired || was != nil && round.Key == was.Key
-		if round.ID == id && since && !round.isNew() {
-			round.Retirement.Abandoned = true
-		}
-	}
+	u.leaveBehind(id)
 	if was == nil {
 		// The task has been added since.
 		round := u.renew(id, nil)
-		firings := u.lastingFirings(round)
 		round.Lead = statelog.Lead{}
-		round.setRows(nil, firings)
+		u.inheritFirings(round)
 		u.rerun[id] = true
 		return
 	}
@@ -128,6 +116,24 @@ func (u undoing) putBack(id string) {
 	u.rerun[id] = was.hasStarted() || !inputStands
 }
 
+// leaveBehind abandons the rounds that a task has run from the moment on. Earlier ones count against the limits
+// of their rows as they did then, whatever a retry or an edit has forgiven since.
+func (u undoing) leaveBehind(id string) {
+	for _, round := range u.Rounds {
+		if round.ID != id {
+			continue
+		}
+		was := u.then.state.byKey[round.Key]
+		if was != nil {
+			round.Route.Uncounted = was.Route.Uncounted
+		}
+		wasHistory := was != nil && was.Retirement.Retired && round.Retirement.Retired
+		if !wasHistory && !round.isNew() {
+			round.Retirement.Abandoned = true
+		}
+	}
+}
+
 // whereItStood returns where the conversation of a task beside the target had come to at the moment. The files
 // hold what it had written by then, so it must not start blank.
 func (u undoing) whereItStood(was *Round) *statelog.Origin {
@@ -145,9 +151,10 @@ func (u undoing) whereItStood(was *Round) *statelog.Origin {
 // startAgain gives a task a new round, which the work has come to as it had to the round of the moment.
 func (u undoing) startAgain(was *Round, origin *statelog.Origin) {
 	round := u.renew(was.ID, origin)
-	firings := slices.Concat(was.Lead.Firings(), u.lastingFirings(round))
-	round.Lead = statelog.Lead{Previous: was.Lead.Previous, From: origin}
-	round.setRows(was.Lead.SentBy(), firings)
+	round.Lead = statelog.Lead{Rows: was.Lead.Rows, Previous: was.Lead.Previous, From: origin}
+	if was.Created == nil {
+		u.inheritFirings(round)
+	}
 	if was.Created != nil {
 		agent := u.byKey[was.Key].Created.Agent // It may have been renamed since.
 		round.Created = was.Created
@@ -158,12 +165,6 @@ func (u undoing) startAgain(was *Round, origin *statelog.Origin) {
 		// The conversation is of the definition of then. If that has been edited, the task starts afresh after all.
 		round.Hash = was.Hash
 	}
-}
-
-// lastingFirings returns the firings since the moment that a round still follows from. Without them, the rounds
-// that took those rows would bar it.
-func (u undoing) lastingFirings(round *Round) []int {
-	return slices.DeleteFunc(slices.Clone(round.Lead.Firings()), func(number int) bool { return !u.lasting[number] })
 }
 
 // reinstate makes an ended round its task's current one again.

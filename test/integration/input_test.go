@@ -72,6 +72,11 @@ var _ = Describe("Bad input", func() {
 		s.Patch(s.Workflow("wf"), `{metadata: {annotations: {belay.dev/request: "retry please"}}}`)
 		Eventually(func() *v1alpha1.RequestStatus { return s.Workflow("wf").Status.Request }).Should(
 			And(Not(BeNil()), HaveField("Refusal", ContainSubstring("must be JSON"))))
+
+		const misspelt = `{"id": "2", "action": "Rewind", "task": "a", "rund": 1}`
+		s.Patch(s.Workflow("wf"), `{metadata: {annotations: {belay.dev/request: '`+misspelt+`'}}}`)
+		Eventually(func() *v1alpha1.RequestStatus { return s.Workflow("wf").Status.Request }).Should(
+			And(HaveField("ID", "2"), HaveField("Refusal", ContainSubstring("no other keys"))))
 	})
 })
 

@@ -69,6 +69,7 @@ var _ = Describe("Text that YAML would change", func() {
 		Entry("in an octal count", taskWith("agent: {}\nretries: 010"), "reads 010 as the number 8"),
 		Entry("in an octal amount", taskWith("agent: {}\nbudget: {cost: 010}"), "reads 010 as the number 8"),
 		Entry("after a #", taskWith("agent: {}\nsubject: Fix issue #12"), `takes "#12" for a comment`),
+		Entry("as an anchor", withInput("&co is good"), "takes &co for an anchor"),
 		Entry("as a tag", withInput("!important thing"), "takes !important for a tag"),
 		Entry("under a key given twice", taskWith("agent: {}\ndescription: Stop."), `"description" is there twice`),
 		Entry("behind an alias", taskWith("agent: {}\nbudget: {cost: &c 1.50}\ninputs: {v: *c}"), "reads 1.50"),

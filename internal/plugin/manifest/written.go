@@ -78,13 +78,25 @@ func (p place) hasField(key string) bool {
 type writtenCheck struct {
 	withLines bool
 	faults    []string
+	// aliased has the nodes that an alias stands for.
+	aliased map[*yaml.Node]bool
 }
 
 // checkWritten returns the places of a document where YAML changes the text.
 func (d *Document) checkWritten(schema *structural.Structural) []string {
-	c := &writtenCheck{withLines: !d.built}
+	c := &writtenCheck{withLines: !d.built, aliased: map[*yaml.Node]bool{}}
+	c.findAliases(d.written)
 	c.value(d.written, place{meaning: asTyped, schema: schema})
 	return c.faults
+}
+
+func (c *writtenCheck) findAliases(node *yaml.Node) {
+	if node.Kind == yaml.AliasNode {
+		c.aliased[node.Alias] = true
+	}
+	for _, inner := range node.Content {
+		c.findAliases(inner)
+	}
 }
 
 func (c *writtenCheck) refuse(node *yaml.Node, at place, format string, args ...any) {
@@ -110,7 +122,7 @@ func (c *writtenCheck) value(node *yaml.Node, at place) {
 		}
 	default:
 		c.scalar(node, at)
-		c.comment(node, at)
+		c.prose(node, at)
 	}
 }
 
@@ -194,10 +206,16 @@ var (
 	hashWord = regexp.MustCompile(`^#[\pL\pN]`)
 )
 
-// comment refuses text such as "Fix issue #12", which YAML ends before the "#".
-func (c *writtenCheck) comment(node *yaml.Node, at place) {
+// prose refuses text that YAML drops a part of: the end of "Fix issue #12", or the start of "&co is good".
+func (c *writtenCheck) prose(node *yaml.Node, at place) {
 	isProse := at.meaning == asText || prosePath.MatchString(at.path)
-	if isProse && node.Style == 0 && hashWord.MatchString(node.LineComment) {
+	if !isProse || node.Style != 0 {
+		return
+	}
+	if node.Anchor != "" && !c.aliased[node] {
+		c.refuse(node, at, "YAML takes &%.40s for an anchor and drops it; quote the text", node.Anchor)
+	}
+	if hashWord.MatchString(node.LineComment) {
 		c.refuse(node, at, `YAML takes %.40q for a comment; quote the text, or put a space after the "#" of a comment`,
 			node.LineComment)
 	}

@@ -153,6 +153,8 @@ type teller struct {
 	// handed is as things stood after the commit that is being told, and old is true if that is in format 2.
 	handed handOver
 	old    bool
+	// firstOfCommit is the index of that commit's first step.
+	firstOfCommit int
 	// answers wait for the next step of their rounds, and ends has the index of each round's last step.
 	answers map[statelog.Key]*v1alpha1.Answer
 	ends    map[statelog.Key]int
@@ -166,6 +168,7 @@ func (t *teller) tellCommit(records []statelog.Record) {
 	}
 	var transitions []ofRound
 	t.old = t.oldCommits > 0 && records[0].Commit <= t.oldCommits
+	t.firstOfCommit = len(t.steps)
 	for _, record := range records {
 		t.handed.note(record)
 		for _, transition := range record.Transitions {
@@ -220,9 +223,12 @@ func (t *teller) tellRound(round *statelog.Round, transition statelog.Transition
 	case cause == statelog.Answered:
 		t.answers[round.Key] = transition.Answer
 		return
-	case cause == statelog.Routed:
+	case cause == statelog.Routed && (t.old || t.ends[round.Key] >= t.firstOfCommit):
 		t.steps[t.ends[round.Key]].Transition = transition.Row
 		return
+	case cause == statelog.Routed:
+		// The round ended earlier, and an edit, a retry or a rewind has let it take a row only now.
+		step.Event, step.Transition = round.Event(), transition.Row
 	case cause == statelog.RunnerLost:
 		step.Reason, step.Message = string(cause), transition.Loss.String()
 	case cause == statelog.Started:

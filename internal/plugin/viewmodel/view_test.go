@@ -79,6 +79,20 @@ var _ = Describe("An overview", func() {
 })
 
 var _ = Describe("A history", func() {
+	It("shows a row that is taken long after the round's end at its own time", func() {
+		completed := inRun("a-1")
+		completed.Key, completed.End.Cause = statelog.Key{ID: "a", Number: 1}, statelog.Completed
+		row := &v1alpha1.Transition{From: "a", Event: v1alpha1.EventDone, End: "Completed"}
+		later := statelog.Record{Format: statelog.Format, Commit: 2, Round: &completed,
+			Transitions: []statelog.Transition{{Number: 2, Cause: statelog.Routed, Row: row}}}
+		var h viewmodel.History
+		Expect(h.Add([]protocol.Record{
+			moved("a", 1, statelog.Completed, v1alpha1.Completed, completed),
+			record(protocol.RecordState, "a-1", later),
+		})).To(Succeed())
+		Expect(h.Steps()).To(HaveExactElements(HaveField("Transition", BeNil()), HaveField("Transition", row)))
+	})
+
 	It("puts an end before the start that it caused, however they were journaled, and leaves out what is no transition", func() {
 		var h viewmodel.History
 		spec := &statelog.Spec{AgentWorkflowSpec: workflow(map[v1alpha1.Name][]v1alpha1.Name{"b": {"a"}}, "b", "a").Spec}
