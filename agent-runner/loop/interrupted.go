@@ -3,7 +3,6 @@ package loop
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"belay.dev/belay/agent-runner/tools"
 	"belay.dev/belay/internal/protocol"
@@ -36,7 +35,7 @@ var adviceAfter = map[string]string{
 // interrupted gives its result to a call that was started under an earlier lease.
 func (a *agent) interrupted(call protocol.ToolCall) {
 	lost := protocol.Cut(a.Assignment.LostRunner, 1024)
-	reason, _, _ := strings.Cut(lost, ":")
+	reason := a.Assignment.LostReason
 	advice, killed := adviceAfter[reason]
 
 	event := "a call of " + call.Name + " was interrupted and is not run again; " +

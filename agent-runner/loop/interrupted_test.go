@@ -3,6 +3,7 @@ package loop_test
 import (
 	"context"
 	"encoding/json"
+	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -21,6 +22,7 @@ var _ = Describe("A call that costs its Pod", func() {
 			if gjson.GetBytes(input, "text").Str == "hog" {
 				w.Session()
 				w.task.LostRunner = cause
+				w.task.LostReason, _, _ = strings.Cut(cause, ":")
 				losses++
 			}
 			return tools.Result{Text: "ran"}

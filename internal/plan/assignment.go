@@ -19,6 +19,7 @@ func (s *State) Assignment(round *Round, external map[string]External) protocol.
 	}
 	// The model is told of a lost runner, and has no use for the name of its Pod.
 	lost := round.resumedAfter
+	a.LostReason = lost.Reason
 	a.LostRunner = strings.ReplaceAll(lost.Cause, "Pod "+lost.Pod, "the Pod")
 	if round.Applied() {
 		a.Task = round.Name

@@ -34,6 +34,7 @@ var _ = Describe("Attempts", func() {
 		Expect(s.task("a").Round).To(And(HaveField("Attempt.RunID", was.Attempt.RunID), HaveField("Attempt.Lease.ID", Not(Equal(was.Attempt.Lease.ID))), HaveField("Attempt.Lease.Pod", "pod'")))
 		Expect(s.events("a")).To(Equal([]string{"Running", "Resumed"}))
 		Expect(s.assignment("a").LostRunner).To(Equal("Evicted: it died"))
+		Expect(s.assignment("a").LostReason).To(Equal("Evicted"))
 	})
 
 	It("fails with the cause after five resumes with no progress, and not with progress", func() {

@@ -94,7 +94,9 @@ func (p *pass) watchRunner(round *Round, runners map[types.UID]Runner) {
 		*losses = statelog.Losses{Progress: progress}
 	}
 	losses.Count++
-	losses.Last = statelog.Loss{Pod: round.Attempt.Lease.Pod, Cause: loss.Reason + ": " + loss.Message}
+	losses.Last = statelog.Loss{
+		Pod: round.Attempt.Lease.Pod, Reason: loss.Reason, Cause: loss.Reason + ": " + loss.Message,
+	}
 	p.freeRunner(round)
 	p.move(round, round.Phase, statelog.Transition{Cause: statelog.RunnerLost, Loss: losses.Last})
 	if losses.Count > maxResumes {

@@ -113,8 +113,9 @@ type Assignment struct {
 	Lineage *Lineage `json:"lineage,omitempty"`
 	// From is set when the run goes on with the conversation of an earlier one.
 	From *Origin `json:"from,omitempty"`
-	// LostRunner is set on a resume after the loss of a runner. It is the reason, a colon and the
-	// cause, as in "OOMKilled: the Pod ran out of memory".
+	// LostReason and LostRunner are set on a resume after the loss of a runner. The second is for the model to
+	// read, as in "OOMKilled: the Pod ran out of memory".
+	LostReason string `json:"lostReason,omitempty"`
 	LostRunner string `json:"lostRunner,omitempty"`
 }
 

@@ -188,8 +188,9 @@ type Losses struct {
 // Loss is a runner that was lost.
 type Loss struct {
 	Pod string `json:"pod"`
-	// Cause is a reason, a colon and a message for people.
-	Cause string `json:"cause"`
+	// Reason is for programs, and Cause is the reason, a colon and a message for people.
+	Reason string `json:"reason,omitempty"`
+	Cause  string `json:"cause"`
 }
 
 func (l Loss) String() string { return "runner " + l.Pod + " was lost (" + l.Cause + ")" }
