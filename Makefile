@@ -39,17 +39,26 @@ bin/agent-runner:
 bin/scripted-model:
 	go build -o $@ ./test/cmd/scripted-model
 
+# Only lint runs go vet. The one in go test would go through all the dependencies again.
 .PHONY: test
 test: ## Run the unit and envtest suites. Needs no cluster and no root.
 	@hack/tools kubernetes etcd postgresql helm seaweedfs
-	$(TEST_ENV) go test -count=1 -timeout 30m $(ARGS) $$(go list $(PACKAGES) | grep -vE '/test/($(OWN_TARGETS))(/|$$)')
+	$(TEST_ENV) go test -vet=off -count=1 -timeout 30m $(ARGS) $$(go list $(PACKAGES) | grep -vE '/test/($(OWN_TARGETS))(/|$$)')
 
-# The detector makes SQLite many times slower, so of the envtest suite only the specs with the label race run here.
-.PHONY: race
+# SQLite's code is translated from C and keeps its data outside Go's heap, so the detector would only slow it down.
+RACE_FLAGS := -race -gcflags='modernc.org/...=-race=false'
+RACE_PACKAGES := ./agent-runner/... ./internal/controller/... ./internal/manager/...
+
+# Of the envtest suite, only the specs with the label race run here.
+.PHONY: race race-build
 race: ## Run the runner's and the manager's tests under the race detector. Needs a C compiler.
 	@hack/tools kubernetes etcd postgresql
-	$(TEST_ENV) CGO_ENABLED=1 go test -race -count=1 ./agent-runner/... ./internal/controller/... ./internal/manager/...
-	$(TEST_ENV) CGO_ENABLED=1 go test -race -count=1 ./test/integration -ginkgo.label-filter=race
+	$(TEST_ENV) CGO_ENABLED=1 go test $(RACE_FLAGS) -vet=off -count=1 $(RACE_PACKAGES)
+	$(TEST_ENV) CGO_ENABLED=1 go test $(RACE_FLAGS) -vet=off -count=1 ./test/integration -ginkgo.label-filter=race
+
+# This compiles what race needs into Go's cache, and runs nothing.
+race-build:
+	CGO_ENABLED=1 go list $(RACE_FLAGS) -export -test $(RACE_PACKAGES) ./test/integration >/dev/null
 
 .PHONY: fixture
 fixture: ## Write test/fixtures/NAME from a run of this version.
@@ -101,7 +110,7 @@ bin/ginkgo:
 
 # $(call suite,NAME,GINKGO_FLAGS) runs test/NAME in the cluster's network, from its own folder.
 define suite
-go test -c -o test/$(1)/$(1).test ./test/$(1)
+go test -vet=off -c -o test/$(1)/$(1).test ./test/$(1)
 hack/cluster exec bin/ginkgo $(2) $(ARGS) test/$(1)/$(1).test
 endef
 
