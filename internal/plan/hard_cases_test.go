@@ -90,6 +90,19 @@ tasks: [{name: plan, agent: lead}]`)
 		Expect(s.phases()).To(Equal("1/2 Running, 3 Pending, plan/2 Running"))
 	})
 
+	It("leaves nothing waiting under a lone task that is retried and then skipped", func() {
+		s := startLone(v1alpha1.AgentTaskSpec{
+			BlockedBy: []string{"first"}, Agent: &v1alpha1.Agent{Tools: []v1alpha1.Tool{"TaskCreate"}},
+		})
+		s.world.External = map[string]plan.External{"first": {Identity: "old", Round: 1, Over: true, Passed: true}}
+		s.settle()
+		s.create(statelog.LoneID, "part")
+		s.fail(statelog.LoneID)
+		s.world.External = map[string]plan.External{"first": {Identity: "new", Round: 1, Over: true}}
+		s.request(v1alpha1.ActionRetry, "", 0)
+		Expect(s.phases()).To(Equal("1 Cancelled, main/2 Skipped"))
+	})
+
 	It("takes every result before a cancel, when they need more than one pass", func() {
 		s := start(`tasks: [{name: a}, {name: b}]`)
 		s.world.Cancel, s.world.MoreResults = true, true

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"belay.dev/belay/api/v1alpha1"
+	"belay.dev/belay/internal/statelog"
 )
 
 // skipUnneeded gives up on the on-demand tasks that no row can lead to any more.
@@ -42,4 +43,23 @@ func (p *pass) reconsiderOnDemand(renewed taskSet) {
 			target.Lead.Unneeded = false
 		}
 	}
+}
+
+// lastingSenders returns the rounds by which an on-demand task stays sent for when some tasks are renewed.
+//
+// Say that scan sends for fix, and verify, which follows fix, sends it back. If fix is then edited, verify is to run
+// again and no longer counts. The row of scan still stands, though, so fix must run.
+func (p *pass) lastingSenders(round *Round, renewed taskSet) []statelog.Key {
+	isRenewed := func(sender statelog.Key) bool { return renewed[sender.ID] }
+	senders := slices.DeleteFunc(slices.Clone(round.Lead.SentBy()), isRenewed)
+	if len(senders) > 0 {
+		return senders
+	}
+	for other := range p.currentRounds() {
+		fired := other.Route.Fired
+		if fired != nil && string(fired.To) == round.ID && !renewed[other.ID] {
+			senders = append(senders, other.Key)
+		}
+	}
+	return senders
 }

@@ -80,6 +80,21 @@ func (past Past) startOf(round *Round) int64 {
 	panic("the start of a round is not in the log")
 }
 
+// endOfRun returns the position at which a run last lost its lease.
+func (past Past) endOfRun(run string) (position int64) {
+	leased := false
+	for _, record := range past.Records {
+		if record.Round == nil || record.Round.Attempt.RunID != run {
+			continue
+		}
+		if leased {
+			position = record.Position
+		}
+		leased = record.Round.Attempt.Lease.ID != ""
+	}
+	return position
+}
+
 // endOfTurn returns the position at which a turn of a conversation ended, which may be in an earlier run.
 func (past Past) endOfTurn(conversation *statelog.Origin, turn int32) (position int64, found bool) {
 	for _, origin := range conversation.Chain() {

@@ -89,6 +89,19 @@ tasks: [{name: idea, agent: thinker}, {name: a, agent: writer, blockedBy: [idea]
 		Expect(s.request(v1alpha1.ActionRewind, "idea", 0)).To(ContainSubstring("volume has been replaced"))
 	})
 
+	It("go with the turn of a retried task whose last writes were never saved", func() {
+		s := start(beside)
+		s.save("slow", 0, "empty")
+		s.save("slow", 1, "turn 1")
+		s.fail("slow")
+		s.request(v1alpha1.ActionRetry, "", 0)
+		s.finish("notes")
+		s.request(v1alpha1.ActionRewind, "gate", 0)
+		Expect(restored(s)).To(Equal("turn 1"))
+		s.prepared()
+		Expect(s.assignment("slow").From).To(Equal(&protocol.Origin{RunID: "slow.1-1", Turn: 2}))
+	})
+
 	It("are chosen by the journal's order, whatever the clocks say", func() {
 		s := start(`{agents: [{name: x, tools: [Bash]}], tasks: [{name: a}, {name: b, blockedBy: [a]}]}`)
 		s.save("a", 1, "after a")

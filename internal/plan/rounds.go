@@ -116,8 +116,7 @@ func (p *pass) renewAll(tasks taskSet, from origins) {
 			// It keeps what it was sent for, and its own last result.
 			round.Lead.Previous = old.Lead.Previous
 		case def.OnDemand:
-			// It stays sent for only by a task that is not to run again.
-			sentBy = slices.DeleteFunc(slices.Clone(sentBy), func(sender statelog.Key) bool { return tasks[sender.ID] })
+			sentBy = p.lastingSenders(round, tasks)
 		case old != nil && old.completed():
 			// The old round has dealt with the feedback.
 			sentBy = nil

@@ -74,6 +74,19 @@ tasks:
 		Expect(s.root()).To(Equal("Failed UnhandledOutcome"))
 	})
 
+	It("runs an edited target again, though a later task has sent it back since", func() {
+		const looping = `
+transitions: [{from: scan, event: found, to: fix}, {from: verify, event: bad, to: fix}]
+tasks:
+- {name: scan, outcomes: [clean, found]}
+- {name: fix, onDemand: true, description: First.}
+- {name: verify, blockedBy: [fix], outcomes: [good, bad]}`
+		s := start(looping)
+		s.finish("scan:found", "fix", "verify:bad")
+		s.apply(parse(strings.Replace(looping, "First.", "Second.", 1)))
+		Expect(s.phases()).To(Equal("fix/3 Running, scan Completed, verify/2 Blocked"))
+	})
+
 	It("runs a task that it adds behind the row's target", func() {
 		s.finish("fix", "ship")
 		s.apply(parse(scan + "\n- {name: announce, blockedBy: [scan, ship]}"))

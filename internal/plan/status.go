@@ -105,7 +105,8 @@ func (p *pass) explainSkip(why skip) Problem {
 		status := stopStatus(why.by)
 		return Problem{status.Reason, status.Message}
 	case creatorEnded:
-		return Problem{v1alpha1.ReasonCreatorEnded, fmt.Sprintf("%s, which created it, is %s", why.by.Name, why.by.Phase)}
+		message := fmt.Sprintf("%s, which created it, is %s", why.by.Name, why.by.phaseAhead())
+		return Problem{v1alpha1.ReasonCreatorEnded, message}
 	}
 	return Problem{}
 }

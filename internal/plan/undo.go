@@ -145,7 +145,23 @@ func (u undoing) whereItStood(was *Round) *statelog.Origin {
 			return beforeTurn(was.Round, turns+1)
 		}
 	}
-	return was.Lead.From
+	return u.withinFiles(was.Lead.From)
+}
+
+// withinFiles moves the end of a run back to the last turn that the restored files hold. A run that was cancelled
+// may have written files that no checkpoint has, and its conversation must not go on as if they were there.
+func (u undoing) withinFiles(origin *statelog.Origin) *statelog.Origin {
+	past := u.world.Past
+	if origin == nil || origin.Turn != 0 || u.files.Checkpoint == "" || u.files.Begun > past.endOfRun(origin.RunID) {
+		return origin
+	}
+	turns, found := past.turnsAt(origin.RunID, u.then, u.files)
+	if !found {
+		return u.withinFiles(origin.Earlier)
+	}
+	earlier := *origin
+	earlier.Turn = turns + 1
+	return &earlier
 }
 
 // startAgain gives a task a new round, which the work has come to as it had to the round of the moment.

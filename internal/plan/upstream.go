@@ -2,6 +2,9 @@ package plan
 
 import (
 	"slices"
+
+	"belay.dev/belay/api/v1alpha1"
+	"belay.dev/belay/internal/statelog"
 )
 
 // skip is why a round that has not started is not to, as things stand.
@@ -35,6 +38,16 @@ func (p *pass) lookUpstream(round *Round) (wait, skip) {
 	}
 	if len(round.Def.external) > 0 {
 		return p.lookAtExternal(round)
+	}
+	// A lone task that is retried may be blocked or skipped again. The tasks that it had created go with it.
+	if lone := p.current[statelog.LoneID]; p.Spec.Lone && lone != round && lone.isNew() {
+		p.assess(lone)
+		switch lone.phaseAhead() {
+		case v1alpha1.Skipped:
+			return wait{}, skip{kind: creatorEnded, by: lone}
+		case v1alpha1.Blocked:
+			return wait{kind: forCreator}, skip{}
+		}
 	}
 
 	allSkipped := p.lookAtBlockers(round)
