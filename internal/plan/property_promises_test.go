@@ -84,9 +84,16 @@ func (p *player) checkStart(round *plan.Round) {
 	if round.Created != nil {
 		return
 	}
-	for upstream := p.state.Blockers(round); len(upstream) > 0; upstream = upstream[1:] {
-		p.must(upstream[0].Phase.Ended(), "%v started while %v is upstream of it", round.Key, upstream[0].Key)
-		upstream = append(upstream, p.state.Blockers(upstream[0])...)
+	p.checkUpstream(round, round, false)
+}
+
+// checkUpstream makes sure that all upstream of a round that starts has ended. Behind a task that has run, an
+// on-demand task may wait for a row again. If that fires, everything after it gets a new round.
+func (p *player) checkUpstream(started, from *plan.Round, behindResult bool) {
+	for _, blocker := range p.state.Blockers(from) {
+		mayWait := behindResult && blocker.Phase == v1alpha1.Blocked
+		p.must(blocker.Phase.Ended() || mayWait, "%v started while %v is upstream of it", started.Key, blocker.Key)
+		p.checkUpstream(started, blocker, behindResult || blocker.Event() != "")
 	}
 }
 
