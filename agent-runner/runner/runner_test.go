@@ -39,8 +39,9 @@ var _ = Describe("a runner", func() {
 		leases chan protocol.Leases
 		ends   chan protocol.Request
 		stop   func()
-		polled atomic.Pointer[protocol.Sync]
 		denied atomic.Bool
+		// emptyPolls counts the polls in which the runner held no lease.
+		emptyPolls atomic.Int32
 	)
 	BeforeEach(func() {
 		dir, leases, ends = GinkgoT().TempDir(), make(chan protocol.Leases), make(chan protocol.Request, 8)
@@ -48,7 +49,9 @@ var _ = Describe("a runner", func() {
 		mux.HandleFunc("/v1/sync", func(w http.ResponseWriter, r *http.Request) {
 			var sync protocol.Sync
 			_ = json.NewDecoder(r.Body).Decode(&sync)
-			polled.Store(&sync)
+			if len(sync.Held) == 0 {
+				emptyPolls.Add(1)
+			}
 			select {
 			case next := <-leases:
 				_ = json.NewEncoder(w).Encode(next)
@@ -107,10 +110,12 @@ var _ = Describe("a runner", func() {
 		denied.Store(true)
 		assign("lease", script(`echo done`))
 		Eventually(denied.Load).Should(BeFalse())
-		Eventually(func() []string {
+		// The runner leaves the lease out of just one poll, so the polls are counted and not sampled.
+		before := emptyPolls.Load()
+		Eventually(func() int32 {
 			leases <- protocol.Leases{Held: []string{"lease"}}
-			return polled.Load().Held
-		}).Should(BeEmpty())
+			return emptyPolls.Load()
+		}).Should(BeNumerically(">", before))
 		assign("lease", script(`echo done`))
 		Eventually(ends).Should(Receive(HaveField("Finish", HaveValue(HaveField("Output", "done")))))
 	})
