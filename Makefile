@@ -46,7 +46,8 @@ test: ## Run the unit and envtest suites. Needs no cluster and no root.
 	$(TEST_ENV) go test -vet=off -count=1 -timeout 30m $(ARGS) $$(go list $(PACKAGES) | grep -vE '/test/($(OWN_TARGETS))(/|$$)')
 
 # SQLite's code is translated from C and keeps its data outside Go's heap, so the detector would only slow it down.
-RACE_FLAGS := -race -gcflags='modernc.org/...=-race=false'
+# Leave out no package that uses sync.Map: the linker could take that copy for all, and false races would be reported.
+RACE_FLAGS := -race -gcflags='modernc.org/sqlite/lib=-race=false'
 RACE_PACKAGES := ./agent-runner/... ./internal/controller/... ./internal/manager/...
 
 # Of the envtest suite, only the specs with the label race run here.
