@@ -27,7 +27,7 @@ import (
 )
 
 var (
-	runs    = flag.Int("runs", 5, "how many runs each median is taken of")
+	runs    = flag.Int("runs", 3, "how many runs each median is taken of")
 	cluster *harness.Cluster
 	results = tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 )
