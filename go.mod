@@ -6,8 +6,8 @@ require (
 	belay.dev/belay/api v0.0.0
 	github.com/anthropics/anthropic-sdk-go/v2 v2.27.0
 	github.com/bmatcuk/doublestar/v4 v4.10.9
-	github.com/cenkalti/backoff/v7 v7.0.3
-	github.com/chromedp/chromedp v0.25.0
+	github.com/cenkalti/backoff/v7 v7.1.5
+	github.com/chromedp/chromedp v0.25.2
 	github.com/go-logr/logr v1.4.4
 	github.com/google/jsonschema-go v0.4.4
 	github.com/jackc/pgx/v5 v5.14.1
