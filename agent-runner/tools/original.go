@@ -10,6 +10,8 @@ import (
 	"os"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // maxLoaded bounds a file that is held in memory, as it is for an Edit.
@@ -49,9 +51,7 @@ func (f files) loadLocked(ctx context.Context, name string) (*original, error) {
 		if err != nil {
 			return f.unopened(name, err)
 		}
-		// Any other error means that the volume has no locks, and leaves only the check in unchanged.
-		err = syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
-		busy := errors.Is(err, syscall.EWOULDBLOCK)
+		busy := lock(file)
 		// The last holder of the lock may have put another file under this name.
 		if !busy && f.isAt(name, file) {
 			return readOriginal(file)
@@ -63,6 +63,13 @@ func (f files) loadLocked(ctx context.Context, name string) (*original, error) {
 		case <-time.After(lockEvery):
 		}
 	}
+}
+
+// lock locks a file until it is closed, unless another holds the lock. Any other failure means that the volume has
+// no locks, and leaves only the check in unchanged.
+func lock(file *os.File) (busy bool) {
+	err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+	return errors.Is(err, syscall.EWOULDBLOCK)
 }
 
 // unopened returns what is known of a file that could not be opened.
@@ -103,6 +110,15 @@ func (o *original) close() {
 }
 
 func (o *original) exists() bool { return o.info != nil }
+
+// openElsewhere reports whether a program has the file open. Linux tells by refusing a write lease on it.
+func (o *original) openElsewhere() bool {
+	_, err := unix.FcntlInt(o.file.Fd(), unix.F_SETLEASE, unix.F_WRLCK)
+	if err == nil {
+		_, _ = unix.FcntlInt(o.file.Fd(), unix.F_SETLEASE, unix.F_UNLCK)
+	}
+	return errors.Is(err, unix.EAGAIN)
+}
 
 // version changes whenever the content does.
 func (o *original) version() string {

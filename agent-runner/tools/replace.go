@@ -8,12 +8,16 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"belay.dev/belay/agent-runner/volume"
 )
 
 // maxTries is how often a call starts over because a program has changed the file under it.
 const maxTries = 5
+
+// lateWriterWait is how long a call waits for programs to close the file that it has replaced.
+const lateWriterWait = 2 * time.Second
 
 var errChanged = errors.New("another process keeps changing it; try again later")
 
@@ -55,6 +59,8 @@ func (f files) updateOnce(ctx context.Context, name string, change func(*origina
 		_ = temp.Close()
 		_ = f.Remove(tempName)
 	}()
+	// The next task must not replace the new file while lines are still being carried over to it.
+	lock(temp)
 	// This comes before the mode is set, since a read-only file takes no attribute.
 	f.memory.sign(temp, content)
 	if err := fill(temp, content, old); err != nil {
@@ -69,7 +75,20 @@ func (f files) updateOnce(ctx context.Context, name string, change func(*origina
 	if err := f.syncFolder(dir); err != nil {
 		return err
 	}
-	// A program that had the old file open at the moment of the rename has appended to that one.
+	return carryOverLateLines(ctx, temp, old)
+}
+
+// carryOverLateLines keeps what is appended by a program that had the old file open at the moment of the rename.
+// Such a program may not have written yet, so this waits a little for it to close the file.
+func carryOverLateLines(ctx context.Context, temp *os.File, old *original) error {
+	if !old.loaded {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, lateWriterWait)
+	defer cancel()
+	for old.openElsewhere() && ctx.Err() == nil {
+		time.Sleep(lockEvery)
+	}
 	appended, err := copyAppended(temp, old)
 	if err != nil || appended == 0 {
 		return err

@@ -145,6 +145,17 @@ var _ = Describe("A file that tasks share", func() {
 		Expect(sh(`cat new; ls -A`)).To(Equal(fmt.Sprint(<-made, "f\nnew\n")))
 	})
 
+	It("keeps a line from a program that had opened it before an Edit and writes afterwards", func() {
+		sh(`echo old >f`)
+		late, err := workspace.Processes.Start(process.Command{Args: process.Shell(
+			`exec 3>>f; touch opened; until grep -q new f; do sleep 0.01; done; sleep 0.05; echo late >&3`)})
+		Expect(err).NotTo(HaveOccurred())
+		Eventually(sh).WithArguments(`ls`).Should(ContainSubstring("opened"))
+		Expect(mine.turn("Edit", edit("old", "new"))).To(succeeds)
+		Expect(late.Wait(context.Background())).To(BeZero())
+		Expect(sh(`cat f`)).To(Equal("new\nlate\n"))
+	})
+
 	It("gets all the Edits that tasks make at once, and all that a program appends", func() {
 		sh(`seq -f '<%g>' 0 79 >f`)
 		appender, err := workspace.Processes.Start(process.Command{
