@@ -18,13 +18,20 @@ import (
 	"belay.dev/belay/test/scripted"
 )
 
+// liveHeap returns what the heap holds once the work has come to rest. A collection keeps all that is allocated
+// while it runs, so a measure taken during the work would count garbage too.
 func liveHeap() int64 {
-	var stats runtime.MemStats
-	// The second collection frees what sync.Pools held.
-	runtime.GC()
-	runtime.GC()
-	runtime.ReadMemStats(&stats)
-	return int64(stats.HeapAlloc)
+	GinkgoHelper()
+	var before, after runtime.MemStats
+	Eventually(func() uint64 {
+		runtime.ReadMemStats(&before)
+		// The second collection frees what sync.Pools held.
+		runtime.GC()
+		runtime.GC()
+		runtime.ReadMemStats(&after)
+		return after.TotalAlloc - before.TotalAlloc
+	}).Should(BeNumerically("<", 256<<10), "bytes allocated during a measure")
+	return int64(after.HeapAlloc)
 }
 
 var _ = Describe("With bodies that come to twice its memory, a manager keeps within half of it", func() {
