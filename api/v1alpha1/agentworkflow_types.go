@@ -68,6 +68,11 @@ type Controls struct {
 	// +kubebuilder:validation:Maximum=20
 	// +optional
 	MaxTaskDepth int32 `json:"maxTaskDepth,omitempty"`
+	// notify sends messages when the work ends or needs a person. Changing it reruns nothing.
+	// +kubebuilder:validation:MaxItems=8
+	// +listType=atomic
+	// +optional
+	Notify []Notify `json:"notify,omitempty"`
 	// suspend stops all work, running tools and background jobs included, until it is unset.
 	// +optional
 	Suspend bool `json:"suspend,omitempty"`

@@ -68,6 +68,11 @@ tracing:
   # A Secret whose key "headers" is sent with the spans, as in authorization=Bearer%20TOKEN.
   headersSecretName: ""
 
+notify:
+  # The private addresses that a workflow's notify may post to, such as 10.96.0.0/16 for the cluster's Services.
+  # Anyone who may edit workflows chooses the URL. Public addresses need no entry.
+  allowCIDRs: []
+
 networkPolicy:
   enabled: false
   # Where the API server's connections come from; the plugin reaches the gateway through it. Once this is set,

@@ -21,6 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager/signals"
 
 	"belay.dev/belay/internal/manager"
+	"belay.dev/belay/internal/manager/addresses"
 	"belay.dev/belay/internal/manager/archive"
 	"belay.dev/belay/internal/manager/memory"
 	"belay.dev/belay/internal/manager/tracing"
@@ -79,6 +80,10 @@ func run(ctx context.Context, settings flags) (err error) {
 	o.Archive, err = archive.FromEnv(os.Getenv)
 	if err != nil {
 		return err
+	}
+	o.NotifyAllowed, err = addresses.ParsePolicy(os.Getenv("BELAY_NOTIFY_ALLOW_CIDRS"))
+	if err != nil {
+		return fmt.Errorf("BELAY_NOTIFY_ALLOW_CIDRS: %w", err)
 	}
 	o.Traces, err = tracing.FromEnv(os.Getenv)
 	if err != nil {

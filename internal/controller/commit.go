@@ -10,6 +10,7 @@ import (
 
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/manager/journal"
+	"belay.dev/belay/internal/manager/notify"
 	"belay.dev/belay/internal/plan"
 	"belay.dev/belay/internal/protocol"
 	"belay.dev/belay/internal/statelog"
@@ -33,6 +34,7 @@ func (l *scopeLog) commit(ctx context.Context, p *pass, d plan.Decision, externa
 			ID: p.scopeID(), Namespace: root.Namespace, Kind: root.Kind, Name: root.Name, Version: l.version,
 		},
 		Records: records, Replies: d.Replies, Revoke: d.Revoked,
+		Notifications: notify.Messages(p.root.controls().Notify, root, l.state, d.Records, p.now),
 	}
 	for _, output := range d.Outputs {
 		commit.Completed = append(commit.Completed, output.Round.Attempt.RunID)

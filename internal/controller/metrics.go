@@ -51,6 +51,8 @@ func countEvent(event journal.Event) {
 	switch {
 	case slices.Contains(recoveryReasons, event.Reason):
 		recoveries.WithLabelValues(event.Object.Namespace, event.Reason).Inc()
+	case event.Reason == v1alpha1.ReasonNotifyFailed, event.Reason == v1alpha1.ReasonNotifyAbandoned:
+		// These have a counter of their own.
 	case !isPhaseChange(event):
 		recoveries.WithLabelValues(event.Object.Namespace, "Other").Inc()
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"net/url"
 	"time"
 
@@ -27,11 +28,14 @@ import (
 
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/controller"
+	"belay.dev/belay/internal/manager/addresses"
 	"belay.dev/belay/internal/manager/archive"
 	"belay.dev/belay/internal/manager/gateway"
 	"belay.dev/belay/internal/manager/journal"
 	"belay.dev/belay/internal/manager/memory"
 	"belay.dev/belay/internal/manager/modelcall/agentmodel"
+	"belay.dev/belay/internal/manager/notify"
+	"belay.dev/belay/internal/manager/secrets"
 	"belay.dev/belay/internal/manager/tracing"
 	"belay.dev/belay/internal/pods"
 )
@@ -59,6 +63,8 @@ type Options struct {
 	MemoryLimit int64
 	// PprofAddress is where Go's profiles are served. It is empty for none.
 	PprofAddress string
+	// NotifyAllowed are the private addresses that notify may post to.
+	NotifyAllowed addresses.Policy
 }
 
 // Run serves until ctx ends or leadership is lost, and then drains the model calls in flight.
@@ -133,15 +139,19 @@ func run(ctx context.Context, o Options) error {
 	quota := memory.NewQuota(cmp.Or(o.MemoryLimit, memory.DefaultLimit))
 	server := &server{gateway: gateway.New(mgr.GetClient(), o.Journal, archived, resolver, quota), listener: o.Gateway,
 		authority: authority, cache: mgr.GetCache(), drained: make(chan struct{})}
+	leading := func() bool { return !o.Journal.Shared() || term.runs() }
+	secretValues := secrets.NewReader(direct)
+	poster := notify.NewPoster(secretValues, o.NotifyAllowed, http.ProxyFromEnvironment)
 	if err := errors.Join(
 		controller.Setup(ctx, mgr, controller.Deps{
 			Client: mgr.GetClient(), Live: direct, Journal: o.Journal, Archive: archived,
 			Models: resolver, Clock: o.Clock, Namespaces: o.Namespaces,
-			Leading: func() bool { return !o.Journal.Shared() || term.runs() },
+			Leading: leading,
 			Pods:    pods.Config{RunnerImage: o.RunnerImage, GatewayURL: o.GatewayURL, GatewayCA: string(authority.PEM)},
 		}),
 		mgr.Add(server),
 		mgr.Add(archived),
+		mgr.Add(&notify.Sender{Journal: o.Journal, Poster: poster, Clock: o.Clock, Leading: leading}),
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 		mgr.AddReadyzCheck("gateway", server.ready),
 	); err != nil {

@@ -59,9 +59,9 @@ func (d *Definition) hasConversation() bool {
 type rowKey struct{ from, event string }
 
 // WorkflowSource returns a workflow's spec as it is stored. Suspend and cancel are left out, since they reach
-// Decide even when the rest is invalid.
+// Decide even when the rest is invalid. So is notify, which is no part of the work.
 func WorkflowSource(spec v1alpha1.AgentWorkflowSpec) statelog.Spec {
-	spec.Suspend, spec.Cancel = false, false
+	spec.Suspend, spec.Cancel, spec.Notify = false, false, nil
 	return statelog.Spec{AgentWorkflowSpec: spec}
 }
 

@@ -223,7 +223,7 @@ func (c *Crashing) live(ctx context.Context, all *sync.WaitGroup, number int) {
 	go func() {
 		stopped <- manager.Run(l, manager.Options{Config: config, Journal: l.journal, Namespace: "belay-system", Namespaces: []string{c.space.Name},
 			RunnerImage: "localhost/belay-runner:dev", Gateway: listener, GatewayURL: "https://127.0.0.1", MetricsAddress: "0", ProbeAddress: "0",
-			Clock: clock.RealClock{}})
+			Clock: clock.RealClock{}, NotifyAllowed: Loopback})
 	}()
 	all.Go(func() {
 		defer GinkgoRecover()

@@ -83,6 +83,7 @@ func (l *Local) StartManager() {
 	options := manager.Options{Config: l.Config, Journal: l.Journal, Namespace: "belay-system", RunnerImage: "localhost/belay-runner:dev",
 		Gateway: listener, GatewayURL: l.GatewayURL, MetricsAddress: "0", ProbeAddress: "0", Clock: clock.RealClock{}}
 	options.Installation = installation
+	options.NotifyAllowed = Loopback
 	if l.Configure != nil {
 		l.Configure(&options)
 	}

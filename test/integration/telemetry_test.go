@@ -185,12 +185,13 @@ var _ = Describe("The dashboard and the manual", func() {
 	It("name only metrics and labels that a workflow makes the manager export, and the manual names them all", func() {
 		gate := scripted.NewGate()
 		s := local.Space(scripted.Sequence(scripted.Fail(529, "Overloaded"), scripted.Say("Done.").Behind(gate)))
-		s.ApplyWorkflow(strings.Replace(chain, "{name: a}", "{name: a, recovery: {backoff: 1ms}}", 1))
+		s.ApplyWorkflow(strings.Replace(chain, "{name: a}", "{name: a, recovery: {backoff: 1ms}}", 1) + notifyAll)
 		Eventually(gate.Reached).Should(Equal(1))
 		s.DeletePod(s.Owner("wf-first"))
 		Eventually(s.Reasons("wf-first")).Should(ContainElement("Resumed"))
 		gate.Open()
 		s.AwaitWorkflow("wf", v1alpha1.Completed)
+		Eventually(s.Reasons("wf")).Should(ContainElement("NotifyFailed"))
 
 		families, err := metrics.Registry.Gather()
 		Expect(err).NotTo(HaveOccurred())

@@ -78,6 +78,10 @@ spec:
         - name: BELAY_PPROF
           value: "true"
         {{- end }}
+        {{- with (.Values.notify).allowCIDRs }}
+        - name: BELAY_NOTIFY_ALLOW_CIDRS
+          value: {{ join "," . | quote }}
+        {{- end }}
         {{- with .Values.tracing.endpoint }}
         - name: OTEL_EXPORTER_OTLP_ENDPOINT
           value: {{ quote . }}

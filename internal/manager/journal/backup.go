@@ -15,7 +15,7 @@ import (
 
 var (
 	// backedUp are the tables of a backup. What the others hold comes back by itself.
-	backedUp = append(slices.Clone(scoped), "archives")
+	backedUp = append(slices.Clone(scoped), "archives", "notifications")
 	// numbered are the tables with a SERIAL_KEY.
 	numbered = []string{"records", "requests", "outbox"}
 )

@@ -34,6 +34,8 @@ type Commit struct {
 	Grant  []Lease
 	// Completed are runs whose recorded model calls nobody will ask for again.
 	Completed []string
+	// Notifications join the queue of messages.
+	Notifications []Notification
 }
 
 // Commit returns ErrStale if another commit came first, which fences a deposed leader.
@@ -72,6 +74,7 @@ func (j *Journal) commit(ctx context.Context, c Commit) error {
 		for _, event := range c.Events {
 			t.event(c.Scope.ID, event)
 		}
+		t.enqueue(c.Notifications)
 		for id, reply := range c.Replies {
 			t.reply(id, reply)
 		}

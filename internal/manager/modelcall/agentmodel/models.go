@@ -2,24 +2,18 @@
 package agentmodel
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
-	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/utils/lru"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"belay.dev/belay/api/v1alpha1"
+	"belay.dev/belay/internal/manager/secrets"
 )
-
-// +kubebuilder:rbac:groups="",resources=secrets,verbs=get
 
 // Model is an AgentModel with its Secrets read. It is shared, and must not be changed.
 type Model struct {
@@ -43,20 +37,13 @@ const ReasonMissing = v1alpha1.ReasonModelMissing
 
 // Resolver reads AgentModels from the cache, and only the Secrets that they name from the API server.
 type Resolver struct {
-	cached, live client.Reader
-	values       *lru.Cache
-}
-
-// secretValue is what was last read for a key of a Secret.
-type secretValue struct {
-	text    string
-	problem *UnusableError
-	expires time.Time
+	cached  client.Reader
+	secrets *secrets.Reader
 }
 
 // NewResolver returns a Resolver.
 func NewResolver(cached, live client.Reader) *Resolver {
-	return &Resolver{cached: cached, live: live, values: lru.New(4096)}
+	return &Resolver{cached: cached, secrets: secrets.NewReader(live)}
 }
 
 // Get returns a model, or an *UnusableError.
@@ -137,46 +124,9 @@ func (m Model) Unpriced(budget v1alpha1.Budget) error {
 }
 
 func (r *Resolver) secret(ctx context.Context, namespace string, ref v1alpha1.SecretKeyRef) (string, error) {
-	id := namespace + "/" + ref.Name + "/" + ref.Key
-	entry, known := r.values.Get(id)
-	value, _ := entry.(secretValue)
-	if time.Now().After(value.expires) {
-		fresh, err := r.read(ctx, namespace, ref)
-		switch {
-		case err == nil:
-			value = fresh
-			value.expires = time.Now().Add(time.Second)
-		case known:
-			// The last value keeps calls working while the API server is down.
-			value.expires = time.Now().Add(10 * time.Second)
-		default:
-			return "", err
-		}
-		r.values.Add(id, value)
+	text, err := r.secrets.Get(ctx, namespace, ref)
+	if missing, ok := errors.AsType[*secrets.MissingError](err); ok {
+		return "", &UnusableError{v1alpha1.ReasonSecretMissing, missing.Message}
 	}
-	if value.problem != nil {
-		return "", value.problem
-	}
-	return value.text, nil
-}
-
-func (r *Resolver) read(ctx context.Context, namespace string, ref v1alpha1.SecretKeyRef) (secretValue, error) {
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
-	defer cancel()
-	var secret corev1.Secret
-	err := r.live.Get(ctx, client.ObjectKey{Namespace: namespace, Name: ref.Name}, &secret)
-	// A key that was piped in by echo ends in a newline, which no header may hold.
-	text := strings.TrimSpace(string(secret.Data[ref.Key]))
-	missing := ""
-	switch {
-	case apierrors.IsNotFound(err):
-		missing = "does not exist"
-	case err != nil:
-		return secretValue{}, err
-	case text != "":
-		return secretValue{text: text}, nil
-	}
-	missing = cmp.Or(missing, fmt.Sprintf("has no value for the key %q", ref.Key))
-	message := fmt.Sprintf("Secret %q %s", ref.Name, missing)
-	return secretValue{problem: &UnusableError{v1alpha1.ReasonSecretMissing, message}}, nil
+	return text, err
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"belay.dev/belay/api/v1alpha1"
+	"belay.dev/belay/internal/manager/addresses"
 	"belay.dev/belay/internal/manager/memory"
 )
 
@@ -128,9 +129,9 @@ func (x *exchange) send(ctx context.Context, transport http.RoundTripper) (*http
 	if stale {
 		resp, _, err = x.sendOnce(ctx, transport)
 	}
-	if errors.Is(err, errForbiddenAddress) {
+	if errors.Is(err, addresses.ErrMetadata) {
 		return nil, failf(http.StatusBadRequest,
-			"the baseURL of AgentModel %q leads to %v", x.Model.Name, errForbiddenAddress)
+			"the baseURL of AgentModel %q leads to %v", x.Model.Name, addresses.ErrMetadata)
 	}
 	if err != nil {
 		return nil, err

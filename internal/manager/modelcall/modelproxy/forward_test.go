@@ -13,6 +13,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 
 	"belay.dev/belay/api/v1alpha1"
+	"belay.dev/belay/internal/manager/addresses"
 	"belay.dev/belay/internal/protocol"
 	"belay.dev/belay/test/scripted"
 )
@@ -136,7 +137,7 @@ var _ = Describe("Forwarding", func() {
 
 	DescribeTable("knows a node's own addresses", func(address string, forbidden bool) {
 		if err := checkDial("tcp", address, nil); forbidden {
-			Expect(err).To(MatchError(errForbiddenAddress))
+			Expect(err).To(MatchError(addresses.ErrMetadata))
 		} else {
 			Expect(err).To(Succeed())
 		}

@@ -1,34 +1,22 @@
 package modelproxy
 
 import (
-	"errors"
 	"fmt"
 	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
-	"slices"
 	"syscall"
 	"time"
+
+	"belay.dev/belay/internal/manager/addresses"
 )
-
-var errForbiddenAddress = errors.New("a link-local or cloud metadata address, which Belay never calls")
-
-var forbiddenRanges = []netip.Prefix{
-	netip.MustParsePrefix("169.254.0.0/16"),
-	netip.MustParsePrefix("fe80::/10"),
-	netip.MustParsePrefix("64:ff9b::169.254.0.0/112"), // link-local through NAT64
-	netip.MustParsePrefix("fd00:ec2::/32"),            // AWS
-	netip.MustParsePrefix("fd20:ce::254/128"),         // Google Cloud
-	netip.MustParsePrefix("100.100.100.200/32"),       // Alibaba Cloud
-}
 
 // checkHost refuses an IP address at which a node hands out its own credentials. A name passes.
 func checkHost(host string) error {
 	addr, _ := netip.ParseAddr(host)
-	addr = addr.WithZone("").Unmap()
-	if slices.ContainsFunc(forbiddenRanges, func(p netip.Prefix) bool { return p.Contains(addr) }) {
-		return fmt.Errorf("%s is %w", addr, errForbiddenAddress)
+	if addresses.IsMetadata(addr) {
+		return fmt.Errorf("%s is %w", addr, addresses.ErrMetadata)
 	}
 	return nil
 }
