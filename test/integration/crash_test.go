@@ -22,9 +22,10 @@ import (
 	"belay.dev/belay/test/harness"
 )
 
-// runWorkload runs the workload to its end and audits it. now gives the journal and its outages.
-func runWorkload(ctx context.Context, s *harness.Space, name string, wire *harness.Tripwire, now func() (*journal.Journal, []harness.Span)) {
-	s.Apply(harness.Workload(name, 0))
+// runWorkload runs the workload to its end and audits it. now gives the journal and its outages, and more is
+// further fields of the spec.
+func runWorkload(ctx context.Context, s *harness.Space, name string, wire *harness.Tripwire, now func() (*journal.Journal, []harness.Span), more string) {
+	s.Apply(harness.Workload(name, 0) + more)
 	var workflow *v1alpha1.AgentWorkflow
 	crashes := func() string { return fmt.Sprint("after crashes at ", wire.Crashes()) }
 	Eventually(func() bool {
@@ -66,7 +67,7 @@ var _ = Describe("A workflow with created tasks, rework, a background job and an
 		run := func(s *harness.Space, name string, chosen func(harness.Point) bool) []harness.Point {
 			wire := harness.NewTripwire(chosen)
 			local.Kubelet.SetHook(s.Name, killRunners(wire))
-			runWorkload(ctx, s, name, wire, func() (*journal.Journal, []harness.Span) { return local.Journal, nil })
+			runWorkload(ctx, s, name, wire, func() (*journal.Journal, []harness.Span) { return local.Journal, nil }, "")
 			return wire.Crashes()
 		}
 		var points []harness.Point
@@ -112,7 +113,11 @@ var _ = Describe("A workflow with created tasks, rework, a background job and an
 			})
 			wires = append(wires, wire)
 			manager := local.StartCrashing(s, wire)
-			return func() { runWorkload(ctx, s, "wf", wire, manager.Now) }
+			chat := s.StartReceiver("chat")
+			return func() {
+				runWorkload(ctx, s, "wf", wire, manager.Now, "  "+strings.TrimSpace(notifyAll))
+				Eventually(chat.Types).Should(Equal([]string{"workflow.question", "workflow.completed"}))
+			}
 		})
 		var crashes []harness.Point
 		for _, wire := range wires {

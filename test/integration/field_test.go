@@ -94,7 +94,7 @@ var _ = It("A job outlasts the denials of an API server that has just started", 
 	})
 	s := local.Space(harness.WorkloadModel)
 	local.RunJobs(s)
-	runWorkload(ctx, s, "wf", harness.NewTripwire(nil), func() (*journal.Journal, []harness.Span) { return local.Journal, nil })
+	runWorkload(ctx, s, "wf", harness.NewTripwire(nil), func() (*journal.Journal, []harness.Span) { return local.Journal, nil }, "")
 	Expect(s.Jobs()).To(HaveExactElements(HaveField("Name", ContainSubstring("bg-0001"))))
 })
 

@@ -2,6 +2,7 @@ package integration
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -57,7 +58,7 @@ var _ = Describe("notify", func() {
 			"agents: [{name: a, tools: [AskUser]}]\ntasks: [{name: t, description: x}]",
 			"workflow.question", "WaitingForAnswer", "kubectl belay answer wf-t"),
 		Entry("on a question while another task runs", hanging,
-			"agents: [{name: a}]\ntasks: [{name: t, description: x}, {name: gate, description: y, human: true}]",
+			"agents: [{name: a}]\ntasks: [{name: t, description: x}, {name: gate, description: x, human: true}]",
 			"workflow.question", "WaitingForAnswer", "kubectl belay approve wf-gate"),
 	)
 
@@ -122,13 +123,13 @@ budget: {tokens: 1}` + notifyAll)
 			To(MatchError(ContainSubstring("only Completed, Failed, Cancelled and WaitingInput")))
 	})
 
-	It("loses and invents no message when its manager is killed before and after every write", func(ctx context.Context) {
+	It("loses and invents no message when its manager is killed before and after each write to the queue", func(ctx context.Context) {
 		awaitManager()
 		local.StopManager()
 		DeferCleanup(local.StartManager)
 		s := local.Space(done)
 		chat := s.StartReceiver("chat")
-		wire := harness.NewTripwire(func(harness.Point) bool { return true })
+		wire := harness.NewTripwire(func(p harness.Point) bool { return strings.Contains(p.Write, "notifications") })
 		manager := local.StartCrashing(s, wire)
 		s.ApplyWorkflow(onlyAsking + notifyAll)
 		answerTask(s, "wf-t", "{outcome: rejected}")
