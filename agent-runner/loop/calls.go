@@ -106,6 +106,13 @@ func (a *agent) dispatch(ctx context.Context, call protocol.ToolCall) error {
 const malformedArguments = "The arguments were not a valid JSON object, so the call did not run. Send it again."
 
 func (a *agent) runLocal(ctx context.Context, call protocol.ToolCall, tool tools.Tool) error {
+	if a.Outputs != nil {
+		if tool.ReadOnly && a.turnRoom() <= 0 {
+			a.refuse(call, turnIsFull)
+			return nil
+		}
+		a.Outputs.Room = a.callRoom()
+	}
 	// A turn that only reads is journaled at its end. After a crash before then, the gateway replays
 	// the model's reply, and the reads are made again.
 	if !tool.ReadOnly {

@@ -8,14 +8,14 @@ import (
 	"strings"
 	"time"
 
+	"belay.dev/belay/agent-runner/clip"
 	"belay.dev/belay/agent-runner/tools"
 	"belay.dev/belay/internal/protocol"
 )
 
 const (
-	// noticeTail and outputTail are how many bytes of a job's output a notification and TaskOutput show.
+	// noticeTail is how many bytes of a job's output a notification shows.
 	noticeTail = 4 << 10
-	outputTail = 32 << 10
 	jobWait    = 10 * time.Minute
 )
 
@@ -88,8 +88,9 @@ func (a *agent) reportJob(
 	if len(jobs) != 1 {
 		return fmt.Errorf("the gateway reported %d jobs for %s", len(jobs), query.IDs[0])
 	}
-	text := "Background task " + jobs[0].ID + "\n" + describeJob(jobs[0], outputTail)
-	a.answer(call, tools.Result{Text: escapeTags(text)}, note{Finding: a.fromElsewhere(text)})
+	text := "Background task " + jobs[0].ID + "\n" + a.describeJob(jobs[0], protocol.JobOutput)
+	result := tools.Result{Text: a.Outputs.Fit(escapeTags(text), min(a.callRoom(), tools.MaxText))}
+	a.answer(call, result, note{Finding: a.fromElsewhere(text)})
 	return nil
 }
 
@@ -134,13 +135,18 @@ func (a *agent) jobIDs() (ids []string) {
 func (a *agent) notify(jobs []protocol.Job) {
 	for _, job := range jobs {
 		if job.Ended {
-			text := frame(tagNotification, describeJob(job, noticeTail), "id", job.ID)
+			text := frame(tagNotification, a.describeJob(job, noticeTail), "id", job.ID)
 			a.say(text, note{JobEnded: job.ID, Finding: a.fromElsewhere(text)})
 		}
 	}
 }
 
-func describeJob(job protocol.Job, tail int) string {
+func (a *agent) describeJob(job protocol.Job, tail int) string {
+	job.Output = clip.Shown(job.Output)
+	// The job's Pod could not find a Secret that had colours in it.
+	if a.Memory != nil {
+		job.Output = a.Memory.Secrets.Values().String(job.Output)
+	}
 	text := "status: " + job.Phase
 	if job.ExitCode != nil {
 		text += fmt.Sprintf("\nexit code: %d", *job.ExitCode)

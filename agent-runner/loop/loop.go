@@ -35,6 +35,8 @@ type Config struct {
 	Tools []tools.Tool
 	// Memory is shared with the file tools. It may be nil.
 	Memory *tools.Memory
+	// Outputs is shared with the tools too. Without it, the results of a turn have no bound as a whole.
+	Outputs *tools.Outputs
 	// Checkpoint saves the workspace's files. It is nil where none are saved.
 	Checkpoint func(context.Context) (id string, err error)
 	// StopPrograms stops what the tools have left running, and returns once all that it wrote is on
@@ -117,7 +119,7 @@ func (a *agent) open(ctx context.Context) error {
 	}
 	if a.state.Task == "" {
 		start := protocol.Entry{Kind: protocol.EntryStart, Text: a.systemPrompt()}
-		a.record(start, note{Tools: a.offer(), Since: time.Now()})
+		a.record(start, note{Tools: a.offer(), Since: time.Now(), Strict: true})
 		task := handover(a.Assignment)
 		a.say(task, note{Finding: a.fromElsewhere(task)})
 	}

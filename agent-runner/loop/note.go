@@ -16,6 +16,9 @@ type note struct {
 	// Of the start.
 	Tools []provider.Tool `json:"tools,omitempty"`
 	Since time.Time       `json:"since,omitzero"`
+	// Strict has a request with an unknown argument refused. A conversation that began without this rule may be
+	// waiting for the answer to such a request.
+	Strict bool `json:"strict,omitempty"`
 
 	// Of a tool's result, or of what the model is told.
 	Finding tools.Finding `json:"finding,omitzero"`

@@ -1,6 +1,7 @@
 package loop
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -31,20 +32,36 @@ func (t requestTool) describe(agent protocol.Agent) provider.Tool {
 
 func (a *agent) runRequest(ctx context.Context, call protocol.ToolCall, tool requestTool) error {
 	request, err := tool.request(call.Input)
+	if a.state.Strict {
+		err = cmp.Or(tool.parameters.CheckNames(call.Input), err)
+	}
 	switch {
 	case err != nil:
 		a.refuse(call, "%v.", err)
+		return nil
+	case request.TaskOutput != nil && a.state.Strict && a.turnRoom() <= 0:
+		a.refuse(call, turnIsFull)
 		return nil
 	case request.TaskOutput != nil && isJobID(request.TaskOutput.TaskID):
 		return a.jobOutput(ctx, call, *request.TaskOutput)
 	case request.TaskStop != nil && isJobID(request.TaskStop.TaskID):
 		return a.reportJob(ctx, call, protocol.JobQuery{IDs: []string{request.TaskStop.TaskID}, Stop: true}, 0)
 	}
+	if request.TaskOutput != nil && a.callRoom() < tools.MaxText {
+		request.TaskOutput.Limit = a.callRoom()
+	}
 	request.Key = a.requestKey(call)
 	reply, err := a.ask(ctx, request)
-	if err == nil {
-		result := tools.Result{Text: escapeTags(reply.Text), IsError: reply.IsError}
-		a.answer(call, result, note{Finding: a.fromElsewhere(reply.Text)})
+	if err != nil {
+		return err
 	}
-	return err
+	result := tools.Result{Text: escapeTags(reply.Text), IsError: reply.IsError}
+	n := note{Finding: a.fromElsewhere(reply.Text)}
+	// What a person has said is never shortened, and TaskOutput has pages of its own.
+	if request.AskUser != nil || request.TaskOutput != nil {
+		a.answer(call, result, n)
+	} else {
+		a.answerWithin(call, result, n)
+	}
+	return nil
 }

@@ -28,7 +28,7 @@ var _ = Describe("The tools that the controller carries out", func() {
 		Expect(w.results()).To(Equal([]string{"answered"}))
 	},
 		Entry(nil, "AskUser", `{"question": "Which?"}`, protocol.Request{AskUser: &protocol.AskUser{Question: "Which?"}}),
-		Entry(nil, "TaskCreate", `{"subject": "s", "description": "d", "active_form": "a", "agent": "x", "image": "evil"}`,
+		Entry(nil, "TaskCreate", `{"subject": "s", "description": "d", "active_form": "a", "agent": "x", "image": null}`,
 			protocol.Request{TaskCreate: &protocol.TaskCreate{Subject: "s", Description: "d", ActiveForm: "a", Agent: "x"}}),
 		Entry(nil, "TaskCreate", `{"subject": "s"}`, protocol.Request{TaskCreate: &protocol.TaskCreate{Subject: "s", Description: "s"}}),
 		Entry(nil, "TaskList", ``, protocol.Request{TaskList: &protocol.TaskList{}}),

@@ -16,6 +16,7 @@ import (
 type state struct {
 	System string          `json:"system,omitempty"`
 	Tools  []provider.Tool `json:"tools,omitempty"`
+	Strict bool            `json:"strict,omitempty"`
 	// The conversation is Task, then the Summary of what was compacted, then Messages.
 	Task     string             `json:"task,omitempty"`
 	Summary  string             `json:"summary,omitempty"`
@@ -99,7 +100,7 @@ func (s *state) apply(entry protocol.Entry, n note) {
 	switch entry.Kind {
 	case protocol.EntryStart:
 		s.System, s.Tools, s.Dirty = entry.Text, n.Tools, true
-		s.Files.Since = n.Since
+		s.Files.Since, s.Strict = n.Since, n.Strict
 	case protocol.EntryUser:
 		if s.Task == "" {
 			s.Task = entry.Text

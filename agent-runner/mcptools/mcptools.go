@@ -20,6 +20,7 @@ import (
 	"belay.dev/belay/agent-runner/process"
 	"belay.dev/belay/agent-runner/provider"
 	"belay.dev/belay/agent-runner/redact"
+	"belay.dev/belay/agent-runner/toolargs"
 	"belay.dev/belay/agent-runner/tools"
 	"belay.dev/belay/agent-runner/volume"
 	"belay.dev/belay/internal/protocol"
@@ -38,6 +39,8 @@ type Host struct {
 	// Env holds the values of headers that come from Secrets.
 	Env     []string
 	Secrets *redact.Secrets
+	// Outputs keeps the results that are too long to be shown. It may be nil.
+	Outputs *tools.Outputs
 	// Log gets the standard error of the servers that are started here.
 	Log io.Writer
 }
@@ -129,13 +132,14 @@ func (all *Servers) add(s *server, listed map[string]*mcp.Tool, approvals []stri
 			all.RequireApproval = append(all.RequireApproval, toolName(full))
 		}
 		description := clip.Text(secrets.String(cmp.Or(tool.Description, tool.Title, name)))
+		run := func(ctx context.Context, input json.RawMessage) (string, error) {
+			return s.run(ctx, name, toolargs.Conform(schema, input))
+		}
 		// A server's hint that a tool only reads is not trusted with running it twice.
 		all.Tools = append(all.Tools, tools.Tool{
 			Name: toolName(full), Schema: schema,
 			Description: protocol.Cut(description, maxDescription),
-			Run: tools.Guard(s.host.Secrets, func(ctx context.Context, input json.RawMessage) (string, error) {
-				return s.run(ctx, name, input)
-			}),
+			Run:         tools.Guard(s.host.Secrets, s.host.Outputs, run),
 		})
 	}
 	if len(all.Tools) > maxTools {

@@ -75,7 +75,8 @@ func (r *runner) attempt(ctx context.Context, session protocol.Session, a protoc
 func (r *runner) runLoop(
 	ctx context.Context, session protocol.Session, a protocol.Assignment, processes *process.Group,
 ) error {
-	host := mcptools.Host{Processes: processes, Env: r.Env, Secrets: r.Secrets, Log: r.Log}
+	outputs := newOutputs(a)
+	host := mcptools.Host{Processes: processes, Env: r.Env, Secrets: r.Secrets, Outputs: outputs, Log: r.Log}
 	servers, err := mcptools.Connect(ctx, a.Agent, host)
 	if err != nil {
 		return err
@@ -91,15 +92,18 @@ func (r *runner) runLoop(
 		alone, err := session.Alone(ctx)
 		return err == nil && alone
 	}
-	workspace := tools.Workspace{Dir: r.Workspace, Processes: processes, Secrets: r.Secrets, Memory: memory}
+	workspace := tools.Workspace{Dir: r.Workspace, Processes: processes, Secrets: r.Secrets, Memory: memory,
+		Outputs: outputs, Mounts: a.Agent.Mounts, ReadsAnywhere: readsAnywhere(a.Agent)}
 	return loop.Run(ctx, loop.Config{
 		Assignment: a,
 		Session:    session,
-		Tools:      append(workspace.Tools(a.Agent.Tools), servers.Tools...),
+		Tools:      append(workspace.Tools(toolNames(a.Agent)), servers.Tools...),
 		Memory:     memory,
+		Outputs:    outputs,
 		Checkpoint: r.checkpointer(a),
 		StopPrograms: func() error {
 			processes.Close()
+			outputs.Remove()
 			if !processes.Used() {
 				return nil
 			}

@@ -3,8 +3,11 @@
 package toolargs
 
 import (
+	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -82,22 +85,14 @@ func (parameters Parameters) Schema() json.RawMessage {
 	}{"object", json.RawMessage("{" + strings.Join(properties, ",") + "}"), required})
 }
 
-// Decode reads a call's input into a struct whose JSON names are those of the parameters. It takes
-// task_id for taskId, 3 for "3", "true" for true and one item for a list, and passes over nulls and
-// unknown names. An error names the argument, and is meant for the model.
+// Decode reads a call's input into a struct whose JSON names are those of the parameters. It takes what
+// Conform does, and one item for a list. An error names the argument, and is meant for the model.
 func Decode[T any](parameters Parameters, input json.RawMessage) (T, error) {
 	var decoded T
-	exact, loose := map[string]gjson.Result{}, map[string]gjson.Result{}
-	for name, value := range gjson.ParseBytes(input).ForEach {
-		exact[name.Str] = value
-		loose[looseName(name.Str)] = value
-	}
+	given := gjson.ParseBytes(Conform(parameters.Schema(), input)).Map()
 	fields := map[string]json.RawMessage{}
 	for _, p := range parameters {
-		value, given := exact[p.Name]
-		if !given {
-			value = loose[looseName(p.Name)]
-		}
+		value := given[p.Name]
 		missing := value.Type == gjson.Null
 		blank := strings.TrimSpace(value.String()) == ""
 		if p.required && (missing || blank && !p.mayBeBlank) {
@@ -108,7 +103,7 @@ func Decode[T any](parameters Parameters, input json.RawMessage) (T, error) {
 		}
 		converted, err := convert(value, p.Type)
 		if err != nil {
-			return decoded, fmt.Errorf("%s must be of type %s", p.Name, p.Type)
+			return decoded, fmt.Errorf("%s %w", p.Name, err)
 		}
 		fields[p.Name] = converted
 	}
@@ -116,43 +111,47 @@ func Decode[T any](parameters Parameters, input json.RawMessage) (T, error) {
 	return decoded, err
 }
 
-func looseName(name string) string { return strings.ToLower(strings.ReplaceAll(name, "_", "")) }
+// CheckNames fails for an argument that the tool does not have, since the model would think it obeyed.
+// It lets pass a null, and the description with which models label their calls.
+func (parameters Parameters) CheckNames(input json.RawMessage) error {
+	var names []string
+	for _, p := range parameters {
+		names = append(names, p.Name)
+	}
+	for key, value := range gjson.ParseBytes(input).ForEach {
+		if value.Type == gjson.Null || key.Str == "description" || slices.Contains(names, Resolve(key.Str, names)) {
+			continue
+		}
+		return fmt.Errorf("the call did not run, since there is no argument %.40q; the tool takes %s",
+			key.Str, cmp.Or(strings.Join(names, ", "), "none"))
+	}
+	return nil
+}
 
 func convert(value gjson.Result, to Type) (json.RawMessage, error) {
 	switch to {
 	case Boolean:
 		flag, err := strconv.ParseBool(value.String())
-		return marshal(flag), err
-	case Integer:
-		number, err := strconv.ParseFloat(value.String(), 64)
-		return marshal(max(int64(min(number, maxInteger)), 0)), err
-	case List:
-		return marshal(items(value)), nil
-	default:
-		return marshal(text(value)), nil
-	}
-}
-
-// items also reads a list that the model has put in a string.
-func items(list gjson.Result) []string {
-	if strings.HasPrefix(list.Str, "[") && gjson.Valid(list.Str) {
-		list = gjson.Parse(list.Str)
-	}
-	texts := []string{}
-	for _, item := range list.Array() {
-		if strings.TrimSpace(text(item)) != "" {
-			texts = append(texts, text(item))
+		if err != nil {
+			return nil, errors.New("must be of type boolean")
 		}
+		return marshal(flag), nil
+	case Integer:
+		if value.Type != gjson.Number || value.Num < 0 {
+			return nil, errors.New("must be of type integer, and not negative")
+		}
+		return marshal(int64(min(value.Num, maxInteger))), nil
+	case List:
+		items := []string{}
+		for _, item := range value.Array() {
+			if strings.TrimSpace(item.String()) != "" {
+				items = append(items, item.String())
+			}
+		}
+		return marshal(items), nil
+	default:
+		return marshal(value.String()), nil
 	}
-	return texts
-}
-
-// text keeps the spelling of a number, so that 1.10 does not become "1.1".
-func text(value gjson.Result) string {
-	if value.Type == gjson.Number {
-		return value.Raw
-	}
-	return value.String()
 }
 
 // marshal is for values that always encode.

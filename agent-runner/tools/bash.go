@@ -41,7 +41,7 @@ var bash = define(Tool{
 	Description: "Runs a shell command and returns its standard output and error. " +
 		"Each call starts a new shell in the workspace, with no input and no terminal. " +
 		"Only files in the workspace last: other files, and processes left running, can be gone at any later call. " +
-		"Of long output, the start and the end are returned.",
+		"Of long output, the start and the end are returned, with the name of a file that has it all.",
 }, bashParameters, Workspace.bash)
 
 // InBackground returns the arguments of a call, if it is a valid call of Bash that asks for a job.
@@ -50,7 +50,7 @@ func InBackground(call protocol.ToolCall) (BashInput, bool) {
 		return BashInput{}, false
 	}
 	in, err := toolargs.Decode[BashInput](bashParameters, call.Input)
-	return in, err == nil && in.RunInBackground
+	return in, err == nil && in.RunInBackground && bashParameters.CheckNames(call.Input) == nil
 }
 
 func (w Workspace) bash(ctx context.Context, in BashInput) (string, error) {
@@ -66,11 +66,17 @@ func (w Workspace) bash(ctx context.Context, in BashInput) (string, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, overdue)
 	defer cancel()
 
-	kept := &clip.Buffer{Head: maxText / 2, Tail: maxText / 2}
-	out := w.Secrets.Writer(kept)
+	// Secrets are redacted before the terminal may overwrite a part of one, and again once it has taken
+	// the colours out of one.
+	kept := w.Outputs.start(w.Outputs.room())
+	shown := w.Secrets.Writer(kept)
+	terminal := &clip.Terminal{To: shown}
+	out := w.Secrets.Writer(terminal)
 	killsBefore := process.OOMKills()
 	code, err := w.Processes.Run(ctx, process.Command{Args: process.Shell(in.Command), Stdout: out})
 	_ = out.Flush()
+	terminal.Flush()
+	_ = shown.Flush()
 	switch {
 	case err != nil || code == 0:
 	case process.OOMKills() > killsBefore:
@@ -79,5 +85,5 @@ func (w Workspace) bash(ctx context.Context, in BashInput) (string, error) {
 		err = fmt.Errorf("exit code %d", code)
 	}
 	// The journal is about to say that the command has run, so what it wrote must outlast the node.
-	return kept.String(), errors.Join(err, volume.Sync(w.Dir))
+	return kept.finish(), errors.Join(err, volume.Sync(w.Dir))
 }

@@ -1,23 +1,16 @@
 package tools
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
 
-	"belay.dev/belay/agent-runner/clip"
 	"belay.dev/belay/agent-runner/process"
 	"belay.dev/belay/agent-runner/redact"
 	"belay.dev/belay/agent-runner/toolargs"
-)
-
-const (
-	// maxText is how much a tool shows before it says that there is more.
-	maxText = 32 << 10
-	// maxResult bounds a Result, with room for such notes.
-	maxResult = maxText + 4<<10
 )
 
 // Workspace is where one task's tools act.
@@ -28,16 +21,22 @@ type Workspace struct {
 	Secrets   *redact.Secrets
 	// Memory is shared with the loop. It may be nil.
 	Memory *Memory
+	// Outputs is shared with the loop too, and may be nil.
+	Outputs *Outputs
+	// Mounts are the agent's folders outside the workspace, which may be read.
+	Mounts []string
+	// ReadsAnywhere lets the tools that only read reach every file that the agent's programs can.
+	ReadsAnywhere bool
 }
 
-var builtins = []builtin{bash, read, write, edit, glob, grep}
+var builtins = []builtin{bash, read, write, edit, glob, grep, readOutput}
 
 // Tools returns those of the named tools that act in the Pod, always in the same order.
 func (w Workspace) Tools(names []string) []Tool {
 	var tools []Tool
 	for _, b := range builtins {
 		if slices.Contains(names, b.Name) {
-			b.Run = Guard(w.Secrets, func(ctx context.Context, input json.RawMessage) (string, error) {
+			b.Run = Guard(w.Secrets, w.Outputs, func(ctx context.Context, input json.RawMessage) (string, error) {
 				return b.run(w, ctx, input)
 			})
 			tools = append(tools, b.Tool)
@@ -48,7 +47,9 @@ func (w Workspace) Tools(names []string) []Tool {
 
 // Guard makes a Tool's Run of any function: the text is redacted, valid and bounded, and an error
 // or a panic is told to the model, after any text.
-func Guard(secrets *redact.Secrets, run func(context.Context, json.RawMessage) (string, error)) RunFunc {
+func Guard(
+	secrets *redact.Secrets, outputs *Outputs, run func(context.Context, json.RawMessage) (string, error),
+) RunFunc {
 	return func(ctx context.Context, input json.RawMessage) (result Result) {
 		var text string
 		var err error
@@ -63,9 +64,7 @@ func Guard(secrets *redact.Secrets, run func(context.Context, json.RawMessage) (
 			if strings.TrimSpace(text) == "" {
 				text = "(no output)"
 			}
-			kept := clip.Buffer{Head: maxResult / 2, Tail: maxResult / 2}
-			_, _ = kept.Write([]byte(secrets.Values().String(text)))
-			result = Result{Text: kept.String(), IsError: err != nil}
+			result = Result{Text: outputs.Fit(secrets.Values().String(text), outputs.room()), IsError: err != nil}
 		}()
 		text, err = run(ctx, input)
 		return result
@@ -84,6 +83,7 @@ func define[In any](
 	tool.Schema = parameters.Schema()
 	return builtin{tool, func(w Workspace, ctx context.Context, input json.RawMessage) (string, error) {
 		in, err := toolargs.Decode[In](parameters, input)
+		err = cmp.Or(parameters.CheckNames(input), err)
 		if err != nil {
 			return "", err
 		}

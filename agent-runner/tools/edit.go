@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"strings"
 	"syscall"
+	"unicode/utf8"
 
 	"belay.dev/belay/agent-runner/redact"
 	"belay.dev/belay/agent-runner/toolargs"
@@ -41,8 +42,7 @@ func (f files) edit(ctx context.Context, in editInput) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	var edited string
-	var count int
+	var edited editedFile
 	var known bool
 	err = f.update(ctx, name, func(old *original) (string, error) {
 		switch {
@@ -53,52 +53,75 @@ func (f files) edit(ctx context.Context, in editInput) (string, error) {
 		case !old.loaded:
 			return "", errTooLarge
 		}
+		if err := f.checkWritable(name, old); err != nil {
+			return "", err
+		}
 		known = f.memory.knows(name, old)
-		edited, count, err = f.applyEdit(in, old.content)
-		return edited, err
+		edited, err = f.applyEdit(in, old.content)
+		return edited.content, err
 	})
 	if err != nil {
 		return "", f.failed("edit", name, err)
 	}
 	// An Edit keeps other tasks' changes, but does not show them to the model.
 	if known {
-		f.memory.noteWritten(name, edited)
+		f.memory.noteWritten(name, edited.content)
 	}
-	return fmt.Sprintf("Made %d replacement(s) in %s.", count, f.show(name)), nil
+	return fmt.Sprintf("Made %d replacement(s) in %s.%s", edited.count, f.show(name), edited.notes), nil
 }
 
-var toCRLF = strings.NewReplacer("\r\n", "\r\n", "\n", "\r\n")
+type editedFile struct {
+	content, notes string
+	// count is the number of replacements.
+	count int
+}
 
-// applyEdit returns the edited text and the number of replacements.
-func (f files) applyEdit(in editInput, text string) (string, int, error) {
+func (f files) applyEdit(in editInput, content string) (edited editedFile, err error) {
 	switch in.OldString {
 	case "":
-		return "", 0, errors.New("old_string is empty; use Write to make a file")
+		return edited, errors.New("old_string is empty; use Write to make a file")
 	case in.NewString:
-		return "", 0, errors.New("old_string and new_string are the same")
+		return edited, errors.New("old_string and new_string are the same")
 	}
-	matches, replacement := f.find(text, in.OldString), in.NewString
-	// Read shows no line endings, so the model's are adapted to the file's.
-	if len(matches) == 0 || mostlyCRLF(text) {
-		withCR := f.find(text, toCRLF.Replace(in.OldString))
-		if len(withCR) > 0 {
-			matches, replacement = withCR, toCRLF.Replace(replacement)
-		}
+	before, encoding, err := decodeFile(content)
+	if err != nil {
+		return edited, err
 	}
+	// Read shows no line endings, so the model's stand for the file's, unless it spells out a CR.
+	anyEnding := !strings.Contains(in.OldString, "\r\n") && !strings.HasSuffix(in.OldString, "\r")
+	matches := f.find(before, withoutCodes(in.OldString), anyEnding)
 	switch {
+	case len(matches) == 0 && !utf8.ValidString(before):
+		return edited, errors.New("old_string is not in it; the file has bytes that are not UTF-8, " +
+			"so Read it and copy the text exactly, with the codes that stand for those")
 	case len(matches) == 0:
-		return "", 0, errors.New("old_string is not in it; Read the file and copy the text exactly")
+		return edited, errors.New("old_string is not in it; Read the file and copy the text exactly")
 	case len(matches) > 1 && !in.ReplaceAll:
-		return "", 0, fmt.Errorf("old_string occurs %d times; add the text around the one you mean, or set replace_all",
-			len(matches))
+		const text = "old_string occurs %d times; add the text around the one you mean, or set replace_all"
+		return edited, fmt.Errorf(text, len(matches))
 	}
-	edited, err := f.replaceMatches(text, matches, replacement)
-	return edited, len(matches), err
+	matches = withoutOverlaps(matches)
+	restorer := f.restorer(before, anyEnding && !strings.Contains(in.NewString, "\r\n"), true)
+	after, err := replaceMatches(restorer, before, matches, in.NewString)
+	if err != nil {
+		return edited, err
+	}
+	content, err = encoding.encode(after)
+	return editedFile{content: content, notes: mixedNote(before, after), count: len(matches)}, err
 }
 
-func (f files) replaceMatches(text string, matches []redact.Span, replacement string) (string, error) {
-	restorer := f.restorer(text, false)
-	// Matches differ only where they hold different Secrets, so few need restoring.
+func withoutOverlaps(matches []redact.Span) []redact.Span {
+	kept := matches[:1]
+	for _, match := range matches[1:] {
+		if match.Start >= kept[len(kept)-1].End {
+			kept = append(kept, match)
+		}
+	}
+	return kept
+}
+
+func replaceMatches(restorer restorer, text string, matches []redact.Span, replacement string) (string, error) {
+	// Matches differ only where they hold different Secrets or line endings, so few need restoring.
 	restored := map[string]string{}
 	var out strings.Builder
 	at := 0

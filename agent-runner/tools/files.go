@@ -1,13 +1,10 @@
 package tools
 
 import (
-	"bufio"
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -15,28 +12,24 @@ import (
 	"time"
 
 	"belay.dev/belay/agent-runner/redact"
-	"belay.dev/belay/internal/protocol"
 )
 
-const (
-	// maxLine is how much of a line is read, and maxShown how much of it is shown.
-	maxLine  = 1 << 20
-	maxShown = 2000
-	cutNote  = " [line cut]"
-	// scanTimeout bounds a tool that reads through files of any size or number.
-	scanTimeout = time.Minute
-)
+// scanTimeout bounds a tool that reads through files of any size or number.
+const scanTimeout = time.Minute
 
-var errBinary = errors.New("it is not a text file")
-
-// files is the workspace during one call. Its os.Root confines every access, whatever links are
-// made meanwhile.
+// files is the workspace, or another folder that may be read, during one call. Its os.Root confines every
+// access, whatever links are made meanwhile.
 type files struct {
 	*os.Root
-	secrets redact.Values
-	memory  *Memory
-	// dir is the workspace as the model knows it, and real the same with links resolved.
+	workspace Workspace
+	secrets   redact.Values
+	memory    *Memory
+	// dir is the folder as the model knows it, and real the same with links resolved.
 	dir, real string
+	// outside is true for a folder that is not the workspace.
+	outside bool
+	// room is how many bytes the result may have.
+	room int
 }
 
 // withFiles adapts a tool that acts on files.
@@ -44,23 +37,32 @@ func withFiles[In any](
 	run func(files, context.Context, In) (string, error),
 ) func(Workspace, context.Context, In) (string, error) {
 	return func(w Workspace, ctx context.Context, in In) (string, error) {
-		real, err := filepath.EvalSymlinks(w.Dir)
+		f, err := w.filesIn(w.Dir)
 		if err != nil {
 			return "", err
 		}
-		root, err := os.OpenRoot(real)
-		if err != nil {
-			return "", err
-		}
-		defer func() { _ = root.Close() }()
+		defer func() { _ = f.Close() }()
 		overdue := fmt.Errorf("stopped after %s; ask for less at once", scanTimeout)
 		ctx, cancel := context.WithTimeoutCause(ctx, scanTimeout, overdue)
 		defer cancel()
-		// Without a Memory, every file counts as older than the conversation.
-		memory := cmp.Or(w.Memory, &Memory{Since: time.Now().Add(time.Hour)})
-		f := files{Root: root, secrets: w.Secrets.Values(), memory: memory, dir: w.Dir, real: real}
 		return run(f, ctx, in)
 	}
+}
+
+// filesIn opens a folder, which the caller must close.
+func (w Workspace) filesIn(dir string) (files, error) {
+	real, err := filepath.EvalSymlinks(dir)
+	if err != nil {
+		return files{}, err
+	}
+	root, err := os.OpenRoot(real)
+	if err != nil {
+		return files{}, err
+	}
+	// Without a Memory, every file counts as older than the conversation.
+	memory := cmp.Or(w.Memory, &Memory{Since: time.Now().Add(time.Hour)})
+	return files{Root: root, workspace: w, secrets: w.Secrets.Values(), memory: memory, dir: dir, real: real,
+		room: w.Outputs.room()}, nil
 }
 
 // locate returns a path's name within the root. It follows links, so that absolute ones work and a
@@ -103,7 +105,7 @@ func (f files) open(name string, mode int) (*os.File, error) {
 	}
 	info, err := file.Stat()
 	if err == nil {
-		err = regular(info)
+		err = cmp.Or(regular(info), f.checkNotProc(file))
 	}
 	if err != nil {
 		_ = file.Close()
@@ -120,46 +122,4 @@ func regular(info fs.FileInfo) error {
 		return errors.New("it is not a regular file")
 	}
 	return nil
-}
-
-// lines calls visit with each line of a text file, without its ending, until it returns false.
-func (f files) lines(ctx context.Context, name string, visit func(number int, line []byte) bool) error {
-	file, err := f.open(name, os.O_RDONLY)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = file.Close() }()
-	reader := bufio.NewReaderSize(file, 8<<10)
-	start, _ := reader.Peek(reader.Size())
-	if bytes.IndexByte(start, 0) >= 0 {
-		return errBinary
-	}
-	var line []byte
-	for number := 1; ctx.Err() == nil; {
-		part, more, err := reader.ReadLine()
-		if err != nil && !errors.Is(err, io.EOF) {
-			return err
-		}
-		if err != nil && len(line) == 0 {
-			return nil
-		}
-		line = append(line, part[:min(len(part), maxLine-len(line))]...)
-		if more {
-			continue
-		}
-		if !visit(number, line) {
-			return nil
-		}
-		number, line = number+1, line[:0]
-	}
-	return context.Cause(ctx)
-}
-
-// shown returns as much of a line as the model is shown.
-func (f files) shown(line string) string {
-	text := f.secrets.String(line)
-	if len(text) > maxShown {
-		return protocol.Cut(text, maxShown) + cutNote
-	}
-	return text
 }

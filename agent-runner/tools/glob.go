@@ -1,10 +1,8 @@
 package tools
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"io/fs"
 	"path/filepath"
 	"strings"
 
@@ -13,27 +11,35 @@ import (
 	"belay.dev/belay/agent-runner/toolargs"
 )
 
-const (
-	moreNote = "[There is more. Narrow the pattern or the path.]\n"
-	// maxChoices bounds the {a,b} and ** of a pattern, as matching is exponential in their number.
-	maxChoices = 8
-)
+// maxChoices bounds the {a,b} and ** of a pattern, as matching is exponential in their number.
+const maxChoices = 8
 
 type globInput struct {
-	Pattern string `json:"pattern"`
-	Path    string `json:"path"`
+	Pattern        string `json:"pattern"`
+	Path           string `json:"path"`
+	IncludeIgnored bool   `json:"include_ignored"`
+	Offset         int    `json:"offset"`
 }
+
+var (
+	ignoredParameter = toolargs.Optional("include_ignored", toolargs.Boolean, "Take in ignored files too.")
+	offsetParameter  = toolargs.Optional("offset", toolargs.Integer, "How many rows of the result to skip.")
+)
 
 var globParameters = toolargs.Parameters{
 	toolargs.Required("pattern", "A pattern such as **/*.go or src/*.{js,ts}."),
 	toolargs.Optional("path", toolargs.Text, "The folder that the pattern starts from. Defaults to the workspace."),
+	ignoredParameter,
+	offsetParameter,
 }
 
+const ignoredNote = "It passes over what .gitignore and .ignore files exclude, and enters .git and node_modules " +
+	"only if they are named."
+
 var glob = define(Tool{
-	Name: "Glob",
-	Description: "Lists the files of the workspace whose paths match a pattern, by name. It enters .git and " +
-		"node_modules only if they are named.",
-	ReadOnly: true,
+	Name:        "Glob",
+	Description: "Lists the files whose paths match a pattern, by name. " + ignoredNote,
+	ReadOnly:    true,
 }, globParameters, withFiles(files.glob))
 
 func (f files) glob(ctx context.Context, in globInput) (string, error) {
@@ -44,23 +50,30 @@ func (f files) glob(ctx context.Context, in globInput) (string, error) {
 	if !filepath.IsAbs(base) {
 		base = filepath.Join(in.Path, base)
 	}
-	start, err := f.locate(base)
+	f, start, err := f.reach(base)
 	if err != nil {
 		return "", err
 	}
-	var out strings.Builder
-	err = f.walk(ctx, start, pattern, func(name string) bool {
-		if out.Len() >= maxText {
-			out.WriteString(moreNote)
-			return false
+	defer f.leave()
+	deep, depth := strings.Contains(pattern, "**"), strings.Count(pattern, "/")
+	w := &walk{files: f, start: start, pattern: pattern, includeIgnored: in.IncludeIgnored,
+		enters:  func(below string) bool { return deep || strings.Count(below, "/") < depth },
+		selects: func(below string) bool { return doublestar.MatchUnvalidated(pattern, below) },
+	}
+	rows := listing{offset: in.Offset, room: f.room}
+	err = w.run(ctx, func(b batch) bool {
+		for _, entry := range b.entries {
+			name, taken := w.takes(b, entry)
+			if taken && !rows.add(f.show(name)) {
+				return false
+			}
 		}
-		out.WriteString(f.show(name) + "\n")
 		return true
 	})
 	if err != nil {
-		return out.String(), err
+		return rows.out.String(), err
 	}
-	return cmp.Or(out.String(), "No file matches."), nil
+	return rows.text(w, "No file matches."), nil
 }
 
 func checkPattern(pattern string) error {
@@ -71,30 +84,4 @@ func checkPattern(pattern string) error {
 		return fmt.Errorf("%q is not a valid glob pattern", pattern)
 	}
 	return nil
-}
-
-// walk calls visit with each file below start whose path from there matches, until it returns
-// false. It follows no links, and passes over folders that it may not read.
-func (f files) walk(ctx context.Context, start, pattern string, visit func(name string) bool) error {
-	deep, depth := strings.Contains(pattern, "**"), strings.Count(pattern, "/")
-	return fs.WalkDir(f.FS(), start, func(name string, entry fs.DirEntry, err error) error {
-		below, _ := filepath.Rel(start, name)
-		switch {
-		case ctx.Err() != nil:
-			return context.Cause(ctx)
-		case name == start && err != nil:
-			return f.failed("search", name, err)
-		case name == start && !entry.IsDir():
-			return fmt.Errorf("%s is not a folder", f.show(name))
-		case name == start:
-		case entry.IsDir():
-			bulky := entry.Name() == ".git" || entry.Name() == "node_modules"
-			if bulky && !strings.Contains(pattern, entry.Name()) || !deep && strings.Count(below, "/") >= depth {
-				return fs.SkipDir
-			}
-		case doublestar.MatchUnvalidated(pattern, below) && !visit(name):
-			return fs.SkipAll
-		}
-		return nil
-	})
 }

@@ -1,6 +1,7 @@
 package tools
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,9 +12,9 @@ import (
 	"belay.dev/belay/agent-runner/redact"
 )
 
-// A model does not see a file as it is: Secrets are redacted, long lines are cut, and bytes that are
-// not UTF-8 become "?". When it writes such text back, it means the bytes that were hidden from it.
-// With the Secret "postgres", the line `image: postgres:17` is shown as `image: [REDACTED]:17`:
+// A model does not see a file as it is: Secrets are redacted, long lines are cut, and in a command's output
+// bytes that are not UTF-8 become "?". When it writes such text back, it means the bytes that were hidden
+// from it. With the Secret "postgres", the line `image: postgres:17` is shown as `image: [REDACTED]:17`:
 //
 //	the model writes               the file gets
 //	image: [REDACTED]:17           image: postgres:17     the line is unchanged
@@ -30,7 +31,7 @@ func RestoresSecrets(tool string) bool { return tool == writeName || tool == edi
 // line is one line of text, taken apart.
 type line struct {
 	text, ending string
-	// shown is text as Read shows it.
+	// shown is text with a mark for each Secret.
 	shown string
 }
 
@@ -40,7 +41,7 @@ func (f files) split(text string) (lines []line) {
 		if withoutLF, ended := strings.CutSuffix(whole, "\n"); ended {
 			body = strings.TrimSuffix(withoutLF, "\r")
 		}
-		lines = append(lines, line{text: body, ending: whole[len(body):], shown: clip.Text(f.shown(body))})
+		lines = append(lines, line{text: body, ending: whole[len(body):], shown: f.secrets.String(body)})
 	}
 	return lines
 }
@@ -54,11 +55,15 @@ type restorer struct {
 	whole source
 	// keepEndings gives each line the ending that it had, and a new line the one that most lines have.
 	keepEndings bool
+	usualEnding string
+	// exact is true if the model has seen the true bytes of what it replaces, so that it means each "?".
+	exact bool
 }
 
-func (f files) restorer(content string, keepEndings bool) restorer {
-	r := restorer{files: f, marks: f.secrets.AndMark(), keepEndings: keepEndings}
-	r.whole = r.source(f.split(content))
+func (f files) restorer(text string, keepEndings, exact bool) restorer {
+	r := restorer{files: f, marks: f.secrets.AndMark(), keepEndings: keepEndings, exact: exact}
+	r.whole = r.source(f.split(text))
+	r.usualEnding = usualEnding(text, "\n")
 	return r
 }
 
@@ -66,18 +71,19 @@ func (f files) restorer(content string, keepEndings bool) restorer {
 // the model has written text.
 func (r restorer) restore(old, text string) (string, error) {
 	was, now := r.split(old), r.split(text)
-	start, end := commonEnds(was, now)
+	for i := range now {
+		now[i].text = withoutCodes(now[i].text)
+	}
+	start, end := r.commonEnds(was, now)
 	changed := was[start : len(was)-end]
 	// What a changed line holds is looked for in the lines that it replaces, then in the whole file.
 	sources := []source{r.source(changed), r.whole}
-	usualEnding := "\n"
-	if mostlyCRLF(old) {
-		usualEnding = "\r\n"
-	}
+	endings := endingsFor(now[start:len(now)-end], changed)
+	usual := usualEnding(old, r.usualEnding)
 
 	var out strings.Builder
 	for i, written := range now {
-		restored := line{ending: usualEnding}
+		var restored line
 		var err error
 		switch {
 		case i < start:
@@ -86,24 +92,29 @@ func (r restorer) restore(old, text string) (string, error) {
 			restored = was[len(was)-(len(now)-i)]
 		default:
 			restored.text, err = r.restoreLine(written.text, sources)
+			restored.ending = endings[i-start]
 		}
 		if err != nil {
 			return "", fmt.Errorf("line %d of the new text: %w", i+1, err)
 		}
-		if !r.keepEndings || written.ending == "" || restored.ending == "" {
-			restored.ending = written.ending
+		if !r.keepEndings || written.ending == "" {
+			out.WriteString(restored.text + written.ending)
+		} else {
+			out.WriteString(restored.text + cmp.Or(restored.ending, usual))
 		}
-		out.WriteString(restored.text + restored.ending)
 	}
-	if out.String() != text && r.breaksSecret(old, out.String()) {
+	if out.String() != withoutCodes(text) && r.breaksSecret(old, out.String()) {
 		return "", errUnknownMark
 	}
 	return out.String(), nil
 }
 
 // commonEnds counts the lines at the start and at the end that the model has left as they were.
-func commonEnds(was, now []line) (start, end int) {
-	same := func(was, now line) bool { return now.text == was.text || now.text == was.shown }
+func (r restorer) commonEnds(was, now []line) (start, end int) {
+	same := func(was, now line) bool {
+		return now.text == was.text || now.text == was.shown || was.isCutTo(now.text) ||
+			!r.exact && now.text == clip.Text(was.shown)
+	}
 	most := min(len(was), len(now))
 	for start < most && same(was[start], now[start]) {
 		start++
@@ -114,6 +125,16 @@ func commonEnds(was, now []line) (start, end int) {
 	return start, end
 }
 
+// leastCut is the length below which no line is cut.
+const leastCut = 16
+
+// isCutTo reports whether text is the line's start, with the note that there is more.
+func (l line) isCutTo(text string) bool {
+	start, isCut := strings.CutSuffix(text, cutNote)
+	return isCut && len(start) >= leastCut &&
+		(strings.HasPrefix(l.shown, start) || strings.HasPrefix(clip.Text(l.shown), start))
+}
+
 // source indexes what some lines hide. A key with several values cannot be restored.
 type source struct {
 	// lines has the lines that are not shown as they are, by how they are shown.
@@ -121,7 +142,8 @@ type source struct {
 	// before and after have the values of marks, by the text on that side of the mark.
 	before, after map[string][]string
 	hasSecret     bool
-	hasCutLine    bool
+	// long are the lines that Read or Grep may have cut.
+	long []line
 	// garbled are the words with bytes that are not text, as they are shown.
 	garbled map[string]bool
 }
@@ -135,11 +157,16 @@ func (r restorer) source(lines []line) source {
 		}
 	}
 	for _, l := range lines {
-		if l.shown == l.text && !strings.Contains(l.text, redact.Mark) {
+		if len(l.shown) > leastCut {
+			s.long = append(s.long, l)
+		}
+		garbled := !r.exact && clip.Text(l.shown) != l.shown
+		if garbled {
+			add(s.lines, clip.Text(l.shown), l.text)
+		} else if !strings.Contains(l.shown, redact.Mark) && !strings.HasSuffix(l.text, cutNote) {
 			continue
 		}
 		add(s.lines, l.shown, l.text)
-		s.hasCutLine = s.hasCutLine || strings.HasSuffix(l.shown, cutNote)
 		between, values := r.takeApart(l.text)
 		for i, value := range values {
 			add(s.before, strings.TrimSpace(between[i]), value)
@@ -147,7 +174,7 @@ func (r restorer) source(lines []line) source {
 			s.hasSecret = s.hasSecret || value != redact.Mark
 		}
 		for word := range strings.FieldsSeq(l.text) {
-			if !utf8.ValidString(word) && len(word) > 1 {
+			if garbled && !utf8.ValidString(word) && len(word) > 1 {
 				s.garbled[clip.Text(word)] = true
 			}
 		}
@@ -176,13 +203,13 @@ func (r restorer) restoreLine(text string, sources []source) (string, error) {
 			return same[0], nil
 		}
 	}
-	if whole.hasCutLine && strings.HasSuffix(text, cutNote) {
-		return "", errors.New("it is only the start of a long line. Use Edit on just the text that is to change")
+	if strings.HasSuffix(text, cutNote) && len(text) >= leastCut+len(cutNote) && len(whole.long) > 0 {
+		return restoreCutLine(text, sources)
 	}
 	for word := range strings.FieldsSeq(text) {
 		if replaced.garbled[word] {
 			return "", fmt.Errorf(`the "?" in %.40q stands for bytes that are not UTF-8. `+
-				"Use Edit on just the text that is to change", word)
+				"Read the file, and write the codes that it shows for them", word)
 		}
 	}
 	between := strings.Split(text, redact.Mark)
@@ -196,6 +223,22 @@ func (r restorer) restoreLine(text string, sources []source) (string, error) {
 		restored.WriteString(value + after)
 	}
 	return restored.String(), nil
+}
+
+// restoreCutLine returns the one line of which text is the start.
+func restoreCutLine(text string, sources []source) (string, error) {
+	for _, s := range sources {
+		var found []string
+		for _, l := range s.long {
+			if l.isCutTo(text) && !slices.Contains(found, l.text) {
+				found = append(found, l.text)
+			}
+		}
+		if len(found) == 1 {
+			return found[0], nil
+		}
+	}
+	return "", errors.New("it is only the start of a long line. Use Edit on just the text that is to change")
 }
 
 // valueOf returns what a mark stands for, going by the text around it. If that does not tell, it
@@ -227,5 +270,3 @@ func (r restorer) breaksSecret(old, restored string) bool {
 	}
 	return false
 }
-
-func mostlyCRLF(text string) bool { return 2*strings.Count(text, "\r\n") > strings.Count(text, "\n") }

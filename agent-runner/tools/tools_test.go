@@ -71,12 +71,12 @@ var _ = Describe("a tool", func() {
 		Expect(call("Bash", args{"command": "true", "timeout": "soon"})).To(fails("timeout"))
 	})
 
-	It("takes extra and null arguments", func() {
+	It("takes a label and null arguments", func() {
 		Expect(call("Bash", args{"command": "true", "description": "x", "timeout": nil})).To(says("(no output)"))
 	})
 
 	It("turns a panic into an error", func() {
-		run := tools.Guard(nil, func(context.Context, json.RawMessage) (string, error) { panic("oops") })
+		run := tools.Guard(nil, nil, func(context.Context, json.RawMessage) (string, error) { panic("oops") })
 		Expect(run(context.Background(), nil)).To(fails("oops"))
 	})
 })
@@ -115,7 +115,7 @@ var _ = Describe("the file tools", func() {
 		} {
 			Expect(call(tool, in)).To(fails("outside the workspace"), tool)
 		}
-		Expect(call("Grep", args{"pattern": "private"})).To(says("No line matches."))
+		Expect(call("Grep", args{"pattern": "private"}).Text).To(HavePrefix("No file was searched."))
 		Expect(sh(`cat ../outside`)).To(Equal("private\n"))
 	}, Entry(nil, "../outside"), Entry(nil, "link"), Entry(nil, "up/outside"), Entry(nil, "up/new/file"))
 
@@ -123,14 +123,14 @@ var _ = Describe("the file tools", func() {
 		sh(`mkfifo pipe`)
 		Expect(call("Read", args{"file_path": "pipe"})).To(fails("not a regular file"))
 		Expect(call("Write", args{"file_path": "pipe", "content": ""})).To(fails("not a regular file"))
-		Expect(call("Grep", args{"pattern": "."})).To(says("No line matches."))
+		Expect(call("Grep", args{"pattern": "."}).Text).To(ContainSubstring("1 link(s) or special file(s)"))
 	})
 
 	It("read by pages, and say how to go on", func() {
 		sh(`seq 100000 >long; printf 'a\r\nb' >dos; : >empty; printf '\0' >binary`)
 		Expect(call("Read", args{"file_path": "long", "offset": 7, "limit": 1})).To(says("     7\t7\n[The file goes on. Read the rest with offset 8.]\n"))
 		Expect(call("Read", args{"file_path": "long", "limit": 1 << 40}).Text).To(ContainSubstring("The file goes on"))
-		Expect(call("Read", args{"file_path": workspace.Dir + "/dos"})).To(says("     1\ta\n     2\tb\n"))
+		Expect(call("Read", args{"file_path": workspace.Dir + "/dos"})).To(says("     1\ta\n     2\tb\n[The last line has no line ending.]\n"))
 		Expect(call("Read", args{"file_path": "dos", "offset": 9})).To(fails("only 2 lines"))
 		Expect(call("Read", args{"file_path": "empty"})).To(says("(the file is empty)"))
 		Expect(call("Read", args{"file_path": "binary"})).To(fails("not a text file"))
@@ -138,8 +138,8 @@ var _ = Describe("the file tools", func() {
 	})
 
 	It("cut a long line, and not through a secret", func() {
-		sh(`{ printf '%01992d' 0; echo -n $TOKEN; head -c 9000000 /dev/zero | tr '\0' x; echo; echo next; } >wide`)
-		Expect(call("Read", args{"file_path": "wide"}).Text).To(HaveSuffix("[line cut]\n     2\tnext\n"))
+		sh(`{ printf '%07992d' 0; echo -n $TOKEN; head -c 9000000 /dev/zero | tr '\0' x; echo; echo next; } >wide`)
+		Expect(call("Read", args{"file_path": "wide"}).Text).To(ContainSubstring("[line cut]\n     2\tnext\n"))
 		Expect(call("Edit", args{"file_path": "wide", "old_string": "next", "new_string": ""})).To(fails("larger than 8 MiB"))
 	})
 
@@ -165,6 +165,14 @@ var _ = Describe("the file tools", func() {
 		Entry("lines that end in CRLF", "a\r\nb\r\n", "a\nb", "c\nd", false, "c\r\nd\r\n"),
 		Entry("one line into two, with CRLF", "a\r\n", "a", "b\nc", false, "b\r\nc\r\n"),
 		Entry("mixed endings", "a\nb\r\nc\r\n", "a\nb", "x\ny", false, "x\ny\r\nc\r\n"),
+		Entry("across mixed endings", "a\nb\r\nc\n", "a\nb\nc", "a\nx\nc", false, "a\nx\r\nc\n"),
+		Entry("an ending that is spelled out", "a\r\nb\r\n", "\r\n", "\n", true, "a\nb\n"),
+		Entry("all places that do not overlap", "aaaaa", "aa", "b", true, "bba"),
+		Entry("no place that differs from another only in its ending", "a\nb\na\r\nb\n", "a\nb", "c", false, "error: occurs 2 times"),
+		Entry("no place that overlaps another", "}\n}\n}\n", "}\n}\n", "x", false, "error: occurs 2 times"),
+		Entry("no part of a character", "é", "⟦0xA9⟧", "x", false, "error: is not in it"),
+		Entry("a byte that is not UTF-8", "caf\xe9!", "⟦0xE9⟧", "?", false, "caf?!"),
+		Entry("no UTF-16 that is damaged", "\xff\xfea\x00\x00\xd8", "a", "b", false, "error: would be lost"),
 		Entry("no ambiguous place", "a a", "a", "b", false, "error: occurs 2 times"),
 		Entry("no missing text", "a", "b", "c", false, "error: is not in it"),
 		Entry("no empty text", "a", "", "c", true, "error: is empty"),
@@ -186,7 +194,7 @@ var _ = Describe("the file tools", func() {
 			Entry(nil, "Grep", args{"pattern": "Two", "path": "a.go", "-C": 1}, says("/w/a.go-1-one\n/w/a.go:2:Two\n/w/a.go-3-three\n")),
 			Entry(nil, "Grep", args{"pattern": "e", "path": "src/x", "output_mode": "count"}, says("/w/src/x/c.txt:2\n")),
 			Entry(nil, "Grep", args{"pattern": "e", "output_mode": "files_with_matches", "head_limit": 1},
-				says("/w/a.go\n[There is more. Narrow the pattern or the path.]\n")),
+				says("/w/a.go\n[There is more. Narrow the search, or go on with offset 1.]\n")),
 			Entry(nil, "Grep", args{"pattern": "("}, fails("missing closing")),
 		)
 	})

@@ -4,7 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
+	"path/filepath"
 	"strings"
+
+	"golang.org/x/sys/unix"
 
 	"belay.dev/belay/agent-runner/toolargs"
 )
@@ -32,26 +36,59 @@ func (f files) write(ctx context.Context, in writeInput) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	var content string
+	var content, notes string
 	err = f.update(ctx, name, func(old *original) (string, error) {
-		// Read shows no line endings, so a model that has read the file cannot know that it drops CRs.
-		keepEndings := f.memory.hasRead(name) && !strings.Contains(in.Content, "\r")
+		if err := f.checkWritable(name, old); err != nil {
+			return "", err
+		}
 		sameText := old.loaded && old.content == in.Content
 		if !sameText && !f.memory.mayReplace(ctx, name, old) {
 			return "", unseenChange(old)
 		}
-		content, err = f.restorer(old.content, keepEndings).restore(old.content, in.Content)
+		content, notes, err = f.replaceText(old.content, in.Content, f.memory.hasRead(name))
 		return content, err
 	})
 	if err != nil {
 		return "", f.failed("write", name, err)
 	}
 	f.memory.noteWritten(name, content)
-	if content != in.Content {
-		return fmt.Sprintf("Wrote %s. What Read does not show was kept as it was: "+
-			"Secrets, the ends of long lines, bytes that are not text, and line endings.", f.show(name)), nil
+	return fmt.Sprintf("Wrote %d bytes to %s.%s", len(content), f.show(name), notes), nil
+}
+
+// replaceText returns the content of a file for which the model has written a new text, and what to tell it of that.
+func (f files) replaceText(old, written string, hasRead bool) (content, notes string, err error) {
+	before, encoding, err := decodeFile(old)
+	if err != nil {
+		return "", "", err
 	}
-	return fmt.Sprintf("Wrote %d bytes to %s.", len(content), f.show(name)), nil
+	if encoding.mark != "" {
+		written = strings.TrimPrefix(written, "\ufeff")
+		notes = " It is still " + encoding.name + "."
+	}
+	// Read shows no line endings, so a model that has read the file cannot know that it drops CRs.
+	keepEndings := hasRead && !strings.Contains(written, "\r\n")
+	after, err := f.restorer(before, keepEndings, strings.Contains(written, codeStart)).restore(before, written)
+	if err != nil {
+		return "", "", err
+	}
+	if after != written {
+		notes += " What Read does not show as it is was kept: " +
+			"Secrets, the ends of long lines, bytes that are not text, and line endings."
+	}
+	content, err = encoding.encode(after)
+	return content, notes + mixedNote(before, after), err
+}
+
+// checkWritable fails for a read-only file. Its folder would let it be replaced all the same.
+func (f files) checkWritable(name string, old *original) error {
+	if !old.exists() {
+		return nil
+	}
+	denied := errors.Is(unix.Access(filepath.Join(f.real, name), unix.W_OK), fs.ErrPermission)
+	if denied || old.info.Mode().Perm()&0o222 == 0 {
+		return errors.New("it is read-only")
+	}
+	return nil
 }
 
 func unseenChange(old *original) error {

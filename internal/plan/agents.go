@@ -132,6 +132,9 @@ func (a *Agent) wire() protocol.Agent {
 			Backoff:               a.Recovery.Backoff.Or(time.Second),
 		},
 	}
+	for _, mount := range a.Mounts {
+		agent.Mounts = append(agent.Mounts, mount.Path)
+	}
 	for _, server := range a.MCPServers {
 		agent.MCPServers = append(agent.MCPServers, wireServer(server))
 	}

@@ -156,6 +156,8 @@ type Agent struct {
 	MCPServers      []MCPServer `json:"mcpServers,omitempty"`
 	Command         []string    `json:"command,omitempty"`
 	Recovery        Recovery    `json:"recovery"`
+	// Mounts are the folders of its Secrets and ConfigMaps.
+	Mounts []string `json:"mounts,omitempty"`
 }
 
 // Recovery holds the numbers of the recovery rules.

@@ -99,6 +99,8 @@ type TaskOutput struct {
 	Timeout int64 `json:"timeout,omitempty"`
 	// Offset is the byte of the output to read from.
 	Offset int `json:"offset,omitempty"`
+	// Limit is the most bytes that the runner has room for, or 0. It is no argument of the model's.
+	Limit int `json:"limit,omitempty"`
 }
 
 // TaskStop cancels a task that an agent created.

@@ -35,7 +35,7 @@ var _ = Describe("an agent's Pod", func() {
 		s := cluster.Space(scripted.Turns(write("a", "text").And("Read", scripted.Args{"file_path": "a"}).And("Bash", scripted.Args{"command": "true"}), scripted.Say("Done.")))
 		s.Apply(`{kind: AgentTask, metadata: {name: a}, spec: {description: Go., agent: {tools: [Bash, Read, Write], image: "localhost/belay-manager:dev"}}}`)
 		s.AwaitTask("a", v1alpha1.Completed)
-		Expect(s.Model.Calls()[1].Result()).To(MatchRegexp(`1\ttext\n.*\n.*/bin/sh: no such file`))
+		Expect(s.Model.Calls()[1].Result()).To(MatchRegexp(`(?s)1\ttext\n.*/bin/sh: no such file`))
 	})
 
 	It("leaves the next task no process and no zombie", func() {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"unicode/utf8"
 
 	"belay.dev/belay/internal/manager/journal"
 	"belay.dev/belay/internal/manager/memory"
@@ -40,9 +41,12 @@ func (g *Gateway) readOutput(ctx context.Context, r *protocol.Result, limit int)
 	return nil
 }
 
+// pageRange is the part of an output that a runner asks for, in bytes. A limit of 0 stands for outputPage.
+type pageRange struct{ offset, limit int }
+
 // readPage returns the part of a result's output that starts at a byte, and says how to read on.
 func (g *Gateway) readPage(
-	ctx context.Context, room *memory.Reservation, r protocol.Result, offset int,
+	ctx context.Context, room *memory.Reservation, r protocol.Result, page pageRange,
 ) (string, error) {
 	need := int64(memoryToReadOutput)
 	if r.FailedRun != "" {
@@ -54,8 +58,12 @@ func (g *Gateway) readPage(
 	if err := g.readOutput(ctx, &r, protocol.MaxBody); err != nil {
 		return "", err
 	}
-	offset = len(protocol.Cut(r.Output, max(offset, 0)))
-	text := protocol.Cut(r.Output[offset:], outputPage)
+	limit := outputPage
+	if page.limit > 0 {
+		limit = min(max(page.limit, utf8.UTFMax), outputPage)
+	}
+	offset := len(protocol.Cut(r.Output, max(page.offset, 0)))
+	text := protocol.Cut(r.Output[offset:], limit)
 	next := offset + len(text)
 	if next < len(r.Output) {
 		text += fmt.Sprintf("\n[Bytes %d to %d of %d. Call TaskOutput with offset %d for more.]",

@@ -22,15 +22,15 @@ func (g *Gateway) ask(
 		return protocol.Reply{}, err
 	}
 	// The rest of the request, which may be large, is not kept during the waits below.
-	key, readsOutput, offset := r.Key, r.TaskOutput != nil, 0
+	key, readsOutput, page := r.Key, r.TaskOutput != nil, pageRange{}
 	if readsOutput {
-		offset = r.TaskOutput.Offset
+		page = pageRange{offset: r.TaskOutput.Offset, limit: r.TaskOutput.Limit}
 		result, err := g.handedResult(ctx, lease, r.TaskOutput.TaskID)
 		if err != nil {
 			return protocol.Reply{}, err
 		}
 		if result != nil {
-			text, err := g.readPage(ctx, room, *result, offset)
+			text, err := g.readPage(ctx, room, *result, page)
 			return protocol.Reply{Text: fmt.Sprintf("Task %s ended with %s.\n%s", result.Task, result.Event, text)}, err
 		}
 	}
@@ -51,7 +51,7 @@ func (g *Gateway) ask(
 	if err != nil || !readsOutput {
 		return reply, err
 	}
-	return g.addOutput(ctx, room, reply, offset)
+	return g.addOutput(ctx, room, reply, page)
 }
 
 func checkRequest(r protocol.Request) error {
@@ -67,14 +67,14 @@ func checkRequest(r protocol.Request) error {
 
 // addOutput completes the controller's reply to TaskOutput, which only names the run whose output is meant.
 func (g *Gateway) addOutput(
-	ctx context.Context, room *memory.Reservation, reply protocol.Reply, offset int,
+	ctx context.Context, room *memory.Reservation, reply protocol.Reply, page pageRange,
 ) (protocol.Reply, error) {
 	switch {
 	case reply.OutputOf != "":
-		text, err := g.readPage(ctx, room, protocol.Result{RunID: reply.OutputOf}, offset)
+		text, err := g.readPage(ctx, room, protocol.Result{RunID: reply.OutputOf}, page)
 		return protocol.Reply{Text: reply.Text + "\n" + text}, err
 	case reply.FailedRun != "":
-		text, err := g.readPage(ctx, room, protocol.Result{FailedRun: reply.FailedRun, Output: reply.Text}, offset)
+		text, err := g.readPage(ctx, room, protocol.Result{FailedRun: reply.FailedRun, Output: reply.Text}, page)
 		return protocol.Reply{Text: text, IsError: true}, err
 	}
 	return reply, nil
