@@ -65,6 +65,7 @@ linters:
             - belay.dev/belay/internal/protocol
             - belay.dev/belay/internal/speccheck
             - belay.dev/belay/internal/statelog
+            - belay.dev/belay/internal/templateplan
             - belay.dev/belay/internal/version
           deny:
             - {pkg: belay.dev/belay/, desc: see the direction of imports in docs/architecture.md}

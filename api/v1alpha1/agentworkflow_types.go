@@ -42,6 +42,12 @@ type AgentWorkflowSpec struct {
 	// timeout bounds the time that the workflow spends Pending or Running. Defaults to none.
 	// +optional
 	Timeout Duration `json:"timeout,omitempty"`
+	// untrustedInputs names the inputs that a stranger may have written, such as those from a webhook.
+	// +kubebuilder:validation:MaxItems=256
+	// +kubebuilder:validation:items:MaxLength=253
+	// +listType=set
+	// +optional
+	UntrustedInputs []string `json:"untrustedInputs,omitempty"`
 
 	Controls `json:",inline"`
 }
@@ -178,6 +184,7 @@ type Workspace struct {
 }
 
 // GitSource is a repository to clone.
+// +kubebuilder:validation:XValidation:rule="!(has(self.revision) && has(self.revisionInput))",message="set either revision or revisionInput"
 type GitSource struct {
 	// url of the repository, over https, http, ssh or git.
 	// +kubebuilder:validation:MinLength=1
@@ -188,6 +195,10 @@ type GitSource struct {
 	// +kubebuilder:validation:MaxLength=255
 	// +optional
 	Revision string `json:"revision,omitempty"`
+	// revisionInput names an input that holds the revision.
+	// +kubebuilder:validation:MaxLength=253
+	// +optional
+	RevisionInput string `json:"revisionInput,omitempty"`
 	// secretRef names a Secret with username and password, or with ssh-privatekey and known_hosts.
 	// Only the Pod that clones sees it.
 	// +optional

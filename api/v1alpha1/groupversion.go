@@ -42,7 +42,8 @@ const (
 func AddToScheme(s *runtime.Scheme) error {
 	s.AddKnownTypes(GroupVersion,
 		&AgentWorkflow{}, &AgentWorkflowList{}, &AgentTask{}, &AgentTaskList{},
-		&BackgroundJob{}, &BackgroundJobList{}, &AgentModel{}, &AgentModelList{})
+		&BackgroundJob{}, &BackgroundJobList{}, &AgentModel{}, &AgentModelList{},
+		&AgentWorkflowTemplate{}, &AgentWorkflowTemplateList{})
 	metav1.AddToGroupVersion(s, GroupVersion)
 	return nil
 }

@@ -2,6 +2,7 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
 - bases/belay.dev_agentworkflows.yaml
+- bases/belay.dev_agentworkflowtemplates.yaml
 - bases/belay.dev_agenttasks.yaml
 - bases/belay.dev_backgroundjobs.yaml
 - bases/belay.dev_agentmodels.yaml

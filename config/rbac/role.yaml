@@ -82,6 +82,7 @@ rules:
   - agenttasks/status
   - agentworkflows/finalizers
   - agentworkflows/status
+  - agentworkflowtemplates/status
   - backgroundjobs/finalizers
   - backgroundjobs/status
   verbs:
@@ -90,6 +91,7 @@ rules:
   - belay.dev
   resources:
   - agenttasks
+  - agentworkflows
   verbs:
   - create
   - delete
@@ -100,7 +102,7 @@ rules:
 - apiGroups:
   - belay.dev
   resources:
-  - agentworkflows
+  - agentworkflowtemplates
   verbs:
   - get
   - list

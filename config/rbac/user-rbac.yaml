@@ -9,7 +9,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
 - apiGroups: [belay.dev]
-  resources: [agentworkflows, agenttasks, backgroundjobs, agentmodels]
+  resources: [agentworkflows, agentworkflowtemplates, agenttasks, backgroundjobs, agentmodels]
   verbs: [get, list, watch]
 # The plugin shows the gateway this account's token to read the namespace's transcripts.
 - apiGroups: [""]
@@ -25,7 +25,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
 - apiGroups: [belay.dev]
-  resources: [agentworkflows, agenttasks, backgroundjobs]
+  resources: [agentworkflows, agentworkflowtemplates, agenttasks, backgroundjobs]
   verbs: [create, update, patch, delete, deletecollection]
 ---
 # Whoever writes an AgentModel chooses where its key is sent.

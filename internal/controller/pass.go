@@ -48,6 +48,7 @@ func (p *pass) updateRoot(ctx context.Context, changed client.Object) error {
 	if err := p.Client.Status().Update(ctx, changed); err != nil {
 		return err
 	}
+	changed.SetManagedFields(nil) // They now tell of a status, which signOfCopy would take for a sign.
 	p.rootWrites.put(changed, p.now)
 	return nil
 }

@@ -76,6 +76,8 @@ func keepsManagedFields(object client.Object) bool {
 		return object.Status.ObservedGeneration < 0
 	case *v1alpha1.AgentTask:
 		return object.Status.ObservedGeneration < 0 && len(object.OwnerReferences) == 0
+	case *v1alpha1.AgentWorkflowTemplate:
+		return object.Status.ObservedGeneration < 0
 	case *v1alpha1.BackgroundJob:
 		return object.Status.ObservedGeneration < 0
 	}

@@ -6,13 +6,12 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	strictjson "sigs.k8s.io/json"
 
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/manager/journal"
 	"belay.dev/belay/internal/plan"
 	"belay.dev/belay/internal/pods"
-	"belay.dev/belay/internal/protocol"
+	"belay.dev/belay/internal/speccheck"
 	"belay.dev/belay/internal/statelog"
 )
 
@@ -122,32 +121,11 @@ func (r root) isRoot() bool {
 }
 
 // request returns the annotation. One that cannot be read has no action, and so is refused.
-func (r root) request() *v1alpha1.Request {
-	const longestID, longestTask = 128, 256
-	text := r.GetAnnotations()[v1alpha1.AnnotationRequest]
-	if text == "" {
-		return nil
-	}
-	var request v1alpha1.Request
-	unknownKeys, err := strictjson.UnmarshalStrict([]byte(text), &request)
-	if err != nil || request.ID == "" || len(request.ID) > longestID {
-		return &v1alpha1.Request{ID: protocol.Cut(text, longestID)}
-	}
-	if len(unknownKeys) > 0 {
-		// With a misspelt "round" or "turn", a rewind would undo other work than was meant.
-		return &v1alpha1.Request{ID: request.ID}
-	}
-	request.Task = protocol.Cut(request.Task, longestTask)
-	return &request
-}
+func (r root) request() *v1alpha1.Request { return speccheck.ReadRequest(r.GetAnnotations()) }
 
 // newRequest returns the annotation, unless status has answered it.
 func (r root) newRequest() *v1alpha1.Request {
-	request, answered := r.request(), r.status().Request
-	if request == nil || answered != nil && answered.ID == request.ID {
-		return nil
-	}
-	return request
+	return speccheck.NewRequest(r.GetAnnotations(), r.status().Request)
 }
 
 func (r root) reference() journal.Object {

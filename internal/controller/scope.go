@@ -68,6 +68,9 @@ func (s *scope) run(ctx context.Context, p *pass) error {
 	if held, isHeld := errors.AsType[*heldError](err); isHeld {
 		return hold(ctx, p, held)
 	}
+	if errors.Is(err, errQueued) {
+		return showQueued(ctx, p)
+	}
 	if err != nil {
 		return reportFailure(ctx, p, err)
 	}
@@ -135,6 +138,7 @@ func (s *scope) observe(ctx context.Context, p *pass) (plan.World, error) {
 		s.spec.observe,
 		s.blockers.observe,
 		s.log.observeRestore,
+		s.log.observeQueue,
 		s.log.observeRequests,
 		s.usage.observe,
 		s.volume.observe,

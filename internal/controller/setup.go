@@ -41,6 +41,7 @@ func CacheOptions(namespaces []string) cache.Options {
 	}
 	ownKinds := []client.Object{
 		&v1alpha1.AgentWorkflow{}, &v1alpha1.AgentTask{}, &v1alpha1.BackgroundJob{}, &v1alpha1.AgentModel{},
+		&v1alpha1.AgentWorkflowTemplate{},
 	}
 	for _, kind := range ownKinds {
 		options.ByObject[kind] = cache.ByObject{Label: labels.Everything()}

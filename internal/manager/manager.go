@@ -36,6 +36,7 @@ import (
 	"belay.dev/belay/internal/manager/modelcall/agentmodel"
 	"belay.dev/belay/internal/manager/notify"
 	"belay.dev/belay/internal/manager/secrets"
+	"belay.dev/belay/internal/manager/templates"
 	"belay.dev/belay/internal/manager/tracing"
 	"belay.dev/belay/internal/pods"
 )
@@ -148,6 +149,10 @@ func run(ctx context.Context, o Options) error {
 			Models: resolver, Clock: o.Clock, Namespaces: o.Namespaces,
 			Leading: leading,
 			Pods:    pods.Config{RunnerImage: o.RunnerImage, GatewayURL: o.GatewayURL, GatewayCA: string(authority.PEM)},
+		}),
+		templates.Setup(ctx, mgr, templates.Deps{
+			Client: mgr.GetClient(), Live: direct, Journal: o.Journal, Clock: o.Clock, Namespaces: o.Namespaces,
+			Leading: leading, NewEvent: controller.NewEvent, SignOfCopy: controller.SignOfCopy,
 		}),
 		mgr.Add(server),
 		mgr.Add(archived),

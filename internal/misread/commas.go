@@ -28,7 +28,7 @@ func MayHaveDroppedKeys(object metav1.Object) bool {
 }
 
 func droppedKey(path, key string) Fault {
-	if path == inputsPath {
+	if anyInputsPath.MatchString(path) {
 		return Fault(fmt.Sprintf(`input %.63q has no value; %s, and write "" for an empty input`, key, CommaAdvice))
 	}
 	return Fault(fmt.Sprintf("%.120s has a key %.63q with no value; %s", path, key, CommaAdvice))
@@ -50,7 +50,7 @@ func droppedKeys(object *unstructured.Unstructured) (faults Faults) {
 			if value != nil || !hasTextsOf(stored[path], m) {
 				continue
 			}
-			if path == inputsPath || unknown[withoutItems(path+"."+key)] || !identifier.MatchString(key) {
+			if anyInputsPath.MatchString(path) || unknown[withoutItems(path+"."+key)] || !identifier.MatchString(key) {
 				faults = append(faults, droppedKey(path, key))
 			}
 		}

@@ -12,12 +12,18 @@ import (
 
 const inputsPath = "spec.inputs"
 
-var envPath = regexp.MustCompile(`^spec(\.agent|\.agents\[[^\]]*\])?\.env\[[^\]]*\]$`)
+var (
+	envPath = regexp.MustCompile(`^spec(\.workflow)?(\.agent|\.agents\[[^\]]*\])?\.env\[[^\]]*\]$`)
+	// anyInputsPath also fits those of a template's workflow and schedules.
+	anyInputsPath = regexp.MustCompile(`^spec(\.workflow|\.schedules\[\d+\])?\.inputs$`)
+	parameterPath = regexp.MustCompile(`^spec\.parameters\[[^\]]*\]$`)
+)
 
 // IsText reports whether a key of the mapping at a path takes any value as text: an input, or the value of an
 // environment variable. Prices and quantities take any value too, but as a number, so 2.50 loses nothing there.
 func IsText(path, key string) bool {
-	return path == inputsPath || key == "value" && envPath.MatchString(path)
+	return anyInputsPath.MatchString(path) || key == "value" && envPath.MatchString(path) ||
+		key == "default" && parameterPath.MatchString(path)
 }
 
 // eachFraction visits every text that is, or holds, a number that is not a 64-bit integer.

@@ -50,6 +50,8 @@ func mayHaveFaults(object client.Object) bool {
 		if object.Spec.Agent != nil {
 			env = object.Spec.Agent.Env
 		}
+	case *v1alpha1.AgentWorkflowTemplate:
+		return true
 	case *v1alpha1.BackgroundJob:
 		env = object.Spec.Env
 	}

@@ -62,6 +62,10 @@ type rowKey struct{ from, event string }
 // Decide even when the rest is invalid. So is notify, which is no part of the work.
 func WorkflowSource(spec v1alpha1.AgentWorkflowSpec) statelog.Spec {
 	spec.Suspend, spec.Cancel, spec.Notify = false, false, nil
+	if git := spec.Workspace.Git; git != nil && git.RevisionInput != "" {
+		spec.Workspace.Git = git.DeepCopy()
+		spec.Workspace.Git.Revision = string(spec.Inputs[git.RevisionInput])
+	}
 	return statelog.Spec{AgentWorkflowSpec: spec}
 }
 

@@ -65,6 +65,8 @@ func findFaults(source statelog.Spec) []string {
 	c.require(err == nil, "budget.cost: %v", err)
 	_, err = pods.Claim(c.Workspace)
 	c.require(err == nil, "%v", err)
+	err = RevisionInput(c.Workspace.Git, c.Inputs)
+	c.require(err == nil, "%v", err)
 	return c.faults
 }
 

@@ -55,7 +55,7 @@ func (c *Cluster) Space(script scripted.Script, options ...scripted.Options) *Sp
 		if CurrentSpecReport().Failed() {
 			GinkgoWriter.Print(s.Dump())
 		}
-		for _, kind := range []client.Object{&v1alpha1.AgentWorkflow{}, &v1alpha1.AgentTask{}, &v1alpha1.AgentModel{}, &corev1.Pod{}} {
+		for _, kind := range []client.Object{&v1alpha1.AgentWorkflowTemplate{}, &v1alpha1.AgentWorkflow{}, &v1alpha1.AgentTask{}, &v1alpha1.AgentModel{}, &corev1.Pod{}} {
 			Expect(c.Client.DeleteAllOf(ctx, kind, client.InNamespace(s.Name))).To(Succeed())
 		}
 		Expect(c.Client.Delete(ctx, namespace)).To(Succeed())

@@ -1037,6 +1037,10 @@ spec:
                           to the default branch.
                         maxLength: 255
                         type: string
+                      revisionInput:
+                        description: revisionInput names an input that holds the revision.
+                        maxLength: 253
+                        type: string
                       secretRef:
                         description: |-
                           secretRef names a Secret with username and password, or with ssh-privatekey and known_hosts.
@@ -1066,6 +1070,9 @@ spec:
                     required:
                     - url
                     type: object
+                    x-kubernetes-validations:
+                    - message: set either revision or revisionInput
+                      rule: '!(has(self.revision) && has(self.revisionInput))'
                   retention:
                     description: |-
                       retention is how long the volume is kept after the work has ended. Defaults to as long as the

@@ -1096,6 +1096,15 @@ spec:
                 - from
                 - event
                 x-kubernetes-list-type: map
+              untrustedInputs:
+                description: untrustedInputs names the inputs that a stranger may
+                  have written, such as those from a webhook.
+                items:
+                  maxLength: 253
+                  type: string
+                maxItems: 256
+                type: array
+                x-kubernetes-list-type: set
               workspace:
                 description: workspace is the volume at /workspace. There is one if
                   any agent has file tools, Bash or a command.
@@ -1124,6 +1133,10 @@ spec:
                         description: revision is a branch, tag or commit. Defaults
                           to the default branch.
                         maxLength: 255
+                        type: string
+                      revisionInput:
+                        description: revisionInput names an input that holds the revision.
+                        maxLength: 253
                         type: string
                       secretRef:
                         description: |-
@@ -1154,6 +1167,9 @@ spec:
                     required:
                     - url
                     type: object
+                    x-kubernetes-validations:
+                    - message: set either revision or revisionInput
+                      rule: '!(has(self.revision) && has(self.revisionInput))'
                   retention:
                     description: |-
                       retention is how long the volume is kept after the work has ended. Defaults to as long as the

@@ -15,9 +15,9 @@ import (
 
 var (
 	// backedUp are the tables of a backup. What the others hold comes back by itself.
-	backedUp = append(slices.Clone(scoped), "archives", "notifications")
+	backedUp = append(slices.Clone(scoped), "archives", "notifications", "triggers")
 	// numbered are the tables with a SERIAL_KEY.
-	numbered = []string{"records", "requests", "outbox"}
+	numbered = []string{"records", "requests", "outbox", "triggers"}
 )
 
 // ErrNotEmpty refuses to restore over work.
@@ -70,7 +70,7 @@ func (d database) backup(ctx context.Context, out io.Writer) error {
 	return d.once(ctx, nil, func(t *tx) {
 		t.fail(checkFormat("journal", t.format())) // or tables that this version does not know would be left out
 		sequences := map[string]int64{}
-		for _, table := range numbered {
+		for _, table := range d.existing(t, numbered) {
 			sequences[table] = value[int64](t, d.lastID, table)
 		}
 		t.export(out, sequences, d.existing(t, backedUp), `TRUE`)

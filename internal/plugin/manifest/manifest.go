@@ -23,6 +23,7 @@ import (
 	"belay.dev/belay/internal/plan"
 	"belay.dev/belay/internal/pods"
 	"belay.dev/belay/internal/speccheck"
+	"belay.dev/belay/internal/templateplan"
 )
 
 // Document is one object of a file.
@@ -91,8 +92,8 @@ func (d *Document) check(ctx context.Context, schema *schema) {
 		d.note(fmt.Errorf("apiVersion is %q, and must be %s", d.Raw.GetAPIVersion(), v1alpha1.GroupVersion))
 		return
 	case schema == nil:
-		d.note(fmt.Errorf("%q is not one of Belay's kinds: AgentWorkflow, AgentTask, BackgroundJob, AgentModel",
-			kind.Kind))
+		d.note(fmt.Errorf("%q is not one of Belay's kinds: AgentWorkflow, AgentTask, BackgroundJob, AgentModel, "+
+			"AgentWorkflowTemplate", kind.Kind))
 		return
 	}
 	d.Faults = d.checkWritten(schema.structure)
@@ -145,6 +146,8 @@ func (d *Document) compile(admitted *unstructured.Unstructured) error {
 	switch o := object.(type) {
 	case *v1alpha1.AgentWorkflow:
 		_, err = speccheck.Workflow(o.Spec)
+	case *v1alpha1.AgentWorkflowTemplate:
+		err = templateplan.Check(o)
 	case *v1alpha1.AgentTask:
 		_, err = speccheck.Task(o.Spec)
 	case *v1alpha1.BackgroundJob:

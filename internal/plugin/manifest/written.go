@@ -182,7 +182,7 @@ func (c *writtenCheck) scalar(node *yaml.Node, at place) {
 	switch {
 	case read == "null" && at.schema != nil && at.meaning == asText:
 		// The API server drops a null. That empties a variable, and leaves an input out altogether.
-		isInput := strings.HasPrefix(at.path, "spec.inputs.")
+		isInput := strings.Contains(at.path, ".inputs.") || strings.HasSuffix(at.path, ".default")
 		if isInput || !isEmpty(node) {
 			c.refuse(node, at, `YAML reads this as no value; quote it, or write "" for empty text`)
 		}

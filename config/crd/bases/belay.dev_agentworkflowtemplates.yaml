@@ -1,0 +1,1448 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: agentworkflowtemplates.belay.dev
+spec:
+  group: belay.dev
+  names:
+    categories:
+    - belay
+    kind: AgentWorkflowTemplate
+    listKind: AgentWorkflowTemplateList
+    plural: agentworkflowtemplates
+    shortNames:
+    - awt
+    singular: agentworkflowtemplate
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.active
+      name: Active
+      type: integer
+    - jsonPath: .status.queued
+      name: Queued
+      type: integer
+    - jsonPath: .status.lastRun.name
+      name: Last Run
+      type: string
+    - jsonPath: .status.lastRun.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.lastRun.time
+      name: Started
+      type: date
+    - jsonPath: .status.nextRunTime
+      name: Next Run
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.message
+      name: Message
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: AgentWorkflowTemplate starts runs of a workflow, each an AgentWorkflow
+          of its own.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: spec is the workflow, and what starts runs of it.
+            properties:
+              concurrency:
+                description: concurrency says what happens when a run is due and an
+                  earlier one has not ended.
+                properties:
+                  by:
+                    description: by names a parameter. The policy then applies only
+                      among runs with an equal value of it.
+                    maxLength: 63
+                    type: string
+                  maxQueued:
+                    description: maxQueued is the most runs of the template that wait.
+                      Defaults to 100.
+                    format: int32
+                    maximum: 1000
+                    minimum: 1
+                    type: integer
+                  policy:
+                    description: |-
+                      policy is Allow (run at once), Queue (wait for the earlier runs), Skip (start no run) or Replace (cancel the
+                      earlier runs, and start when they have ended). Defaults to Allow.
+                    enum:
+                    - Allow
+                    - Queue
+                    - Skip
+                    - Replace
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: maxQueued goes with the policy Queue
+                  rule: '!has(self.maxQueued) || has(self.policy) && self.policy ==
+                    ''Queue'''
+              keep:
+                description: keep is how many ended runs are kept. Older ones are
+                  deleted.
+                properties:
+                  completed:
+                    description: completed is how many Completed runs are kept. Defaults
+                      to 10.
+                    format: int32
+                    maximum: 10000
+                    minimum: 0
+                    type: integer
+                  failed:
+                    description: failed is how many Failed and Cancelled runs are
+                      kept. Defaults to 20.
+                    format: int32
+                    maximum: 10000
+                    minimum: 0
+                    type: integer
+                type: object
+              parameters:
+                description: parameters are the inputs that each run is given.
+                items:
+                  description: Parameter is an input that differs from run to run.
+                  properties:
+                    default:
+                      description: default is the value of a run that is given none.
+                        Without it the parameter is required.
+                      x-kubernetes-preserve-unknown-fields: true
+                    name:
+                      description: name of the input.
+                      maxLength: 63
+                      pattern: ^[A-Za-z_][-A-Za-z0-9_.]*$
+                      type: string
+                  required:
+                  - name
+                  type: object
+                maxItems: 64
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              schedules:
+                description: schedules start runs at set times.
+                items:
+                  description: Schedule starts a run at each tick.
+                  properties:
+                    cron:
+                      description: cron has five fields, such as "0 2 * * *", or is
+                        one of @hourly, @daily, @weekly, @monthly and @yearly.
+                      maxLength: 256
+                      minLength: 1
+                      type: string
+                    inputs:
+                      additionalProperties:
+                        description: |-
+                          Text is a string. A number, boolean, list or map in its place is taken as its JSON text. In inputs
+                          and env, a number with a fraction must be quoted, since YAML reads 3.10 as 3.1.
+                        x-kubernetes-preserve-unknown-fields: true
+                      description: inputs are the values of the parameters.
+                      maxProperties: 64
+                      type: object
+                    timeZone:
+                      description: timeZone is a name such as Europe/Berlin. Defaults
+                        to UTC.
+                      maxLength: 64
+                      type: string
+                  required:
+                  - cron
+                  type: object
+                maxItems: 32
+                type: array
+                x-kubernetes-list-type: atomic
+              suspend:
+                description: suspend stops schedules and webhooks from starting runs.
+                  Runs that exist go on, and a person can start more.
+                type: boolean
+              workflow:
+                description: workflow is the spec of each run. Its workspace.retention
+                  defaults to 1s.
+                properties:
+                  agents:
+                    description: agents do the tasks.
+                    items:
+                      description: NamedAgent is an agent of a workflow.
+                      properties:
+                        annotations:
+                          additionalProperties:
+                            type: string
+                          description: annotations are put on the Pod.
+                          maxProperties: 32
+                          type: object
+                        command:
+                          description: command runs this program instead of the built-in
+                            loop. It is not run in a shell.
+                          items:
+                            maxLength: 100000
+                            type: string
+                          maxItems: 128
+                          minItems: 1
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        delegatesTo:
+                          description: delegatesTo are the other agents of the workflow
+                            for which this one may create tasks.
+                          items:
+                            description: Name names a task, an agent or an MCP server
+                              within its workflow.
+                            maxLength: 63
+                            pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                            type: string
+                          maxItems: 64
+                          type: array
+                          x-kubernetes-list-type: set
+                        env:
+                          description: env are environment variables.
+                          items:
+                            description: EnvVar is an environment variable.
+                            properties:
+                              name:
+                                description: name of the variable.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                              value:
+                                description: value of the variable, taken literally.
+                                x-kubernetes-preserve-unknown-fields: true
+                              valueFrom:
+                                description: valueFrom takes the value from a Secret
+                                  or a ConfigMap.
+                                properties:
+                                  configMapKeyRef:
+                                    description: configMapKeyRef selects a key of
+                                      a ConfigMap.
+                                    properties:
+                                      key:
+                                        description: |-
+                                          The key to select from the ConfigMap's Data field.
+                                          Keys in the BinaryData field are not currently propagated to container env vars.
+                                        type: string
+                                      name:
+                                        default: ""
+                                        description: |-
+                                          Name of the referent.
+                                          This field is effectively required, but due to backwards compatibility is
+                                          allowed to be empty. Instances of this type with an empty value here are
+                                          almost certainly wrong.
+                                          More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names
+                                        type: string
+                                      optional:
+                                        description: Specify whether the ConfigMap
+                                          or its key must be defined
+                                        type: boolean
+                                    required:
+                                    - key
+                                    type: object
+                                    x-kubernetes-map-type: atomic
+                                  secretKeyRef:
+                                    description: secretKeyRef selects a key of a Secret.
+                                    properties:
+                                      key:
+                                        description: The key of the secret to select
+                                          from.  Must be a valid secret key.
+                                        type: string
+                                      name:
+                                        default: ""
+                                        description: |-
+                                          Name of the referent.
+                                          This field is effectively required, but due to backwards compatibility is
+                                          allowed to be empty. Instances of this type with an empty value here are
+                                          almost certainly wrong.
+                                          More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names
+                                        type: string
+                                      optional:
+                                        description: Specify whether the Secret or
+                                          its key must be defined
+                                        type: boolean
+                                    required:
+                                    - key
+                                    type: object
+                                    x-kubernetes-map-type: atomic
+                                type: object
+                                x-kubernetes-validations:
+                                - message: set either secretKeyRef or configMapKeyRef
+                                  rule: has(self.secretKeyRef) != has(self.configMapKeyRef)
+                            required:
+                            - name
+                            type: object
+                          maxItems: 128
+                          type: array
+                          x-kubernetes-list-map-keys:
+                          - name
+                          x-kubernetes-list-type: map
+                        envFrom:
+                          description: envFrom takes environment variables from whole
+                            Secrets and ConfigMaps.
+                          items:
+                            description: EnvFromSource represents the source of a
+                              set of ConfigMaps or Secrets
+                            properties:
+                              configMapRef:
+                                description: The ConfigMap to select from
+                                properties:
+                                  name:
+                                    default: ""
+                                    description: |-
+                                      Name of the referent.
+                                      This field is effectively required, but due to backwards compatibility is
+                                      allowed to be empty. Instances of this type with an empty value here are
+                                      almost certainly wrong.
+                                      More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names
+                                    type: string
+                                  optional:
+                                    description: Specify whether the ConfigMap must
+                                      be defined
+                                    type: boolean
+                                type: object
+                                x-kubernetes-map-type: atomic
+                              prefix:
+                                description: |-
+                                  Optional text to prepend to the name of each environment variable.
+                                  May consist of any printable ASCII characters except '='.
+                                type: string
+                              secretRef:
+                                description: The Secret to select from
+                                properties:
+                                  name:
+                                    default: ""
+                                    description: |-
+                                      Name of the referent.
+                                      This field is effectively required, but due to backwards compatibility is
+                                      allowed to be empty. Instances of this type with an empty value here are
+                                      almost certainly wrong.
+                                      More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names
+                                    type: string
+                                  optional:
+                                    description: Specify whether the Secret must be
+                                      defined
+                                    type: boolean
+                                type: object
+                                x-kubernetes-map-type: atomic
+                            type: object
+                          maxItems: 16
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        image:
+                          description: |-
+                            image is any Linux image; the runner program is brought into it. Defaults to Belay's runner
+                            image, which has bash, git and curl.
+                          maxLength: 512
+                          type: string
+                        imagePullSecrets:
+                          description: imagePullSecrets are used to pull the image.
+                          items:
+                            description: |-
+                              LocalObjectReference contains enough information to let you locate the
+                              referenced object inside the same namespace.
+                            properties:
+                              name:
+                                default: ""
+                                description: |-
+                                  Name of the referent.
+                                  This field is effectively required, but due to backwards compatibility is
+                                  allowed to be empty. Instances of this type with an empty value here are
+                                  almost certainly wrong.
+                                  More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names
+                                type: string
+                            type: object
+                            x-kubernetes-map-type: atomic
+                          maxItems: 16
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        instructions:
+                          description: instructions are the agent's system prompt.
+                          maxLength: 262144
+                          type: string
+                        labels:
+                          additionalProperties:
+                            type: string
+                          description: labels are put on the Pod.
+                          maxProperties: 32
+                          type: object
+                        maxBackgroundJobs:
+                          description: maxBackgroundJobs is the most background commands
+                            that one task runs at once. Defaults to 10.
+                          format: int32
+                          maximum: 100
+                          minimum: 1
+                          type: integer
+                        maxTurns:
+                          description: maxTurns is the most model turns in one attempt.
+                            Defaults to 200.
+                          format: int32
+                          minimum: 1
+                          type: integer
+                        mcpServers:
+                          description: mcpServers supply more tools.
+                          items:
+                            description: MCPServer is a Model Context Protocol server.
+                            properties:
+                              command:
+                                description: command starts a stdio server in the
+                                  runner's Pod.
+                                items:
+                                  maxLength: 4096
+                                  type: string
+                                maxItems: 64
+                                minItems: 1
+                                type: array
+                                x-kubernetes-list-type: atomic
+                              headers:
+                                description: headers are sent with each request to
+                                  url.
+                                items:
+                                  description: Header is an HTTP header.
+                                  properties:
+                                    name:
+                                      description: name of the header.
+                                      maxLength: 128
+                                      pattern: ^[A-Za-z0-9_-]+$
+                                      type: string
+                                    secretKeyRef:
+                                      description: secretKeyRef takes the value from
+                                        a Secret.
+                                      properties:
+                                        key:
+                                          description: key within the Secret.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                        name:
+                                          description: name of the Secret.
+                                          maxLength: 253
+                                          minLength: 1
+                                          type: string
+                                      required:
+                                      - key
+                                      - name
+                                      type: object
+                                    value:
+                                      description: value of the header.
+                                      maxLength: 4096
+                                      type: string
+                                  required:
+                                  - name
+                                  type: object
+                                  x-kubernetes-validations:
+                                  - message: set either value or secretKeyRef
+                                    rule: has(self.value) != has(self.secretKeyRef)
+                                maxItems: 16
+                                type: array
+                                x-kubernetes-list-map-keys:
+                                - name
+                                x-kubernetes-list-type: map
+                              name:
+                                description: name prefixes the server's tools, as
+                                  mcp__NAME__TOOL.
+                                maxLength: 63
+                                pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                                type: string
+                              tools:
+                                description: tools are the server's tools that the
+                                  agent may use. Defaults to all.
+                                items:
+                                  maxLength: 128
+                                  type: string
+                                maxItems: 128
+                                type: array
+                                x-kubernetes-list-type: set
+                              url:
+                                description: url is a streamable HTTP server.
+                                maxLength: 2048
+                                pattern: ^https?://
+                                type: string
+                            required:
+                            - name
+                            type: object
+                            x-kubernetes-validations:
+                            - message: set either command or url
+                              rule: has(self.command) != has(self.url)
+                            - message: headers go with url
+                              rule: has(self.url) || !has(self.headers)
+                          maxItems: 16
+                          type: array
+                          x-kubernetes-list-map-keys:
+                          - name
+                          x-kubernetes-list-type: map
+                        model:
+                          description: model names an AgentModel in this namespace.
+                            Defaults to "default".
+                          maxLength: 253
+                          type: string
+                        mounts:
+                          description: mounts put Secrets and ConfigMaps in the file
+                            system.
+                          items:
+                            description: Mount is a Secret or a ConfigMap as a read-only
+                              folder.
+                            properties:
+                              configMap:
+                                description: configMap names a ConfigMap.
+                                maxLength: 253
+                                type: string
+                              path:
+                                description: path of the folder.
+                                maxLength: 1024
+                                pattern: ^/[^:]+$
+                                type: string
+                              secret:
+                                description: secret names a Secret.
+                                maxLength: 253
+                                type: string
+                            required:
+                            - path
+                            type: object
+                            x-kubernetes-validations:
+                            - message: set either secret or configMap
+                              rule: has(self.secret) != has(self.configMap)
+                          maxItems: 16
+                          type: array
+                          x-kubernetes-list-map-keys:
+                          - path
+                          x-kubernetes-list-type: map
+                        name:
+                          description: name is what tasks call the agent.
+                          maxLength: 63
+                          pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                        nodeAffinity:
+                          description: nodeAffinity steers the Pod to nodes.
+                          properties:
+                            preferredDuringSchedulingIgnoredDuringExecution:
+                              description: |-
+                                The scheduler will prefer to schedule pods to nodes that satisfy
+                                the affinity expressions specified by this field, but it may choose
+                                a node that violates one or more of the expressions. The node that is
+                                most preferred is the one with the greatest sum of weights, i.e.
+                                for each node that meets all of the scheduling requirements (resource
+                                request, requiredDuringScheduling affinity expressions, etc.),
+                                compute a sum by iterating through the elements of this field and adding
+                                "weight" to the sum if the node matches the corresponding matchExpressions; the
+                                node(s) with the highest sum are the most preferred.
+                              items:
+                                description: |-
+                                  An empty preferred scheduling term matches all objects with implicit weight 0
+                                  (i.e. it's a no-op). A null preferred scheduling term matches no objects (i.e. is also a no-op).
+                                properties:
+                                  preference:
+                                    description: A node selector term, associated
+                                      with the corresponding weight.
+                                    properties:
+                                      matchExpressions:
+                                        description: A list of node selector requirements
+                                          by node's labels.
+                                        items:
+                                          description: |-
+                                            A node selector requirement is a selector that contains values, a key, and an operator
+                                            that relates the key and values.
+                                          properties:
+                                            key:
+                                              description: The label key that the
+                                                selector applies to.
+                                              type: string
+                                            operator:
+                                              description: |-
+                                                Represents a key's relationship to a set of values.
+                                                Valid operators are In, NotIn, Exists, DoesNotExist. Gt, and Lt.
+                                              type: string
+                                            values:
+                                              description: |-
+                                                An array of string values. If the operator is In or NotIn,
+                                                the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                                the values array must be empty. If the operator is Gt or Lt, the values
+                                                array must have a single element, which will be interpreted as an integer.
+                                                This array is replaced during a strategic merge patch.
+                                              items:
+                                                type: string
+                                              type: array
+                                              x-kubernetes-list-type: atomic
+                                          required:
+                                          - key
+                                          - operator
+                                          type: object
+                                        type: array
+                                        x-kubernetes-list-type: atomic
+                                      matchFields:
+                                        description: A list of node selector requirements
+                                          by node's fields.
+                                        items:
+                                          description: |-
+                                            A node selector requirement is a selector that contains values, a key, and an operator
+                                            that relates the key and values.
+                                          properties:
+                                            key:
+                                              description: The label key that the
+                                                selector applies to.
+                                              type: string
+                                            operator:
+                                              description: |-
+                                                Represents a key's relationship to a set of values.
+                                                Valid operators are In, NotIn, Exists, DoesNotExist. Gt, and Lt.
+                                              type: string
+                                            values:
+                                              description: |-
+                                                An array of string values. If the operator is In or NotIn,
+                                                the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                                the values array must be empty. If the operator is Gt or Lt, the values
+                                                array must have a single element, which will be interpreted as an integer.
+                                                This array is replaced during a strategic merge patch.
+                                              items:
+                                                type: string
+                                              type: array
+                                              x-kubernetes-list-type: atomic
+                                          required:
+                                          - key
+                                          - operator
+                                          type: object
+                                        type: array
+                                        x-kubernetes-list-type: atomic
+                                    type: object
+                                    x-kubernetes-map-type: atomic
+                                  weight:
+                                    description: Weight associated with matching the
+                                      corresponding nodeSelectorTerm, in the range
+                                      1-100.
+                                    format: int32
+                                    type: integer
+                                required:
+                                - preference
+                                - weight
+                                type: object
+                              type: array
+                              x-kubernetes-list-type: atomic
+                            requiredDuringSchedulingIgnoredDuringExecution:
+                              description: |-
+                                If the affinity requirements specified by this field are not met at
+                                scheduling time, the pod will not be scheduled onto the node.
+                                If the affinity requirements specified by this field cease to be met
+                                at some point during pod execution (e.g. due to an update), the system
+                                may or may not try to eventually evict the pod from its node.
+                              properties:
+                                nodeSelectorTerms:
+                                  description: Required. A list of node selector terms.
+                                    The terms are ORed.
+                                  items:
+                                    description: |-
+                                      A null or empty node selector term matches no objects. The requirements of
+                                      them are ANDed.
+                                      The TopologySelectorTerm type implements a subset of the NodeSelectorTerm.
+                                    properties:
+                                      matchExpressions:
+                                        description: A list of node selector requirements
+                                          by node's labels.
+                                        items:
+                                          description: |-
+                                            A node selector requirement is a selector that contains values, a key, and an operator
+                                            that relates the key and values.
+                                          properties:
+                                            key:
+                                              description: The label key that the
+                                                selector applies to.
+                                              type: string
+                                            operator:
+                                              description: |-
+                                                Represents a key's relationship to a set of values.
+                                                Valid operators are In, NotIn, Exists, DoesNotExist. Gt, and Lt.
+                                              type: string
+                                            values:
+                                              description: |-
+                                                An array of string values. If the operator is In or NotIn,
+                                                the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                                the values array must be empty. If the operator is Gt or Lt, the values
+                                                array must have a single element, which will be interpreted as an integer.
+                                                This array is replaced during a strategic merge patch.
+                                              items:
+                                                type: string
+                                              type: array
+                                              x-kubernetes-list-type: atomic
+                                          required:
+                                          - key
+                                          - operator
+                                          type: object
+                                        type: array
+                                        x-kubernetes-list-type: atomic
+                                      matchFields:
+                                        description: A list of node selector requirements
+                                          by node's fields.
+                                        items:
+                                          description: |-
+                                            A node selector requirement is a selector that contains values, a key, and an operator
+                                            that relates the key and values.
+                                          properties:
+                                            key:
+                                              description: The label key that the
+                                                selector applies to.
+                                              type: string
+                                            operator:
+                                              description: |-
+                                                Represents a key's relationship to a set of values.
+                                                Valid operators are In, NotIn, Exists, DoesNotExist. Gt, and Lt.
+                                              type: string
+                                            values:
+                                              description: |-
+                                                An array of string values. If the operator is In or NotIn,
+                                                the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                                the values array must be empty. If the operator is Gt or Lt, the values
+                                                array must have a single element, which will be interpreted as an integer.
+                                                This array is replaced during a strategic merge patch.
+                                              items:
+                                                type: string
+                                              type: array
+                                              x-kubernetes-list-type: atomic
+                                          required:
+                                          - key
+                                          - operator
+                                          type: object
+                                        type: array
+                                        x-kubernetes-list-type: atomic
+                                    type: object
+                                    x-kubernetes-map-type: atomic
+                                  type: array
+                                  x-kubernetes-list-type: atomic
+                              required:
+                              - nodeSelectorTerms
+                              type: object
+                              x-kubernetes-map-type: atomic
+                          type: object
+                        nodeSelector:
+                          additionalProperties:
+                            type: string
+                          description: nodeSelector limits the Pod to nodes with these
+                            labels.
+                          maxProperties: 32
+                          type: object
+                        priorityClassName:
+                          description: priorityClassName is the Pod's priority.
+                          maxLength: 253
+                          type: string
+                        recovery:
+                          description: recovery tunes how the loop recovers from faults.
+                          properties:
+                            backoff:
+                              description: backoff is the first wait between tries,
+                                which then doubles. Defaults to 1s.
+                              maxLength: 32
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be a positive duration in d, h, m, s
+                                  or ms, such as 90s or 1h30m
+                                rule: self.matches('^([0-9]{1,4}([.][0-9]{1,3})?d)?([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){0,3}$')
+                                  && self.matches('[1-9]')
+                            continuations:
+                              description: continuations is how often cut-off output
+                                is continued. Defaults to 3.
+                              format: int32
+                              maximum: 100
+                              minimum: 0
+                              type: integer
+                            escalatedOutputTokens:
+                              description: escalatedOutputTokens is the cap after
+                                output was cut off. Defaults to 64000.
+                              format: int32
+                              minimum: 16
+                              type: integer
+                            outputTokens:
+                              description: outputTokens is the cap on a turn's output.
+                                Defaults to 8000.
+                              format: int32
+                              minimum: 16
+                              type: integer
+                            tries:
+                              description: tries is how often a busy model is called
+                                for one turn. Defaults to 10.
+                              format: int32
+                              maximum: 1000
+                              minimum: 1
+                              type: integer
+                          type: object
+                        requireApproval:
+                          description: |-
+                            requireApproval are the tools whose every call waits for a person: built-in names, and
+                            mcp__SERVER__TOOL or mcp__SERVER for MCP tools.
+                          items:
+                            maxLength: 200
+                            type: string
+                          maxItems: 64
+                          type: array
+                          x-kubernetes-list-type: set
+                        resources:
+                          description: resources of the container. Defaults to requests
+                            of 10m CPU and 64Mi memory.
+                          properties:
+                            limits:
+                              additionalProperties:
+                                description: |-
+                                  Text is a string. A number, boolean, list or map in its place is taken as its JSON text. In inputs
+                                  and env, a number with a fraction must be quoted, since YAML reads 3.10 as 3.1.
+                                x-kubernetes-preserve-unknown-fields: true
+                              description: limits are quantities by resource name.
+                              maxProperties: 16
+                              type: object
+                            requests:
+                              additionalProperties:
+                                description: |-
+                                  Text is a string. A number, boolean, list or map in its place is taken as its JSON text. In inputs
+                                  and env, a number with a fraction must be quoted, since YAML reads 3.10 as 3.1.
+                                x-kubernetes-preserve-unknown-fields: true
+                              description: requests are quantities by resource name.
+                              maxProperties: 16
+                              type: object
+                          type: object
+                        runtimeClassName:
+                          description: runtimeClassName selects a sandbox such as
+                            gVisor or Kata.
+                          maxLength: 253
+                          type: string
+                        serviceAccountName:
+                          description: serviceAccountName is the Pod's identity, for
+                            workload identity. No Kubernetes API token is mounted.
+                          maxLength: 253
+                          type: string
+                        tasksPerPod:
+                          description: |-
+                            tasksPerPod is how many tasks one runner Pod runs at once. Defaults to 1 for agents with
+                            Bash, a command or an MCP server's command, else 32.
+                          format: int32
+                          maximum: 256
+                          minimum: 1
+                          type: integer
+                        tolerations:
+                          description: tolerations let the Pod run on tainted nodes.
+                          items:
+                            description: |-
+                              The pod this Toleration is attached to tolerates any taint that matches
+                              the triple <key,value,effect> using the matching operator <operator>.
+                            properties:
+                              effect:
+                                description: |-
+                                  Effect indicates the taint effect to match. Empty means match all taint effects.
+                                  When specified, allowed values are NoSchedule, PreferNoSchedule and NoExecute.
+                                type: string
+                              key:
+                                description: |-
+                                  Key is the taint key that the toleration applies to. Empty means match all taint keys.
+                                  If the key is empty, operator must be Exists; this combination means to match all values and all keys.
+                                type: string
+                              operator:
+                                description: |-
+                                  Operator represents a key's relationship to the value.
+                                  Valid operators are Exists, Equal, Lt, and Gt. Defaults to Equal.
+                                  Exists is equivalent to wildcard for value, so that a pod can
+                                  tolerate all taints of a particular category.
+                                  Lt and Gt perform numeric comparisons (requires feature gate TaintTolerationComparisonOperators).
+                                type: string
+                              tolerationSeconds:
+                                description: |-
+                                  TolerationSeconds represents the period of time the toleration (which must be
+                                  of effect NoExecute, otherwise this field is ignored) tolerates the taint. By default,
+                                  it is not set, which means tolerate the taint forever (do not evict). Zero and
+                                  negative values will be treated as 0 (evict immediately) by the system.
+                                format: int64
+                                type: integer
+                              value:
+                                description: |-
+                                  Value is the taint value the toleration matches to.
+                                  If the operator is Exists, the value should be empty, otherwise just a regular string.
+                                type: string
+                            type: object
+                          maxItems: 32
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        tools:
+                          description: |-
+                            tools are the built-in tools that the agent may use. Defaults to none. Bash brings TaskOutput
+                            and TaskStop with it, and TaskCreate brings all the task tools.
+                          items:
+                            description: Tool is a built-in tool.
+                            enum:
+                            - Bash
+                            - Read
+                            - Write
+                            - Edit
+                            - Glob
+                            - Grep
+                            - TaskCreate
+                            - TaskList
+                            - TaskGet
+                            - TaskUpdate
+                            - TaskOutput
+                            - TaskStop
+                            - AskUser
+                            type: string
+                          maxItems: 16
+                          type: array
+                          x-kubernetes-list-type: set
+                      required:
+                      - name
+                      type: object
+                      x-kubernetes-validations:
+                      - message: a command agent runs its own loop, so it takes no
+                          tools, mcpServers, requireApproval, delegatesTo, maxTurns
+                          or recovery
+                        rule: '!has(self.command) || !(has(self.tools) || has(self.mcpServers)
+                          || has(self.requireApproval) || has(self.delegatesTo) ||
+                          has(self.maxTurns) || has(self.recovery))'
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
+                  budget:
+                    description: budget stops model calls once it is spent. Raising
+                      it lets the work go on.
+                    properties:
+                      cost:
+                        description: cost bounds usage.cost. Every AgentModel in use
+                          must have prices.
+                        x-kubernetes-preserve-unknown-fields: true
+                      tokens:
+                        description: tokens bounds usage.totalTokens.
+                        format: int64
+                        minimum: 1
+                        type: integer
+                    type: object
+                  cancel:
+                    description: cancel ends all work. Unsetting it starts nothing;
+                      a retry, a rewind or an edit then does.
+                    type: boolean
+                  inputs:
+                    additionalProperties:
+                      description: |-
+                        Text is a string. A number, boolean, list or map in its place is taken as its JSON text. In inputs
+                        and env, a number with a fraction must be quoted, since YAML reads 3.10 as 3.1.
+                      x-kubernetes-preserve-unknown-fields: true
+                    description: inputs are handed to every agent.
+                    maxProperties: 256
+                    type: object
+                  maxCreatedTasks:
+                    description: maxCreatedTasks is the most tasks that agents may
+                      create. Defaults to 200.
+                    format: int32
+                    maximum: 1000
+                    minimum: 1
+                    type: integer
+                  maxTaskDepth:
+                    description: maxTaskDepth is how deep created tasks may create
+                      tasks. Defaults to 5.
+                    format: int32
+                    maximum: 20
+                    minimum: 1
+                    type: integer
+                  parallelism:
+                    description: parallelism is the most tasks that run at once. Defaults
+                      to 10.
+                    format: int32
+                    maximum: 1000
+                    minimum: 1
+                    type: integer
+                  suspend:
+                    description: suspend stops all work, running tools and background
+                      jobs included, until it is unset.
+                    type: boolean
+                  tasks:
+                    description: tasks are the work.
+                    items:
+                      description: WorkflowTask is a task of a workflow. Each round
+                        of it is an AgentTask.
+                      properties:
+                        activeForm:
+                          description: activeForm is shown instead of the subject
+                            while the task runs, such as "Running the tests".
+                          maxLength: 256
+                          type: string
+                        agent:
+                          description: agent does the task. It may be left out if
+                            the workflow has one agent.
+                          maxLength: 63
+                          pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                        blockedBy:
+                          description: blockedBy are the tasks that must end first.
+                            Their outputs are handed to the agent.
+                          items:
+                            description: Name names a task, an agent or an MCP server
+                              within its workflow.
+                            maxLength: 63
+                            pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                            type: string
+                          maxItems: 1000
+                          type: array
+                          x-kubernetes-list-type: set
+                        description:
+                          description: |-
+                            description is the task's prompt, or the question put to a person. It is never a template.
+                            Only a task of a command agent may leave it out.
+                          maxLength: 262144
+                          minLength: 1
+                          type: string
+                        human:
+                          description: human makes this a task for a person, who sets
+                            spec.answer on its AgentTask.
+                          type: boolean
+                        name:
+                          description: name is what other tasks and transitions call
+                            the task.
+                          maxLength: 63
+                          pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                        onDemand:
+                          description: onDemand makes the task run only when a transition
+                            leads to it.
+                          type: boolean
+                        outcomes:
+                          description: |-
+                            outcomes are the results that the agent or person picks from. The first lets dependents start.
+                            Defaults to approved and rejected for a human task, else to none.
+                          items:
+                            maxLength: 63
+                            pattern: ^\S(.*\S)?$
+                            type: string
+                          maxItems: 32
+                          type: array
+                          x-kubernetes-list-type: set
+                        outputSchema:
+                          description: outputSchema is a JSON Schema that the output
+                            must meet.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        retries:
+                          description: retries is how often a failed or timed-out
+                            task starts again. Defaults to 0.
+                          format: int32
+                          maximum: 100
+                          minimum: 0
+                          type: integer
+                        retryBackoff:
+                          description: retryBackoff is the wait before the first retry,
+                            which then doubles up to 10m. Defaults to 2s.
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a positive duration in d, h, m, s or
+                              ms, such as 90s or 1h30m
+                            rule: self.matches('^([0-9]{1,4}([.][0-9]{1,3})?d)?([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){0,3}$')
+                              && self.matches('[1-9]')
+                        subject:
+                          description: subject is a short title.
+                          maxLength: 256
+                          type: string
+                        timeout:
+                          description: |-
+                            timeout bounds each attempt, not counting time spent waiting for a person, suspended or queued
+                            for the rate limit. Defaults to 1h. On a human task it bounds the wait, and defaults to none.
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a positive duration in d, h, m, s or
+                              ms, such as 90s or 1h30m
+                            rule: self.matches('^([0-9]{1,4}([.][0-9]{1,3})?d)?([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){0,3}$')
+                              && self.matches('[1-9]')
+                      required:
+                      - name
+                      type: object
+                      x-kubernetes-validations:
+                      - message: a human task has no agent
+                        rule: '!(has(self.agent) && has(self.human) && self.human)'
+                      - message: a human task takes no outputSchema or retries
+                        rule: '!(has(self.human) && self.human) || !(has(self.outputSchema)
+                          || has(self.retries))'
+                    maxItems: 1000
+                    minItems: 1
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
+                  timeout:
+                    description: timeout bounds the time that the workflow spends
+                      Pending or Running. Defaults to none.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a positive duration in d, h, m, s or ms, such
+                        as 90s or 1h30m
+                      rule: self.matches('^([0-9]{1,4}([.][0-9]{1,3})?d)?([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){0,3}$')
+                        && self.matches('[1-9]')
+                  transitions:
+                    description: transitions are the exceptions to the order that
+                      blockedBy gives.
+                    items:
+                      description: Transition replaces what normally follows a task's
+                        end.
+                      properties:
+                        end:
+                          description: end ends the workflow, as Completed or Failed.
+                          enum:
+                          - Completed
+                          - Failed
+                          type: string
+                        event:
+                          description: event is one of the task's outcomes, done,
+                            failed or timeout.
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                        from:
+                          description: from is a task, or "*" for any task that no
+                            other row names for this event.
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                        limit:
+                          description: limit is how often this row may lead to its
+                            task before the workflow fails. Defaults to 3.
+                          format: int32
+                          maximum: 1000
+                          minimum: 1
+                          type: integer
+                        to:
+                          description: to is the task that runs next, with everything
+                            downstream of it.
+                          maxLength: 63
+                          pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - event
+                      - from
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set either to or end
+                        rule: has(self.to) != has(self.end)
+                      - message: limit goes with to
+                        rule: has(self.to) || !has(self.limit)
+                    maxItems: 1000
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - from
+                    - event
+                    x-kubernetes-list-type: map
+                  untrustedInputs:
+                    description: untrustedInputs names the inputs that a stranger
+                      may have written, such as those from a webhook.
+                    items:
+                      maxLength: 253
+                      type: string
+                    maxItems: 256
+                    type: array
+                    x-kubernetes-list-type: set
+                  workspace:
+                    description: workspace is the volume at /workspace. There is one
+                      if any agent has file tools, Bash or a command.
+                    properties:
+                      accessMode:
+                        description: accessMode of the volume. Defaults to ReadWriteOnce,
+                          which keeps its Pods on one node.
+                        enum:
+                        - ReadWriteOnce
+                        - ReadWriteMany
+                        type: string
+                      checkpoints:
+                        description: checkpoints keeps the files of each turn, on
+                          the volume, for rewinds. Defaults to true.
+                        type: boolean
+                      claimName:
+                        description: claimName uses an existing PersistentVolumeClaim,
+                          which Belay never deletes and never checkpoints.
+                        maxLength: 253
+                        type: string
+                      git:
+                        description: git is cloned into the workspace once, before
+                          the first task.
+                        properties:
+                          revision:
+                            description: revision is a branch, tag or commit. Defaults
+                              to the default branch.
+                            maxLength: 255
+                            type: string
+                          revisionInput:
+                            description: revisionInput names an input that holds the
+                              revision.
+                            maxLength: 253
+                            type: string
+                          secretRef:
+                            description: |-
+                              secretRef names a Secret with username and password, or with ssh-privatekey and known_hosts.
+                              Only the Pod that clones sees it.
+                            properties:
+                              name:
+                                default: ""
+                                description: |-
+                                  Name of the referent.
+                                  This field is effectively required, but due to backwards compatibility is
+                                  allowed to be empty. Instances of this type with an empty value here are
+                                  almost certainly wrong.
+                                  More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names
+                                type: string
+                            type: object
+                            x-kubernetes-map-type: atomic
+                          url:
+                            description: url of the repository, over https, http,
+                              ssh or git.
+                            maxLength: 2048
+                            minLength: 1
+                            type: string
+                            x-kubernetes-validations:
+                            - message: agents could read a credential in the URL;
+                                put it in secretRef
+                              rule: '!self.matches(''^https?://[^/]*@'')'
+                        required:
+                        - url
+                        type: object
+                        x-kubernetes-validations:
+                        - message: set either revision or revisionInput
+                          rule: '!(has(self.revision) && has(self.revisionInput))'
+                      retention:
+                        description: |-
+                          retention is how long the volume is kept after the work has ended. Defaults to as long as the
+                          object exists.
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a positive duration in d, h, m, s or ms,
+                            such as 90s or 1h30m
+                          rule: self.matches('^([0-9]{1,4}([.][0-9]{1,3})?d)?([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){0,3}$')
+                            && self.matches('[1-9]')
+                      size:
+                        description: size of the volume. Defaults to 10Gi.
+                        maxLength: 32
+                        type: string
+                      storageClassName:
+                        description: storageClassName of the volume. Defaults to the
+                          cluster's default.
+                        maxLength: 253
+                        type: string
+                    type: object
+                    x-kubernetes-validations:
+                    - message: an existing claim takes no size, storageClassName,
+                        accessMode, retention or checkpoints
+                      rule: '!has(self.claimName) || !(has(self.storageClassName)
+                        || has(self.accessMode) || has(self.retention) || has(self.size)
+                        || has(self.checkpoints))'
+                required:
+                - tasks
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .tasks
+                  message: a task lacks its description, which only a command can
+                    do without
+                  rule: self.tasks.all(t, has(t.description)) || has(self.agents)
+                    && self.agents.exists(a, has(a.command))
+            required:
+            - workflow
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: status sums up the triggers and the runs.
+            properties:
+              active:
+                description: active is the number of runs that have had their turn
+                  and have not ended.
+                format: int32
+                type: integer
+              conditions:
+                description: conditions are Ready, Reconciling and Stalled, as kstatus
+                  reads them.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              lastRun:
+                description: lastRun is the newest run that exists.
+                properties:
+                  name:
+                    description: name of the AgentWorkflow.
+                    type: string
+                  phase:
+                    description: phase of the run.
+                    enum:
+                    - Pending
+                    - Blocked
+                    - Running
+                    - WaitingInput
+                    - Suspended
+                    - Completed
+                    - Failed
+                    - Cancelled
+                    - Skipped
+                    type: string
+                  time:
+                    description: time is when the run was created.
+                    format: date-time
+                    type: string
+                required:
+                - name
+                - time
+                type: object
+              message:
+                description: message says why the object waits or has failed.
+                type: string
+              nextRunTime:
+                description: nextRunTime is the next tick of any schedule, unless
+                  the template is suspended.
+                format: date-time
+                type: string
+              observedGeneration:
+                description: observedGeneration is the generation that this status
+                  describes.
+                format: int64
+                type: integer
+              queued:
+                description: queued is the number of runs that wait for their turn.
+                format: int32
+                type: integer
+              reason:
+                description: reason is one word for why the object waits or has failed.
+                type: string
+              request:
+                description: request acknowledges the belay.dev/request annotation.
+                properties:
+                  id:
+                    description: id of the request.
+                    type: string
+                  refusal:
+                    description: refusal says why the request was not carried out.
+                      It is empty if it was.
+                    type: string
+                required:
+                - id
+                type: object
+              schedules:
+                description: schedules say how far each schedule has come.
+                items:
+                  description: ScheduleStatus says how far a schedule has come.
+                  properties:
+                    cron:
+                      description: cron is the schedule's.
+                      type: string
+                    since:
+                      description: since is the last tick, or when the schedule was
+                        added. Only later ticks are due.
+                      format: date-time
+                      type: string
+                    timeZone:
+                      description: timeZone is the schedule's.
+                      type: string
+                  required:
+                  - cron
+                  - since
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              triggers:
+                description: triggers are the last ten of the past week, newest first.
+                items:
+                  description: TriggerStatus says what became of a tick, a delivery
+                    or a request.
+                  properties:
+                    message:
+                      description: message says why it started none.
+                      type: string
+                    reason:
+                      description: reason is one word for why it started none.
+                      type: string
+                    run:
+                      description: run is the AgentWorkflow that it started, if it
+                        started one.
+                      type: string
+                    source:
+                      description: source is the schedule, the webhook or the request.
+                      type: string
+                    time:
+                      description: time is that of the tick, or when the delivery
+                        or the request came.
+                      format: date-time
+                      type: string
+                  required:
+                  - source
+                  - time
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+            type: object
+        required:
+        - spec
+        type: object
+        x-kubernetes-validations:
+        - message: a template's name is a label of its runs, so it may have at most
+            63 characters
+          rule: size(self.metadata.name) <= 63
+    served: true
+    storage: true
+    subresources:
+      status: {}
