@@ -54,24 +54,24 @@ func checkWorkflow(spec *v1alpha1.AgentWorkflowTemplateSpec) (faults []string) {
 	if spec.Workflow.Cancel {
 		faults = append(faults, "workflow.cancel would cancel every run; to start none, set suspend")
 	}
-	if _, err := speccheck.Workflow(Example(spec)); err != nil {
+	if _, err := speccheck.Workflow(example(spec)); err != nil {
 		faults = append(faults, "workflow: "+err.Error())
 	}
 	return faults
 }
 
-// Example returns the spec of a run, with a stand-in for the value of each required parameter.
-func Example(spec *v1alpha1.AgentWorkflowTemplateSpec) v1alpha1.AgentWorkflowSpec {
+// example returns the spec of a run, with a stand-in for the value of each required parameter.
+func example(spec *v1alpha1.AgentWorkflowTemplateSpec) v1alpha1.AgentWorkflowSpec {
 	const standIn = "value"
-	example := *spec.Workflow.DeepCopy()
-	if example.Inputs == nil {
-		example.Inputs = map[string]v1alpha1.Text{}
+	run := *spec.Workflow.DeepCopy()
+	if run.Inputs == nil {
+		run.Inputs = map[string]v1alpha1.Text{}
 	}
 	for _, parameter := range spec.Parameters {
-		example.Inputs[parameter.Name] = standIn
+		run.Inputs[parameter.Name] = standIn
 		if parameter.Default != nil {
-			example.Inputs[parameter.Name] = *parameter.Default
+			run.Inputs[parameter.Name] = *parameter.Default
 		}
 	}
-	return example
+	return run
 }

@@ -113,6 +113,8 @@ var _ = Describe("Kubernetes' own roles", Ordered, func() {
 		Entry("transcripts", "create serviceaccounts/belay-reader --subresource token", "view", "edit", "admin"),
 		Entry("other tokens, as without Belay", "create serviceaccounts/default --subresource token", "edit", "admin"),
 		Entry("workflows", "create agentworkflows", "edit", "admin"),
+		Entry("templates", "create agentworkflowtemplates", "edit", "admin"),
+		Entry("a list of templates", "list agentworkflowtemplates", "view", "edit", "admin"),
 		Entry("models", "patch agentmodels", "admin"),
 		Entry("status", "update agenttasks --subresource status"),
 	)

@@ -7,6 +7,18 @@ local function offer(name, icon, enabled)
   actions[name] = {iconClass = "fa fa-fw fa-" .. icon, disabled = not enabled}
 end
 
+if obj.kind == "AgentWorkflowTemplate" then
+  -- The action gives no inputs.
+  local hasDefaults = true
+  for _, parameter in ipairs(obj.spec.parameters or {}) do
+    hasDefaults = hasDefaults and parameter.default ~= nil
+  end
+  offer("run", "play", hasDefaults)
+  offer("suspend", "pause", not obj.spec.suspend)
+  offer("resume", "play", obj.spec.suspend)
+  return actions
+end
+
 offer("cancel", "stop", not ended and not obj.spec.cancel)
 
 -- A task that Belay made is suspended and retried through the object that it works for.

@@ -21,11 +21,13 @@ func fileFlags(cmd *cobra.Command) *resource.FilenameOptions {
 }
 
 // read returns the files' objects if none has a fault, and otherwise prints every fault.
-func (a *app) read(ctx context.Context, files *resource.FilenameOptions) ([]*manifest.Document, error) {
+func (a *app) read(
+	ctx context.Context, files *resource.FilenameOptions, edits ...manifest.Edit,
+) ([]*manifest.Document, error) {
 	if len(files.Filenames) == 0 && files.Kustomize == "" {
 		return nil, errors.New("name a file with -f, or a kustomization with -k")
 	}
-	documents, err := manifest.Read(ctx, *files, a.streams.In)
+	documents, err := manifest.Read(ctx, *files, a.streams.In, edits...)
 	invalid := 0
 	for _, d := range documents {
 		if len(d.Faults) > 0 {

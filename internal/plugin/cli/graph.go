@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"unicode"
 
@@ -14,30 +13,33 @@ import (
 
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/plan"
-	"belay.dev/belay/internal/plugin/manifest"
 	"belay.dev/belay/internal/plugin/viewmodel"
 )
 
 func (a *app) graph() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "graph WORKFLOW | -f FILE",
+		Use:     "graph WORKFLOW | --template NAME | -f FILE",
 		Short:   "Print a workflow's graph for Mermaid or Graphviz",
 		Example: "  kubectl belay graph -f report.yaml\n  kubectl belay graph report -o dot | dot -Tsvg > report.svg",
 		Args:    arguments(0, 1), ValidArgsFunction: a.completion(listRoots),
 	}
 	files := fileFlags(cmd)
 	format := outputFlag(cmd, "mermaid", "dot", formatJSON)
+	template := cmd.Flags().String("template", "", "Print the workflow of this AgentWorkflowTemplate")
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("template", a.completion(listTemplates)))
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		fromFile := len(files.Filenames) > 0 || files.Kustomize != ""
-		if fromFile == (len(args) == 1) {
-			return errors.New("name either a workflow or, with -f, a file")
-		}
 		var overview *viewmodel.Overview
 		var err error
-		if len(args) == 1 {
+		switch {
+		case len(args) == 1 && !fromFile && *template == "":
 			overview, err = a.liveOverview(cmd.Context(), args[0])
-		} else {
+		case len(args) == 0 && !fromFile && *template != "":
+			overview, err = a.liveTemplateOverview(cmd.Context(), *template)
+		case len(args) == 0 && fromFile && *template == "":
 			overview, err = a.fileOverview(cmd.Context(), files)
+		default:
+			return errors.New("name either a workflow or, with -f, a file or, with --template, a template")
 		}
 		switch {
 		case err != nil:
@@ -75,13 +77,38 @@ func (a *app) fileOverview(ctx context.Context, files *resource.FilenameOptions)
 	if err != nil {
 		return nil, err
 	}
-	documents = slices.DeleteFunc(documents, func(d *manifest.Document) bool {
-		return d.Object == nil || d.Raw.GetKind() != v1alpha1.KindWorkflow
-	})
-	if len(documents) != 1 {
-		return nil, fmt.Errorf("a graph is of one AgentWorkflow, and the files hold %d", len(documents))
+	var overviews []*viewmodel.Overview
+	for _, d := range documents {
+		switch object := d.Object.(type) {
+		case *v1alpha1.AgentWorkflow:
+			overviews = append(overviews, viewmodel.NewOverview(object, nil))
+		case *v1alpha1.AgentWorkflowTemplate:
+			overviews = append(overviews, templateOverview(object))
+		}
 	}
-	return viewmodel.NewOverview(documents[0].Object, nil), nil
+	if len(overviews) != 1 {
+		return nil, fmt.Errorf("a graph is of one AgentWorkflow or AgentWorkflowTemplate, and the files hold %d",
+			len(overviews))
+	}
+	return overviews[0], nil
+}
+
+func (a *app) liveTemplateOverview(ctx context.Context, name string) (*viewmodel.Overview, error) {
+	c, err := a.connect()
+	if err != nil {
+		return nil, err
+	}
+	template, err := c.Template(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return templateOverview(template), nil
+}
+
+// templateOverview is that of a run which has not started.
+func templateOverview(template *v1alpha1.AgentWorkflowTemplate) *viewmodel.Overview {
+	run := &v1alpha1.AgentWorkflow{Namespace: template.Namespace, Name: template.Name, Spec: template.Spec.Workflow}
+	return viewmodel.NewOverview(run, nil)
 }
 
 // fills are the colours of nodes, by phase.

@@ -51,8 +51,34 @@ func (d *Document) Ref() string {
 	return strings.ToLower(d.Raw.GetKind()) + "/" + name
 }
 
+// TakesInputs reports whether the document is a workflow or a lone task.
+func (d *Document) TakesInputs() bool {
+	kind := d.Raw.GroupVersionKind()
+	return kind.Group == v1alpha1.GroupVersion.Group &&
+		(kind.Kind == v1alpha1.KindWorkflow || kind.Kind == v1alpha1.KindTask)
+}
+
+// Edit changes a document before it is checked.
+type Edit func(*Document)
+
+// WithInputs sets inputs of every workflow and lone task.
+func WithInputs(inputs map[string]string) Edit {
+	return func(d *Document) {
+		if len(inputs) == 0 || !d.TakesInputs() {
+			return
+		}
+		if written, _, _ := unstructured.NestedFieldNoCopy(d.Raw.Object, "spec", "inputs"); written == nil {
+			unstructured.RemoveNestedField(d.Raw.Object, "spec", "inputs")
+		}
+		for name, value := range inputs {
+			// It fails only where spec or its inputs are no mapping, which the check then reports.
+			_ = unstructured.SetNestedField(d.Raw.Object, value, "spec", "inputs", name)
+		}
+	}
+}
+
 // Read reads files as "kubectl apply" does, and checks Belay's objects in them. Other kinds pass as they are.
-func Read(ctx context.Context, files resource.FilenameOptions, stdin io.Reader) ([]*Document, error) {
+func Read(ctx context.Context, files resource.FilenameOptions, stdin io.Reader, edits ...Edit) ([]*Document, error) {
 	sources, err := readSources(ctx, files, stdin)
 	if err != nil {
 		return nil, err
@@ -74,6 +100,9 @@ func Read(ctx context.Context, files resource.FilenameOptions, stdin io.Reader) 
 		return nil, err
 	}
 	for _, d := range documents {
+		for _, edit := range edits {
+			edit(d)
+		}
 		d.check(ctx, schemas[d.Raw.GetKind()])
 	}
 	checkTogether(documents)
