@@ -950,6 +950,90 @@ spec:
                     maximum: 20
                     minimum: 1
                     type: integer
+                  notify:
+                    description: notify sends messages when the work ends or needs
+                      a person. Changing it reruns nothing.
+                    items:
+                      description: Notify says where a message is sent, and when.
+                      properties:
+                        format:
+                          description: format is Slack or Standard. Defaults to Standard.
+                          enum:
+                          - Slack
+                          - Standard
+                          type: string
+                        phases:
+                          description: |-
+                            phases are those that send a message. WaitingInput stands for each question and for a spent budget, even
+                            while other tasks run. Defaults to Failed and WaitingInput.
+                          items:
+                            description: Phase is where an object stands in the state
+                              machine.
+                            enum:
+                            - Pending
+                            - Blocked
+                            - Running
+                            - WaitingInput
+                            - Suspended
+                            - Completed
+                            - Failed
+                            - Cancelled
+                            - Skipped
+                            maxLength: 16
+                            type: string
+                          maxItems: 4
+                          minItems: 1
+                          type: array
+                          x-kubernetes-list-type: set
+                          x-kubernetes-validations:
+                          - message: only Completed, Failed, Cancelled and WaitingInput
+                              send a message
+                            rule: self.all(p, p in ['Completed', 'Failed', 'Cancelled',
+                              'WaitingInput'])
+                        signingSecretRef:
+                          description: signingSecretRef holds a Standard Webhooks
+                            secret (whsec_ and base64) to sign with. Defaults to no
+                            signature.
+                          properties:
+                            key:
+                              description: key within the Secret.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                            name:
+                              description: name of the Secret.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                          required:
+                          - key
+                          - name
+                          type: object
+                        urlSecretRef:
+                          description: |-
+                            urlSecretRef holds the http or https URL that the message is posted to. A private address must be in the
+                            installation's notify.allowCIDRs.
+                          properties:
+                            key:
+                              description: key within the Secret.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                            name:
+                              description: name of the Secret.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                          required:
+                          - key
+                          - name
+                          type: object
+                      required:
+                      - urlSecretRef
+                      type: object
+                    maxItems: 8
+                    type: array
+                    x-kubernetes-list-type: atomic
                   parallelism:
                     description: parallelism is the most tasks that run at once. Defaults
                       to 10.
