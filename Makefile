@@ -94,6 +94,9 @@ up: ## Start the local cluster and install this checkout's Belay, or update it i
 down: ## Remove the local cluster and all that is in it.
 	@hack/cluster down
 
+# One node starts sooner, and leaves more of the machine to what is measured.
+demo demo-local bench: export BELAY_NODES ?= 1
+
 .PHONY: demo
 demo: up bin/scripted-model bin/kubectl-belay ## Run the report workflow and kill its writer midway.
 	@hack/cluster exec hack/demo

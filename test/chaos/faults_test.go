@@ -118,8 +118,8 @@ func partStopped(part string) fault {
 }
 
 func without(part string, meanwhile func()) {
-	run("hack/cluster", "stop", part)
-	defer run("hack/cluster", "start", part)
+	harness.Hack("stop", part)
+	defer harness.Hack("start", part)
 	meanwhile()
 }
 
@@ -130,11 +130,14 @@ func signal(name string, pod corev1.Pod) error {
 	return nil
 }
 
-// cut drops all that a Pod sends. The rule is in the cluster's own network namespace.
+// cut drops all that a Pod sends. The rule is in its node's own network namespace.
 func (s *storm) cut(pod corev1.Pod, least, most time.Duration) {
-	rule := []string{"PREROUTING", "--source", pod.Status.PodIP, "--jump", "DROP"}
-	run("iptables", append([]string{"--wait", "--table", "raw", "--insert"}, rule...)...)
-	defer run("iptables", append([]string{"--wait", "--table", "raw", "--delete"}, rule...)...)
+	changeRule := func(how string) {
+		harness.Hack("on", pod.Spec.NodeName, "iptables", "--wait", "--table", "raw", how, "PREROUTING",
+			"--source", pod.Status.PodIP, "--jump", "DROP")
+	}
+	changeRule("--insert")
+	defer changeRule("--delete")
 	s.last(least, most)
 }
 

@@ -12,6 +12,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/rand"
 
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/test/harness"
@@ -66,6 +67,8 @@ func drainsCalls(ctx context.Context) {
 
 func refusesSecondManager(ctx context.Context) {
 	s, gate := heldCalls(1)
+	// On another node it would not get as far as the journal, for want of the disk.
+	cluster.CordonAllBut(awaitManagers(ctx)[0].Spec.NodeName)
 	administer("scale deployment belay-manager --replicas 2")
 	DeferCleanup(func(ctx context.Context) {
 		administer("scale deployment belay-manager --replicas 1")
@@ -78,18 +81,13 @@ func refusesSecondManager(ctx context.Context) {
 	Expect(s.Model.Count()).To(Equal(2))
 }
 
-// onSmallDisk gives the manager a new journal on a disk of its own until the spec ends.
-func onSmallDisk(ctx context.Context) (dir string) {
-	dir = GinkgoT().TempDir()
-	Expect(syscall.Mount("journal", dir, "tmpfs", 0, "size=16m")).To(Succeed())
-	DeferCleanup(syscall.Unmount, dir, syscall.MNT_DETACH)
-	const volume = `{apiVersion: v1, kind: PersistentVolume, metadata: {name: %[1]s}, spec: {capacity: {storage: 16Mi},
-	  accessModes: [ReadWriteOnce], local: {path: %[2]q}, claimRef: {namespace: %[3]s, name: %[1]s},
-	  nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/os, operator: Exists}]}]}}}}`
-	const claim = `{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: %[1]s}, spec: {storageClassName: "",
-	  volumeName: %[1]s, accessModes: [ReadWriteOnce], resources: {requests: {storage: 16Mi}}}}`
-	name := "small-" + filepath.Base(dir) // The volume of an earlier spec may not have gone yet.
-	(&harness.Space{Cluster: cluster, Name: system}).Apply(fmt.Sprintf(volume+"\n---\n"+claim, name, dir, system))
+// onSmallDisk gives the manager a new journal on a disk of its own until the spec ends, and returns that disk's root.
+func onSmallDisk(ctx context.Context) string {
+	home := &harness.Space{Cluster: cluster, Name: system}
+	name := "small-" + rand.String(5) // The claim of an earlier spec may not have gone yet.
+	// The file system keeps a part for itself, and about 16 MiB are left.
+	home.Apply(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: ` + name + `},
+		spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 22Mi}}}}`)
 	use := func(ctx context.Context, claim string) {
 		administer("patch deployment belay-manager --field-manager kubectl --patch",
 			`{"spec": {"template": {"spec": {"volumes": [{"name": "journal", "persistentVolumeClaim": {"claimName": "`+claim+`"}}]}}}}`)
@@ -97,17 +95,17 @@ func onSmallDisk(ctx context.Context) (dir string) {
 	}
 	DeferCleanup(func(ctx context.Context) {
 		use(ctx, "belay-journal")
-		administer("delete persistentvolumeclaim,persistentvolume --wait=false", name)
+		administer("delete persistentvolumeclaim --wait=false", name)
 	})
 	use(ctx, name)
-	return dir
+	return home.MountedAt(awaitManagers(ctx)[0].Name, name)
 }
 
 func outlastsFullDisk(ctx context.Context) {
 	ballast := filepath.Join(onSmallDisk(ctx), "ballast")
 	s, gate := heldCalls(2)
 	DeferCleanup(os.RemoveAll, ballast) // or the manager would not stop, for the replies that it holds
-	Expect(os.WriteFile(ballast, make([]byte, 16<<20), 0o600)).To(MatchError(syscall.ENOSPC))
+	Expect(os.WriteFile(ballast, make([]byte, 22<<20), 0o600)).To(MatchError(syscall.ENOSPC))
 	gate.Open()
 	s.Apply("{kind: AgentTask, metadata: {name: new}, spec: {description: Go., agent: {}}}")
 

@@ -14,7 +14,6 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -197,11 +196,8 @@ func (s *storm) audit(workflows []v1alpha1.AgentWorkflow) (breaches []string) {
 	return breaches
 }
 
-// effects reads a workspace's file from the node.
+// effects reads a workspace's file from its disk.
 func effects(s *harness.Space, claim string) string {
-	var volume corev1.PersistentVolume
-	name := harness.Get(s, claim, &corev1.PersistentVolumeClaim{}).Spec.VolumeName
-	Expect(s.Client.Get(context.Background(), client.ObjectKey{Name: name}, &volume)).To(Succeed())
-	content, _ := os.ReadFile(filepath.Join(volume.Spec.Local.Path, "workspace/effects"))
+	content, _ := os.ReadFile(filepath.Join(s.CopyVolume(claim), "workspace/effects"))
 	return string(content)
 }

@@ -58,7 +58,7 @@ var _ = Describe("What is missing shows in kubectl get, and the work goes on onc
 	It("a StorageClass", func(ctx context.Context) {
 		apply("tools: [Read]", "workspace: {storageClassName: "+s.Name+"}")
 		shows(`storageclass.*"` + s.Name + `" not found`)
-		class := &storagev1.StorageClass{Name: s.Name, Provisioner: "belay.dev/local"}
+		class := &storagev1.StorageClass{Name: s.Name, Provisioner: harness.DiskDriver}
 		Expect(s.Client.Create(ctx, class)).To(Succeed())
 		DeferCleanup(func(ctx context.Context) error { return s.Client.Delete(ctx, class) })
 	})

@@ -98,7 +98,7 @@ var _ = Describe("The local cluster's packages", func() {
 			"Replaces: containerd, runc",
 		)
 		m.has("busybox")
-		for _, name := range []string{"iptables", "iproute2", "conntrack", "libseccomp2", "procps"} {
+		for _, name := range []string{"iptables", "iproute2", "conntrack", "libseccomp2", "procps", "e2fsprogs"} {
 			m.has(name)
 			m.offers(name)
 		}

@@ -2,7 +2,6 @@ package harness
 
 import (
 	"context"
-	"os/exec"
 	"path/filepath"
 	"runtime"
 
@@ -27,8 +26,7 @@ func (c *Cluster) Signal(namespace, name, signal string) {
 		g.Expect(c.Client.Get(context.Background(), client.ObjectKey{Namespace: namespace, Name: name}, &pod)).To(Succeed())
 		g.Expect(pod.Status.ContainerStatuses).To(HaveExactElements(HaveField("State.Running", Not(BeNil()))))
 	}).Should(Succeed())
-	out, err := exec.Command(Root("hack/cluster"), "signal", signal, pod.Status.ContainerStatuses[0].ContainerID).CombinedOutput()
-	Expect(err).NotTo(HaveOccurred(), "%s", out)
+	Hack("signal", signal, pod.Status.ContainerStatuses[0].ContainerID)
 }
 
 // Managers returns the manager Pods of the real cluster.
