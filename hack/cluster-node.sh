@@ -166,11 +166,14 @@ await_runtime() { await "containerd on $1" node_ctr "$1" version; }
 join() {
   local part
   for part in "${NODE_PARTS[@]}"; do start_node_part "$1" "$part"; done
-  await "$1's kubelet" on "$1" curl --fail --silent --noproxy '*' http://127.0.0.1:10248/healthz
+  await "$1's kubelet" healthy "$1" 10248
   await "$1 to register" inside kubectl get "node/$1"
   inside kubectl uncordon "$1" >/dev/null
   inside kubectl wait "node/$1" --for condition=Ready --timeout 3m >/dev/null
+  await "$1's kube-proxy" healthy "$1" 10256
 }
+
+healthy() { on "$1" curl --fail --silent --noproxy '*' "http://127.0.0.1:$2/healthz"; }
 
 # import_image NODE ARCHIVE leaves out the layers that the node has, which containerd would write and hash again.
 import_image() {

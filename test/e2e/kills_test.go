@@ -61,6 +61,8 @@ var _ = DescribeTableSubtree("A runner that is", func(kill func(s *harness.Space
 )
 
 var _ = It("A manager that is restarted mid-workflow loses nothing and stops no tool", Serial, func(ctx context.Context) {
+	// On another node the next manager would wait for the disk, and not for the journal's lock.
+	cluster.CordonAllBut(cluster.Managers()[0].Spec.NodeName)
 	gate := scripted.NewGate()
 	s := cluster.Space(scripted.Route(
 		scripted.When("Start.", scripted.Say("started")),
