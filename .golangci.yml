@@ -38,6 +38,7 @@ linters:
             - belay.dev/belay/internal/outputschema
             - belay.dev/belay/internal/protocol
             - belay.dev/belay/internal/providererror
+            - belay.dev/belay/internal/snapshot
           deny:
             - {pkg: belay.dev/belay/, desc: see the direction of imports in docs/architecture.md}
             - {pkg: k8s.io/, desc: the runner has no Kubernetes rights}
@@ -45,7 +46,7 @@ linters:
         # What the runner shares with the manager brings nothing else into it.
         shared:
           list-mode: lax
-          files: ["**/internal/outputschema/**", "**/internal/protocol/**", "**/internal/providererror/**", "!$test"]
+          files: ["**/internal/outputschema/**", "**/internal/protocol/**", "**/internal/providererror/**", "**/internal/snapshot/**", "!$test"]
           allow:
             - belay.dev/belay/internal/protocol
           deny:
@@ -63,6 +64,7 @@ linters:
             - belay.dev/belay/internal/plugin/
             - belay.dev/belay/internal/pods
             - belay.dev/belay/internal/protocol
+            - belay.dev/belay/internal/snapshot
             - belay.dev/belay/internal/speccheck
             - belay.dev/belay/internal/statelog
             - belay.dev/belay/internal/templateplan

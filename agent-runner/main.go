@@ -95,7 +95,12 @@ func run(ctx context.Context, secrets *redact.Secrets, args []string) error {
 		return workspace.Clone{URL: args[1], Revision: args[2], Dir: protocol.WorkspaceDir,
 			SecretDir: protocol.GitSecretDir, Env: os.Environ(), Secrets: secrets}.Run(ctx)
 	case is("restore", 1):
-		return checkpoint.NewStore(protocol.WorkspaceDir, protocol.CheckpointDir).Restore(ctx, args[1])
+		client, err := protocol.InPod()
+		if err != nil {
+			return err
+		}
+		files := checkpoint.NewWorkspace(protocol.WorkspaceDir, protocol.CheckpointDir)
+		return files.Restore(ctx, client.Store(), args[1])
 	case is("pack", 1):
 		return workspace.Pack(os.Stdout, protocol.WorkspaceDir, args[1])
 	case is("idle", 0):

@@ -1,7 +1,6 @@
 package checkpoint
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,154 +8,236 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+	"sync"
 	"syscall"
+	"time"
 
 	"belay.dev/belay/agent-runner/volume"
+	"belay.dev/belay/internal/protocol"
+	"belay.dev/belay/internal/snapshot"
 )
 
 // ErrUnusable is the error of a checkpoint that is missing or damaged.
 var ErrUnusable = errors.New("cannot be restored")
 
-// Restore makes the workspace exactly what it was at a checkpoint. It changes nothing unless the
-// whole checkpoint is intact. If it is interrupted, running it again finishes the work.
-func (s *Store) Restore(ctx context.Context, id string) error {
-	root, ok := parseHash(id)
-	if !ok {
-		return fmt.Errorf("%.80q is not the id of a checkpoint, so it %w", id, ErrUnusable)
+// Restore makes the workspace exactly what it was at a checkpoint, and fetches only what differs. It changes no file
+// that is there unless all that it needs is intact. If it is interrupted, running it again finishes the work.
+func (w *Workspace) Restore(ctx context.Context, store Store, id string) error {
+	if err := w.lock.Acquire(ctx, 1); err != nil {
+		return context.Cause(ctx)
 	}
-	r := restoring{s.objects, map[hash][]entry{}, map[hash]bool{}}
-	if err := r.verify(ctx, root, s.workspace); err != nil {
-		return cmp.Or(ctx.Err(), fmt.Errorf("checkpoint %.12s %w, and the workspace is unchanged: %w", id, ErrUnusable, err))
-	}
-	if err := r.folder(ctx, root, s.workspace); err != nil {
-		return fmt.Errorf("checkpoint %.12s is only partly restored: %w", id, err)
-	}
-	return volume.Sync(s.workspace)
-}
-
-type restoring struct {
-	objects
-	folders  map[hash][]entry
-	verified map[hash]bool
-}
-
-func (r restoring) verify(ctx context.Context, folder hash, path string) error {
-	if _, seen := r.folders[folder]; seen {
-		return nil
-	}
-	list, err := r.text(ctx, folder)
-	if err == nil {
-		r.folders[folder], err = parseFolder(list)
-	}
+	defer w.lock.Release(1)
+	r := &restoring{workers: snapshot.NewWorkers()}
+	root, err := w.prepare(ctx, store, id, r)
 	if err != nil {
-		return fmt.Errorf("%s: %w", path, err)
+		return explain(id, "the workspace is unchanged", err)
 	}
-	for _, e := range r.folders[folder] {
-		path := filepath.Join(path, e.name)
-		switch {
-		case e.kind == kindFolder:
-			if err := r.verify(ctx, e.hash, path); err != nil {
-				return err
-			}
-		case e.kind != kindUnreadable && !r.verified[e.hash]:
-			if err := r.read(ctx, e.hash, io.Discard); err != nil {
-				return fmt.Errorf("%s: %w", path, err)
-			}
-			r.verified[e.hash] = true
+	if err := r.fillFolder(ctx, root, w.dir); err != nil {
+		return explain(id, "the workspace has only a part of it", err)
+	}
+	return volume.Sync(w.dir)
+}
+
+func explain(id, state string, err error) error {
+	if errors.Is(err, snapshot.ErrDamaged) {
+		return fmt.Errorf("checkpoint %.17q %w, and %s: %w", id, ErrUnusable, state, err)
+	}
+	return fmt.Errorf("%w; checkpoint %.17q is not restored yet, and %s", err, id, state)
+}
+
+// prepare finds a checkpoint and what differs from it, and changes nothing.
+func (w *Workspace) prepare(ctx context.Context, store Store, id string, r *restoring) (root snapshot.Entry, err error) {
+	root, r.blobs, err = w.find(ctx, store, id)
+	if err != nil {
+		return root, err
+	}
+	// An empty workspace has nothing to lose, so its files are not fetched twice.
+	present, err := os.ReadDir(w.dir)
+	if err != nil || len(present) == 0 {
+		return root, err
+	}
+	return root, r.compareFolder(ctx, root, w.dir, true)
+}
+
+// find takes a checkpoint of format 2 from the volume, which works even while the store is full or down. On another
+// volume it takes the copy in the store.
+func (w *Workspace) find(ctx context.Context, store Store, id string) (snapshot.Entry, snapshot.Blobs, error) {
+	if !protocol.Stored(id) {
+		old := w.oldCheckpoints()
+		root, notOnVolume := old.root(ctx, id)
+		if !errors.Is(notOnVolume, snapshot.ErrDamaged) {
+			return root, old, notOnVolume
+		}
+		imports, err := store.Imports(ctx)
+		if err != nil {
+			return root, nil, err
+		}
+		id = imports[id]
+		if id == "" {
+			return root, nil, notOnVolume
 		}
 	}
-	return nil
+	if err := w.repo.Refresh(ctx, store); err != nil {
+		return snapshot.Entry{}, nil, err
+	}
+	root, err := snapshot.Root(ctx, &w.repo, id)
+	return root, &w.repo, err
 }
 
-// folder removes before it adds, so that a restore needs no more room than its result.
-func (r restoring) folder(ctx context.Context, folder hash, dir string) error {
-	wanted := map[string]entry{}
-	for _, e := range r.folders[folder] {
-		wanted[e.name] = e
+// restoring is one restore. It compares first, and then fills.
+type restoring struct {
+	blobs   snapshot.Blobs
+	workers snapshot.Workers
+	// stale has, as keys, the paths of the regular files that cannot stay.
+	stale sync.Map
+}
+
+// eachEntry shares out the work on a folder's entries.
+func (r *restoring) eachEntry(
+	ctx context.Context, entries []snapshot.Entry, dir string, do func(context.Context, snapshot.Entry, string) error,
+) error {
+	work := r.workers.Group(ctx)
+	for _, e := range entries {
+		large := e.Kind == snapshot.Folder || len(e.Chunks) > 1
+		work.Do(large, func(ctx context.Context) error { return do(ctx, e, filepath.Join(dir, e.Name)) })
 	}
-	found, err := os.ReadDir(dir)
+	return work.Wait()
+}
+
+func (r *restoring) list(ctx context.Context, folder snapshot.Entry, dir string) ([]snapshot.Entry, error) {
+	entries, err := snapshot.List(ctx, r.blobs, folder)
+	if err != nil {
+		return nil, fmt.Errorf("%w (reading %q)", err, dir)
+	}
+	return entries, nil
+}
+
+// fillFolder removes before it adds, so that a restore needs no more room than its result.
+func (r *restoring) fillFolder(ctx context.Context, folder snapshot.Entry, dir string) error {
+	entries, err := r.list(ctx, folder, dir)
 	if err != nil {
 		return err
 	}
-	kept := map[string]bool{}
-	for _, have := range found {
+	kept, err := r.clear(dir, entries)
+	if err != nil {
+		return err
+	}
+	return r.eachEntry(ctx, entries, dir, func(ctx context.Context, e snapshot.Entry, path string) error {
+		return r.fill(ctx, e, path, kept[e.Name])
+	})
+}
+
+// clear removes from a folder what cannot stay, and returns the names of the rest. Links are cheap to make again.
+func (r *restoring) clear(dir string, entries []snapshot.Entry) (kept map[string]bool, err error) {
+	present, err := os.ReadDir(dir)
+	if err != nil || len(present) == 0 {
+		return nil, err
+	}
+	wanted := make(map[string]snapshot.Kind, len(entries))
+	for _, e := range entries {
+		wanted[e.Name] = e.Kind
+	}
+	kept = map[string]bool{}
+	for _, have := range present {
 		path := filepath.Join(dir, have.Name())
-		kept[have.Name()] = matches(ctx, path, have.Type(), wanted[have.Name()])
-		if ctx.Err() != nil {
-			return context.Cause(ctx)
+		switch wanted[have.Name()] {
+		case snapshot.Skipped:
+			kept[have.Name()] = true
+		case snapshot.Folder:
+			kept[have.Name()] = have.IsDir()
+		case snapshot.File:
+			_, stale := r.stale.Load(path)
+			kept[have.Name()] = have.Type().IsRegular() && !stale
 		}
 		if !kept[have.Name()] {
 			if err := remove(path); err != nil {
-				return err
+				return nil, err
 			}
 		}
 	}
-	for _, e := range r.folders[folder] {
-		if err := r.entry(ctx, e, filepath.Join(dir, e.name), kept[e.name]); err != nil {
-			return err
-		}
-	}
-	return nil
+	return kept, nil
 }
 
-// matches reports whether what is at path can stay. Links are cheap to make again.
-func matches(ctx context.Context, path string, have fs.FileMode, want entry) bool {
-	if want.kind != kindFile || !have.IsRegular() {
-		return want.kind == kindUnreadable || want.kind == kindFolder && have.IsDir()
-	}
-	file, err := openFile(path)
-	if err != nil {
-		return false
-	}
-	defer func() { _ = file.Close() }()
-	var st syscall.Stat_t
-	if syscall.Fstat(int(file.Fd()), &st) != nil || st.Mode&0o7777 != want.mode {
-		return false
-	}
-	h, err := digest(ctx, file, io.Discard)
-	return err == nil && h == want.hash
-}
-
-func (r restoring) entry(ctx context.Context, e entry, path string, exists bool) error {
+func (r *restoring) fill(ctx context.Context, e snapshot.Entry, path string, exists bool) (err error) {
 	switch {
-	case e.kind == kindFolder:
-		if !exists {
-			if err := os.Mkdir(path, 0o700); err != nil {
-				return err
-			}
-		}
-		// The folder may be read-only, as in Go's module cache.
-		_ = chmod(path, e.mode|0o700)
-		if err := r.folder(ctx, e.hash, path); err != nil {
-			return err
-		}
-		return chmod(path, e.mode)
-	case exists, e.kind == kindUnreadable:
+	case e.Kind == snapshot.Skipped:
 		return nil
-	case e.kind == kindLink:
-		target, err := r.text(ctx, e.hash)
-		if err != nil {
-			return err
-		}
-		return os.Symlink(target, path)
+	case e.Kind == snapshot.Link:
+		return os.Symlink(e.Target, path)
+	case e.Kind == snapshot.Folder:
+		err = r.makeFolder(ctx, e, path, exists)
+	case !exists:
+		err = r.makeFile(ctx, e, path)
 	}
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}
-	return errors.Join(r.read(ctx, e.hash, file), file.Close(), chmod(path, e.mode))
+	return setModeAndTime(path, e)
 }
 
-// chmod touches only what differs, since a folder of an existing claim may be another user's.
-func chmod(path string, mode uint32) error {
-	var st syscall.Stat_t
-	if syscall.Lstat(path, &st) == nil && st.Mode&0o7777 == mode {
-		return nil
+func (r *restoring) makeFolder(ctx context.Context, e snapshot.Entry, path string, exists bool) error {
+	if exists {
+		// The folder may be read-only, as in Go's module cache.
+		_ = syscall.Chmod(path, e.Mode|0o700)
+	} else if err := os.Mkdir(path, 0o700); err != nil {
+		return err
 	}
-	if err := syscall.Chmod(path, mode); err != nil {
-		return &fs.PathError{Op: "chmod", Path: path, Err: err}
+	return r.fillFolder(ctx, e, path)
+}
+
+// chunksAtOnce is the part of a large file that one worker writes.
+const chunksAtOnce = 32
+
+func (r *restoring) makeFile(ctx context.Context, e snapshot.Entry, path string) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, e.FileMode().Perm())
+	if err != nil {
+		return err
+	}
+	work := r.workers.Group(ctx)
+	var end int64
+	for chunks := range slices.Chunk(e.Chunks, chunksAtOnce) {
+		start := end
+		end += snapshot.Entry{Chunks: chunks}.Size()
+		work.Do(len(chunks) == chunksAtOnce, func(ctx context.Context) error {
+			return r.fetch(ctx, chunks, path, io.NewOffsetWriter(file, start))
+		})
+	}
+	return errors.Join(work.Wait(), file.Close())
+}
+
+func (r *restoring) fetch(ctx context.Context, chunks []snapshot.Chunk, path string, to io.Writer) error {
+	for _, chunk := range chunks {
+		blob, err := snapshot.ReadChunk(ctx, r.blobs, chunk)
+		if err != nil {
+			return fmt.Errorf("%w (reading %q)", err, path)
+		}
+		if _, err := to.Write(blob); err != nil {
+			return err
+		}
 	}
 	return nil
+}
+
+// setModeAndTime touches only what differs, since a file may be another user's.
+func setModeAndTime(path string, e snapshot.Entry) error {
+	info, err := os.Lstat(path)
+	if err != nil {
+		return err
+	}
+	if snapshot.ModeOf(info.Mode()) != e.Mode {
+		if err := os.Chmod(path, e.FileMode()); err != nil {
+			return err
+		}
+	}
+	if e.Modified == snapshot.NoTime || info.ModTime().Equal(e.ModTime()) {
+		return nil
+	}
+	err = os.Chtimes(path, time.Time{}, e.ModTime())
+	if errors.Is(err, fs.ErrPermission) {
+		return nil
+	}
+	return err
 }
 
 // remove is os.RemoveAll that also takes read-only folders.

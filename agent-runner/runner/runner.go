@@ -30,7 +30,7 @@ type Config struct {
 
 type runner struct {
 	Config
-	checkpoints *checkpoint.Store
+	checkpoints *checkpoint.Workspace
 	// running is the work under each lease. It stays after it has ended, until the lease is gone.
 	running map[string]*work
 	// stopping is the work whose lease is gone, and whose programs may still be cleaning up.
@@ -54,7 +54,7 @@ func Serve(ctx context.Context, config Config) error {
 	config.Log = cmp.Or(config.Log, io.Discard)
 	r := &runner{
 		Config:      config,
-		checkpoints: checkpoint.NewStore(config.Workspace, config.Checkpoints),
+		checkpoints: checkpoint.NewWorkspace(config.Workspace, config.Checkpoints),
 		running:     map[string]*work{},
 	}
 	defer func() {

@@ -67,7 +67,7 @@ func (r *runner) attempt(ctx context.Context, session protocol.Session, a protoc
 	}
 	return command.Run(ctx, command.Config{
 		Assignment: a, Session: session, Processes: processes,
-		Secrets: r.Secrets, Checkpoint: r.checkpointer(a), Log: r.Log,
+		Secrets: r.Secrets, Checkpoint: r.checkpointer(session, a), Log: r.Log,
 	})
 }
 
@@ -100,7 +100,7 @@ func (r *runner) runLoop(
 		Tools:      append(workspace.Tools(toolNames(a.Agent)), servers.Tools...),
 		Memory:     memory,
 		Outputs:    outputs,
-		Checkpoint: r.checkpointer(a),
+		Checkpoint: r.checkpointer(session, a),
 		StopPrograms: func() error {
 			processes.Close()
 			outputs.Remove()
@@ -113,11 +113,11 @@ func (r *runner) runLoop(
 }
 
 // checkpointer returns nil for a task whose files are not saved.
-func (r *runner) checkpointer(a protocol.Assignment) func(context.Context) (string, error) {
+func (r *runner) checkpointer(session protocol.Session, a protocol.Assignment) func(context.Context) (string, error) {
 	if !a.Checkpoints {
 		return nil
 	}
-	return r.checkpoints.Save
+	return func(ctx context.Context) (string, error) { return r.checkpoints.Save(ctx, session.Store(), a.Exclude) }
 }
 
 // presenceName tells apart the tasks of workflows that share a claim.

@@ -154,6 +154,7 @@ type Budget struct {
 
 // Workspace describes the volume that the tasks share.
 // +kubebuilder:validation:XValidation:rule="!has(self.claimName) || !(has(self.storageClassName) || has(self.accessMode) || has(self.retention) || has(self.size) || has(self.checkpoints))",message="an existing claim takes no size, storageClassName, accessMode, retention or checkpoints"
+// +kubebuilder:validation:XValidation:rule="!has(self.exclude) || !has(self.claimName) && (!has(self.checkpoints) || self.checkpoints)",message="exclude needs checkpoints, and there are none with claimName or checkpoints: false"
 type Workspace struct {
 	// claimName uses an existing PersistentVolumeClaim, which Belay never deletes and never checkpoints.
 	// +kubebuilder:validation:MaxLength=253
@@ -175,9 +176,17 @@ type Workspace struct {
 	// object exists.
 	// +optional
 	Retention Duration `json:"retention,omitempty"`
-	// checkpoints keeps the files of each turn, on the volume, for rewinds. Defaults to true.
+	// checkpoints keeps the files of each turn in the manager's store. Defaults to true.
 	// +optional
 	Checkpoints *bool `json:"checkpoints,omitempty"`
+	// exclude leaves paths out of checkpoints, by patterns as in a .gitignore, such as node_modules, /build or *.log.
+	// Those paths exist only on the volume.
+	// +kubebuilder:validation:MaxItems=64
+	// +kubebuilder:validation:items:MinLength=1
+	// +kubebuilder:validation:items:MaxLength=255
+	// +listType=atomic
+	// +optional
+	Exclude []string `json:"exclude,omitempty"`
 	// git is cloned into the workspace once, before the first task.
 	// +optional
 	Git *GitSource `json:"git,omitempty"`

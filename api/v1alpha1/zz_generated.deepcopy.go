@@ -1352,6 +1352,11 @@ func (in *Workspace) DeepCopyInto(out *Workspace) {
 		*out = new(bool)
 		**out = **in
 	}
+	if in.Exclude != nil {
+		in, out := &in.Exclude, &out.Exclude
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
 	if in.Git != nil {
 		in, out := &in.Git, &out.Git
 		*out = new(GitSource)

@@ -15,6 +15,13 @@ journal:
   size: 10Gi
   storageClassName: ""
 
+# The store keeps the workflows' files: in the archive's bucket if there is one, and otherwise with the journal.
+store:
+  # What each namespace may keep.
+  quota: 10Gi
+  # What all namespaces together may keep in PostgreSQL. Leave the journal room on the database's disk.
+  databaseLimit: 20Gi
+
 # An optional Secret whose keys become the manager's archive settings.
 archiveSecretName: belay-archive
 

@@ -24,6 +24,7 @@ import (
 	"belay.dev/belay/internal/manager/addresses"
 	"belay.dev/belay/internal/manager/archive"
 	"belay.dev/belay/internal/manager/memory"
+	"belay.dev/belay/internal/manager/store"
 	"belay.dev/belay/internal/manager/tracing"
 	"belay.dev/belay/internal/version"
 )
@@ -84,6 +85,10 @@ func run(ctx context.Context, settings flags) (err error) {
 	o.NotifyAllowed, err = addresses.ParsePolicy(os.Getenv("BELAY_NOTIFY_ALLOW_CIDRS"))
 	if err != nil {
 		return fmt.Errorf("BELAY_NOTIFY_ALLOW_CIDRS: %w", err)
+	}
+	o.Store, err = store.LimitsFromEnv(os.Getenv)
+	if err != nil {
+		return err
 	}
 	o.Traces, err = tracing.FromEnv(os.Getenv)
 	if err != nil {

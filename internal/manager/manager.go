@@ -36,6 +36,7 @@ import (
 	"belay.dev/belay/internal/manager/modelcall/agentmodel"
 	"belay.dev/belay/internal/manager/notify"
 	"belay.dev/belay/internal/manager/secrets"
+	"belay.dev/belay/internal/manager/store"
 	"belay.dev/belay/internal/manager/templates"
 	"belay.dev/belay/internal/manager/tracing"
 	"belay.dev/belay/internal/pods"
@@ -50,6 +51,7 @@ type Options struct {
 	// Archive and Traces are nil for none.
 	Archive *archive.Bucket
 	Traces  otlptrace.Client
+	Store   store.Limits
 	// Namespace is the manager's own, and Namespaces are those that it serves. None means all.
 	Namespace   string
 	Namespaces  []string
@@ -136,10 +138,11 @@ func run(ctx context.Context, o Options) error {
 		}
 	}
 	archived := archive.New(o.Journal, o.Archive, o.Clock)
+	files := store.New(o.Journal, o.Archive, o.Store, o.Clock)
 	resolver := agentmodel.NewResolver(mgr.GetClient(), direct)
 	quota := memory.NewQuota(cmp.Or(o.MemoryLimit, memory.DefaultLimit))
-	server := &server{gateway: gateway.New(mgr.GetClient(), o.Journal, archived, resolver, quota), listener: o.Gateway,
-		authority: authority, cache: mgr.GetCache(), drained: make(chan struct{})}
+	server := &server{gateway: gateway.New(mgr.GetClient(), o.Journal, archived, files, resolver, quota),
+		listener: o.Gateway, authority: authority, cache: mgr.GetCache(), drained: make(chan struct{})}
 	leading := func() bool { return !o.Journal.Shared() || term.runs() }
 	secretValues := secrets.NewReader(direct)
 	poster := notify.NewPoster(secretValues, o.NotifyAllowed, http.ProxyFromEnvironment)
@@ -157,6 +160,7 @@ func run(ctx context.Context, o Options) error {
 		mgr.Add(server),
 		mgr.Add(archived),
 		mgr.Add(&notify.Sender{Journal: o.Journal, Poster: poster, Clock: o.Clock, Leading: leading}),
+		mgr.Add(files),
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 		mgr.AddReadyzCheck("gateway", server.ready),
 	); err != nil {

@@ -15,7 +15,7 @@ func (s *State) Assignment(round *Round, external map[string]External) protocol.
 		Subject: def.Subject, Description: def.Description, Outcomes: def.Outcomes, Inputs: map[string]string{},
 		Agent: def.Agent.wire(), Checkpoints: def.Agent.WritesFiles && s.Spec.Checkpoints(),
 		Upstream: s.upstreamResults(round, external), Feedback: s.feedback(round), Remarks: s.remarksFor(round),
-		Lineage: s.lineage(round),
+		Lineage: s.lineage(round), Exclude: s.Spec.Workspace.Exclude,
 	}
 	// The model is told of a lost runner, and has no use for the name of its Pod.
 	lost := round.resumedAfter

@@ -98,6 +98,7 @@ func (c Config) Clone(o Options, git v1alpha1.GitSource) (corev1.PodTemplateSpec
 func (c Config) Restore(o Options, checkpointID string) (corev1.PodTemplateSpec, error) {
 	p, err := c.build(forWorkspace(o), RoleWorkspace, "restore", checkpointID)
 	if err == nil {
+		p.reachGateway(c)
 		p.mountCheckpoints(o)
 	}
 	return p.template(), err

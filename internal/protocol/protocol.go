@@ -109,6 +109,8 @@ type Assignment struct {
 	// Checkpoints says to checkpoint the workspace before the first turn and after each that may
 	// have changed it.
 	Checkpoints bool `json:"checkpoints,omitempty"`
+	// Exclude has the patterns of the paths that checkpoints leave out.
+	Exclude []string `json:"exclude,omitempty"`
 	// Lineage is set for an agent with Write or Edit.
 	Lineage *Lineage `json:"lineage,omitempty"`
 	// From is set when the run goes on with the conversation of an earlier one.

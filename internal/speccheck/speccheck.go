@@ -13,6 +13,7 @@ import (
 	"belay.dev/belay/internal/plan"
 	"belay.dev/belay/internal/pods"
 	"belay.dev/belay/internal/statelog"
+	"belay.dev/belay/internal/snapshot"
 )
 
 // Workflow checks a workflow's spec, and makes it ready for use.
@@ -67,6 +68,8 @@ func findFaults(source statelog.Spec) []string {
 	c.require(err == nil, "%v", err)
 	err = RevisionInput(c.Workspace.Git, c.Inputs)
 	c.require(err == nil, "%v", err)
+	err = snapshot.Patterns(c.Workspace.Exclude).Check()
+	c.require(err == nil, "workspace.exclude: %v", err)
 	return c.faults
 }
 

@@ -149,7 +149,7 @@ func (k *Kubelet) run(ctx context.Context, pod *corev1.Pod, gateway *protocol.Cl
 	case "job":
 		return job.Run(ctx, job.Config{Client: gateway, Workspace: workspace, Env: env, Log: io.Discard})
 	case "restore":
-		return checkpoint.NewStore(workspace, checkpoints).Restore(ctx, args[1])
+		return checkpoint.NewWorkspace(workspace, checkpoints).Restore(ctx, gateway.Store(), args[1])
 	default:
 		return fmt.Errorf("this kubelet cannot run %q", args)
 	}

@@ -74,6 +74,14 @@ spec:
         - name: BELAY_LOG_LEVEL
           value: {{ .Values.logLevel }}
         {{- end }}
+        {{- if ne ((.Values.store).quota | default "10Gi") "10Gi" }}
+        - name: BELAY_STORE_QUOTA
+          value: {{ quote .Values.store.quota }}
+        {{- end }}
+        {{- if ne ((.Values.store).databaseLimit | default "20Gi") "20Gi" }}
+        - name: BELAY_STORE_DATABASE_LIMIT
+          value: {{ quote .Values.store.databaseLimit }}
+        {{- end }}
         {{- if (.Values.pprof).enabled }}
         - name: BELAY_PPROF
           value: "true"

@@ -1117,14 +1117,25 @@ spec:
                     - ReadWriteMany
                     type: string
                   checkpoints:
-                    description: checkpoints keeps the files of each turn, on the
-                      volume, for rewinds. Defaults to true.
+                    description: checkpoints keeps the files of each turn in the manager's
+                      store. Defaults to true.
                     type: boolean
                   claimName:
                     description: claimName uses an existing PersistentVolumeClaim,
                       which Belay never deletes and never checkpoints.
                     maxLength: 253
                     type: string
+                  exclude:
+                    description: |-
+                      exclude leaves paths out of checkpoints, by patterns as in a .gitignore, such as node_modules, /build or *.log.
+                      Those paths exist only on the volume.
+                    items:
+                      maxLength: 255
+                      minLength: 1
+                      type: string
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-list-type: atomic
                   git:
                     description: git is cloned into the workspace once, before the
                       first task.
@@ -1196,6 +1207,10 @@ spec:
                     retention or checkpoints
                   rule: '!has(self.claimName) || !(has(self.storageClassName) || has(self.accessMode)
                     || has(self.retention) || has(self.size) || has(self.checkpoints))'
+                - message: 'exclude needs checkpoints, and there are none with claimName
+                    or checkpoints: false'
+                  rule: '!has(self.exclude) || !has(self.claimName) && (!has(self.checkpoints)
+                    || self.checkpoints)'
             required:
             - tasks
             type: object

@@ -18,6 +18,7 @@ import (
 	"belay.dev/belay/internal/manager/memory"
 	"belay.dev/belay/internal/manager/modelcall/agentmodel"
 	"belay.dev/belay/internal/manager/modelcall/modelproxy"
+	"belay.dev/belay/internal/manager/store"
 	"belay.dev/belay/internal/protocol"
 )
 
@@ -32,6 +33,7 @@ type Gateway struct {
 	client  client.Client
 	journal *journal.Journal
 	archive *archive.Archive
+	files   *store.Store
 	models  *agentmodel.Resolver
 	proxy   *modelproxy.Proxy
 	auth    *authenticator
@@ -43,12 +45,14 @@ type Gateway struct {
 
 // New returns a Gateway that keeps within a quota of memory.
 func New(
-	c client.Client, j *journal.Journal, a *archive.Archive, models *agentmodel.Resolver, q *memory.Quota,
+	c client.Client, j *journal.Journal, a *archive.Archive, files *store.Store, models *agentmodel.Resolver,
+	q *memory.Quota,
 ) *Gateway {
 	g := &Gateway{
 		client:  c,
 		journal: j,
 		archive: a,
+		files:   files,
 		models:  models,
 		proxy:   modelproxy.New(j, q),
 		auth:    newAuthenticator(c),
@@ -69,6 +73,8 @@ func (g *Gateway) routes() http.Handler {
 	mux.Handle("POST /v1/leases/{lease}/jobs/query", forLease(g, g.queryJobs))
 	mux.Handle("POST /v1/job/claim", forPod(g, g.beginJob))
 	mux.Handle("POST /v1/job/report", forPod(g, g.reportJob))
+	g.routePacks(mux, "/v1/leases/{lease}/store", g.accessByLease)
+	g.routePacks(mux, "/v1/pod/store", g.accessByPod)
 	mux.Handle("/v1/leases/{lease}/models/{model}/{path...}", handler(g.callModel))
 	mux.Handle("GET "+protocol.HistoryPath+"{scope}", handler(g.history))
 	mux.HandleFunc("GET "+protocol.VersionPath, serveVersion)

@@ -25,6 +25,7 @@ import (
 	"belay.dev/belay/internal/manager/journal"
 	"belay.dev/belay/internal/manager/memory"
 	"belay.dev/belay/internal/manager/modelcall/agentmodel"
+	"belay.dev/belay/internal/manager/store"
 	"belay.dev/belay/internal/protocol"
 )
 
@@ -65,7 +66,8 @@ func startOneRunner(ctx context.Context) *oneRunner {
 	DeferCleanup(j.Close)
 
 	quota := memory.NewQuota(memory.DefaultLimit)
-	g := New(api, j, archive.New(j, nil, clock.RealClock{}), agentmodel.NewResolver(api, api), quota)
+	files := store.New(j, nil, store.Limits{}, clock.RealClock{})
+	g := New(api, j, archive.New(j, nil, clock.RealClock{}), files, agentmodel.NewResolver(api, api), quota)
 	server := httptest.NewServer(g.routes())
 	DeferCleanup(func(ctx context.Context) {
 		g.stopAccepting()

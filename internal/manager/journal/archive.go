@@ -67,7 +67,9 @@ func (j *Journal) Quiet(ctx context.Context, since time.Time) ([]Scope, error) {
 func (j *Journal) Export(ctx context.Context, scope string, out io.Writer) (extent Extent, err error) {
 	err = j.driver.direct().once(ctx, nil, func(t *tx) {
 		extent = t.extent(scope)
-		t.export(out, nil, scoped, `scope = $1`, scope)
+		w := t.beginExport(out, nil)
+		t.exportRows(w, scoped, `scope = $1`, scope)
+		t.finishExport(w)
 	})
 	return extent, err
 }

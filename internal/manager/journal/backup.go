@@ -15,9 +15,9 @@ import (
 
 var (
 	// backedUp are the tables of a backup. What the others hold comes back by itself.
-	backedUp = append(slices.Clone(scoped), "archives", "notifications", "triggers")
+	backedUp = append(slices.Clone(scoped), "archives", "notifications", "triggers", "stores", "packs")
 	// numbered are the tables with a SERIAL_KEY.
-	numbered = []string{"records", "requests", "outbox", "triggers"}
+	numbered = []string{"records", "requests", "outbox", "triggers", "packs"}
 )
 
 // ErrNotEmpty refuses to restore over work.
@@ -27,10 +27,14 @@ var ErrNotEmpty = errors.New("the journal is not empty")
 // an Event whose name is taken counts as created.
 const restoreGap = 10_000_000
 
-// export writes the tables' rows that meet a condition.
-func (t *tx) export(out io.Writer, sequences map[string]int64, tables []string, where string, args ...any) {
+func (t *tx) beginExport(out io.Writer, sequences map[string]int64) *exportWriter {
 	w := newExportWriter(out)
 	t.fail(w.write(line{Format: t.format(), Sequences: sequences}))
+	return w
+}
+
+// exportRows writes the tables' rows that meet a condition.
+func (t *tx) exportRows(w *exportWriter, tables []string, where string, args ...any) {
 	for _, table := range tables {
 		query := `SELECT * FROM ` + table + ` WHERE ` + where
 		if slices.Contains(numbered, table) {
@@ -44,6 +48,9 @@ func (t *tx) export(out io.Writer, sequences map[string]int64, tables []string, 
 			return w.write(line{Table: table, Row: row})
 		}, query, args...)
 	}
+}
+
+func (t *tx) finishExport(w *exportWriter) {
 	if t.err == nil {
 		t.fail(w.finish())
 	}
@@ -66,20 +73,26 @@ func scanRow(rows *sql.Rows) (map[string]any, error) {
 	return row, err
 }
 
-func (d database) backup(ctx context.Context, out io.Writer) error {
+func (d database) backup(ctx context.Context, packs PackStorage, out io.Writer) error {
 	return d.once(ctx, nil, func(t *tx) {
 		t.fail(checkFormat("journal", t.format())) // or tables that this version does not know would be left out
 		sequences := map[string]int64{}
 		for _, table := range d.existing(t, numbered) {
 			sequences[table] = value[int64](t, d.lastID, table)
 		}
-		t.export(out, sequences, d.existing(t, backedUp), `TRUE`)
+		tables := d.existing(t, backedUp)
+		w := t.beginExport(out, sequences)
+		t.exportRows(w, tables, `TRUE`)
+		if slices.Contains(tables, "packs") {
+			t.exportPacks(w, packs)
+		}
+		t.finishExport(w)
 	})
 }
 
 // Backup writes the whole journal as it stands at one moment. It holds up no writer.
 func (j *Journal) Backup(ctx context.Context, out io.Writer) error {
-	return j.driver.direct().backup(ctx, out)
+	return j.driver.direct().backup(ctx, j.PackStorage(), out)
 }
 
 // Backup writes the journal at a location, which managers may have open. It only reads, so the journal
@@ -89,7 +102,11 @@ func Backup(ctx context.Context, where Location, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(d.backup(ctx, out), d.db.Close())
+	var packs PackStorage = packFilesIn(where.Dir)
+	if d.shared {
+		packs = packRows{d}
+	}
+	return errors.Join(d.backup(ctx, packs, out), d.db.Close())
 }
 
 func connectToRead(where Location) (database, error) {
@@ -122,15 +139,21 @@ func (j *Journal) Restore(ctx context.Context, in io.Reader, replace bool) (scop
 			t.fail(fmt.Errorf("%w: it holds %d workflows, tasks or jobs", ErrNotEmpty, held))
 			return
 		}
+		packs := newPackRestorer(t, j.PackStorage())
+		defer packs.discard()
 		for _, table := range slices.Concat(backedUp, []string{"cursors"}) {
 			t.exec(`DELETE FROM ` + table)
 		}
 		header, err := readExport(in, func(l line) error {
+			if l.Table == piecesTable {
+				return packs.add(l)
+			}
 			query, args := l.insertion()
 			t.exec(query, args...)
 			return t.err
 		})
 		t.fail(err)
+		packs.finish()
 		t.inherit(`TRUE`)
 		scopes = value[int](t, `SELECT count(*) FROM scopes`)
 		for _, table := range numbered {

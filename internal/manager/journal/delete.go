@@ -5,7 +5,8 @@ import (
 	"slices"
 )
 
-// Delete removes a scope with everything in it, even on a full disk. The archive then deletes its copies.
+// Delete removes a scope with everything in it, even on a full disk. The archive then deletes its copies, and the
+// store its packs.
 func (j *Journal) Delete(ctx context.Context, scope string) error {
 	deleteWhole := func(t *tx) {
 		t.revokeAll(scope)
@@ -15,7 +16,7 @@ func (j *Journal) Delete(ctx context.Context, scope string) error {
 		t.exec(`DELETE FROM absences WHERE scope = $1`, scope)
 	}
 	err := j.writeDeletion(ctx, deleteWhole)
-	if !isFull(err) || j.Shared() {
+	if !IsFull(err) || j.Shared() {
 		return err
 	}
 	if err := j.deleteInPieces(ctx, scope); err != nil {
@@ -24,9 +25,12 @@ func (j *Journal) Delete(ctx context.Context, scope string) error {
 	return j.writeDeletion(ctx, deleteWhole)
 }
 
-// DeleteKeepingCopies is Delete for a scope whose copies in the archive may be another installation's too.
+// DeleteKeepingCopies is Delete for a scope whose copies and packs in the bucket may be another installation's too.
 func (j *Journal) DeleteKeepingCopies(ctx context.Context, scope string) error {
-	err := j.writeDeletion(ctx, func(t *tx) { t.exec(`DELETE FROM archives WHERE scope = $1`, scope) })
+	err := j.writeDeletion(ctx, func(t *tx) {
+		t.exec(`DELETE FROM archives WHERE scope = $1`, scope)
+		t.exec(`DELETE FROM packs WHERE scope = $1 AND in_bucket = 1`, scope)
+	})
 	if err != nil {
 		return err
 	}
@@ -64,7 +68,7 @@ func (j *Journal) deleteRows(ctx context.Context, table, scope string) error {
 			deleted = t.exec(`DELETE FROM `+table+` WHERE rowid IN (`+rows+`)`, scope, piece)
 		})
 		switch {
-		case isFull(err) && piece > 1:
+		case IsFull(err) && piece > 1:
 			piece /= 4
 		case err != nil || deleted == 0:
 			return err

@@ -89,7 +89,7 @@ func readExport(in io.Reader, each func(line) error) (header line, err error) {
 				return header, err
 			}
 			header = l
-		case number > 1 && slices.Contains(backedUp, l.Table) && len(l.Row) > 0:
+		case number > 1 && (slices.Contains(backedUp, l.Table) || l.Table == piecesTable) && len(l.Row) > 0:
 			if err := each(l); err != nil {
 				return header, err
 			}

@@ -32,10 +32,11 @@ const selectSaves = `SELECT c.id, c.run, c.turn, c.data, coalesce(
 
 const selectTurnEnds = `SELECT max(id), run, turn FROM records WHERE scope = $1 AND seq > 0 GROUP BY run, turn`
 
-// Marks returns those of a scope, in the journal's order.
+// Marks returns those of a scope, in the journal's order. A checkpoint that was imported has its id in the store.
 func (j *Journal) Marks(ctx context.Context, scope string) ([]Mark, error) {
 	var marks []Mark
 	t := j.read(ctx)
+	imports := t.imports(scope)
 	t.each(func(rows *sql.Rows) error {
 		var mark Mark
 		var data sql.RawBytes
@@ -46,7 +47,7 @@ func (j *Journal) Marks(ctx context.Context, scope string) ([]Mark, error) {
 		err := json.Unmarshal(data, &entry)
 		switch {
 		case entry.Kind == protocol.EntryCheckpoint:
-			mark.Checkpoint = entry.Text
+			mark.Checkpoint = cmp.Or(imports[entry.Text], entry.Text)
 			marks = append(marks, mark)
 		case entry.Reason == protocol.ReasonCheckpointFailed:
 			marks = append(marks, mark)

@@ -15,9 +15,9 @@ import (
 
 // postgres lets several managers share a journal. They wake each other with NOTIFY.
 type postgres struct {
-	db      *sql.DB
-	stop    context.CancelFunc
-	running sync.WaitGroup
+	db, packs *sql.DB
+	stop      context.CancelFunc
+	running   sync.WaitGroup
 }
 
 const listenStatement = "LISTEN belay"
@@ -73,7 +73,9 @@ func openPostgres(ctx context.Context, url string, as Installation) (*Journal, e
 		return nil, errors.Join(err, db.Close())
 	}
 	open, stop := context.WithCancel(context.WithoutCancel(ctx))
-	p := &postgres{db: db, stop: stop}
+	p := &postgres{db: db, packs: stdlib.OpenDB(*config), stop: stop}
+	p.packs.SetMaxOpenConns(packConnections)
+	p.packs.SetMaxIdleConns(packConnections)
 	j := &Journal{driver: p}
 	p.running.Go(func() {
 		wait.UntilWithContext(open, func(ctx context.Context) { listen(ctx, config, &j.hub) }, time.Second/2)
@@ -115,6 +117,8 @@ func (p *postgres) reader() querier { return p.db }
 
 func (p *postgres) direct() database { return database{postgresDialect, p.db} }
 
+func (p *postgres) packStorage() PackStorage { return packRows{database{postgresDialect, p.packs}} }
+
 func (p *postgres) transact(ctx context.Context, work func(querier) error) error {
 	for {
 		t, err := p.db.BeginTx(ctx, nil)
@@ -147,5 +151,5 @@ func (*postgres) announce(ctx context.Context, q querier, topics []string) error
 func (p *postgres) close() error {
 	p.stop()
 	p.running.Wait()
-	return p.db.Close()
+	return errors.Join(p.db.Close(), p.packs.Close())
 }

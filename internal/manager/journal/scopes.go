@@ -10,7 +10,7 @@ import (
 
 // scoped are the tables whose rows belong to a scope.
 var scoped = []string{"scopes", "records", "leases", "runners", "requests", "outbox", "usage", "jobs", "calls",
-	"flights", "sent_calls"}
+	"flights", "sent_calls", "imports"}
 
 // Scope is a workflow, a lone task or a lone job.
 type Scope struct {

@@ -33,6 +33,7 @@ type sqlite struct {
 	lock    *os.File
 	db      *sql.DB
 	readers *prepared
+	packs   packFiles
 }
 
 // OpenSQLite opens or creates the journal in a folder, whichever installation's it is.
@@ -54,9 +55,10 @@ func openSQLite(ctx context.Context, dir string, as Installation) (*Journal, err
 	if err != nil {
 		return nil, errors.Join(err, db.Close(), lock.Close())
 	}
-	j := &Journal{driver: &sqlite{writer: writer, lock: lock, db: db, readers: &prepared{prepare: db.PrepareContext}}}
+	readers := &prepared{prepare: db.PrepareContext}
+	j := &Journal{driver: &sqlite{writer: writer, lock: lock, db: db, readers: readers, packs: packFilesIn(dir)}}
 	err = j.driver.direct().admit(ctx, as)
-	if isFull(err) && as != nil {
+	if IsFull(err) && as != nil {
 		err = j.admitOnFullDisk(ctx, as)
 	}
 	if err != nil {
@@ -80,6 +82,8 @@ func connectSQLite(dir string) (*sql.DB, error) {
 func (s *sqlite) reader() querier { return s.readers }
 
 func (s *sqlite) direct() database { return database{sqliteDialect, s.db} }
+
+func (s *sqlite) packStorage() PackStorage { return s.packs }
 
 func (*sqlite) announce(context.Context, querier, []string) error { return nil }
 

@@ -61,7 +61,7 @@ func emptyLog(ctx context.Context, dir string) error {
 	}
 	err = checkpoint(ctx, conn, "TRUNCATE")
 	closing := errors.Join(conn.Close(), db.Close())
-	if closing != nil || !isFull(err) {
+	if closing != nil || !IsFull(err) {
 		return errors.Join(err, closing)
 	}
 
@@ -179,7 +179,7 @@ func (j *Journal) admitOnFullDisk(ctx context.Context, as Installation) error {
 	// The migration does not go through the writer, and needs the room that the log has taken.
 	_, _ = j.driver.direct().db.ExecContext(ctx, "PRAGMA wal_checkpoint(TRUNCATE)")
 	t.fail(j.driver.direct().admit(ctx, as))
-	if isFull(t.err) {
+	if IsFull(t.err) {
 		return fmt.Errorf("%w; delete some workflows, or give the journal a larger volume", t.err)
 	}
 	return t.err

@@ -123,7 +123,7 @@ func (w *writer) commitGroup(ctx context.Context, group []*transaction) {
 		return nil
 	})
 	switch {
-	case isFull(err): // A small transaction may fit without the large ones.
+	case IsFull(err): // A small transaction may fit without the large ones.
 		for _, t := range group {
 			w.commitGroup(ctx, []*transaction{t})
 		}
@@ -154,7 +154,7 @@ func (w *writer) runInSavepoint(ctx context.Context, t *transaction) error {
 func (w *writer) commitDeletion(ctx context.Context, work func(querier) error) error {
 	w.disk.allowGrowth(ctx)
 	err := w.commit(ctx, true, work)
-	if isFull(err) {
+	if IsFull(err) {
 		w.disk.makeRoom(ctx)
 		err = w.commit(ctx, true, work)
 	}

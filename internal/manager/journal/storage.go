@@ -46,7 +46,7 @@ func (s *storage) Unwritable() error {
 }
 
 // Full reports whether the journal is Unwritable for lack of room.
-func (s *storage) Full() bool { return isFull(s.Unwritable()) }
+func (s *storage) Full() bool { return IsFull(s.Unwritable()) }
 
 // watch runs a write, and notes whether it hangs or is refused.
 func (s *storage) watch(write func() error) error {
@@ -82,7 +82,8 @@ const (
 	pgDeadlock = "40P01"
 )
 
-func isFull(err error) bool {
+// IsFull reports whether an error of the database is for lack of room.
+func IsFull(err error) bool {
 	code := sqliteCode(err)
 	return code == sqlite3.SQLITE_FULL || code == sqlite3.SQLITE_IOERR_SHMSIZE || postgresCode(err) == pgDiskFull
 }
@@ -94,7 +95,7 @@ func isStorageFault(err error) bool {
 	case sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_BUSY:
 		return true
 	}
-	return isFull(err) || postgresCode(err) == pgReadOnly
+	return IsFull(err) || postgresCode(err) == pgReadOnly
 }
 
 func sqliteCode(err error) int {

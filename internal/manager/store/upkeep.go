@@ -1,0 +1,148 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"belay.dev/belay/internal/manager/journal"
+	"belay.dev/belay/internal/protocol"
+	"belay.dev/belay/internal/snapshot"
+)
+
+const (
+	// deleteEvery is short because a full store waits for it.
+	deleteEvery = 2 * time.Second
+	tidyEvery   = time.Minute
+	// pruneAfter is how long after its last pack a store is pruned.
+	pruneAfter = 10 * time.Minute
+)
+
+// Start deletes, prunes and moves packs until ctx ends. The leader runs it.
+func (s *Store) Start(ctx context.Context) error {
+	var loops sync.WaitGroup
+	every := func(period time.Duration, step func(context.Context) error) {
+		loops.Go(func() { repeat(ctx, period, step) })
+	}
+	every(deleteEvery, s.DeleteLoose)
+	every(tidyEvery, s.Prune)
+	every(tidyEvery, s.MoveToBucket)
+	loops.Wait()
+	return nil
+}
+
+// repeat logs only the first of a step's failures in a row.
+func repeat(ctx context.Context, period time.Duration, step func(context.Context) error) {
+	failing := false
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		err := step(ctx)
+		if err != nil && !failing && ctx.Err() == nil {
+			log.Error(err, "The store's upkeep is behind; nothing is lost, and it will be tried again")
+		}
+		failing = err != nil
+	}, period)
+}
+
+// DeleteLoose deletes the packs of deleted scopes, and the other bytes that no pack names. It goes only by the
+// journal's own notes and never lists the bucket, which other installations may share.
+func (s *Store) DeleteLoose(ctx context.Context) error {
+	err := s.journal.DropStrayPacks(ctx, s.clock.Now())
+	err = errors.Join(err, s.deleteDue(ctx, s.journal.PackStorage(), false))
+	if s.bucket != nil {
+		err = errors.Join(err, s.deleteDue(ctx, s.bucket, true))
+	}
+	return err
+}
+
+func (s *Store) deleteDue(ctx context.Context, storage journal.PackStorage, inBucket bool) error {
+	for {
+		objects, err := s.journal.LooseObjects(ctx, inBucket, s.clock.Now())
+		if err != nil || len(objects) == 0 {
+			return err
+		}
+		for _, object := range objects {
+			if err := transfer(ctx, func(ctx context.Context) error { return storage.Delete(ctx, object.Name) }); err != nil {
+				return err
+			}
+		}
+		if err := s.journal.ForgetObjects(ctx, objects); err != nil {
+			return err
+		}
+	}
+}
+
+// Prune gives up the packs that no checkpoint needs, such as those of one that a crash or a full store cut off.
+func (s *Store) Prune(ctx context.Context) error {
+	stores, err := s.journal.UnprunedStores(ctx, s.clock.Now().Add(-pruneAfter))
+	for _, unpruned := range stores {
+		err = errors.Join(err, s.prune(ctx, unpruned))
+	}
+	return err
+}
+
+func (s *Store) prune(ctx context.Context, unpruned journal.Unpruned) error {
+	marks, err := s.journal.Marks(ctx, unpruned.Scope)
+	if err != nil {
+		return err
+	}
+	var checkpoints []string
+	for _, mark := range marks {
+		if protocol.Stored(mark.Checkpoint) {
+			checkpoints = append(checkpoints, mark.Checkpoint)
+		}
+	}
+	needed, err := s.packsOf(ctx, unpruned.Scope, checkpoints)
+	// What a damaged checkpoint needs is not known, so all packs stay.
+	damaged := errors.Is(err, snapshot.ErrDamaged)
+	if err != nil && !damaged {
+		return err
+	}
+	err = s.journal.Prune(ctx, unpruned, func(digest string) bool { return damaged || needed[digest] }, s.clock.Now())
+	if errors.Is(err, journal.ErrStale) {
+		return nil
+	}
+	return err
+}
+
+// MoveToBucket moves the packs that were written before a bucket was configured.
+func (s *Store) MoveToBucket(ctx context.Context) error {
+	if s.bucket == nil {
+		return nil
+	}
+	for {
+		packs, err := s.journal.PacksOutsideBucket(ctx)
+		if err != nil || len(packs) == 0 {
+			return err
+		}
+		for _, pack := range packs {
+			// A pack that is damaged or gone is not listed again.
+			err := s.move(ctx, pack)
+			gone := errors.Is(err, journal.ErrStale) || errors.Is(err, journal.ErrNotFound)
+			if err != nil && !gone && !errors.Is(err, snapshot.ErrDamaged) {
+				return err
+			}
+		}
+	}
+}
+
+func (s *Store) move(ctx context.Context, pack journal.Pack) error {
+	scope, err := s.journal.Scope(ctx, pack.Scope)
+	if err != nil {
+		return err
+	}
+	content := bytes.NewBuffer(make([]byte, 0, pack.Size))
+	if err := s.readWhole(ctx, pack, content); err != nil {
+		return err
+	}
+	object, err := s.write(ctx, scope, io.NewSectionReader(bytes.NewReader(content.Bytes()), 0, pack.Size))
+	if err != nil {
+		return err
+	}
+	// A backup that has begun may still want the old bytes.
+	return s.journal.MovePack(ctx, pack, object, s.clock.Now().Add(looseTime))
+}

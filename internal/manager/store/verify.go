@@ -1,0 +1,86 @@
+package store
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+
+	"belay.dev/belay/internal/manager/journal"
+	"belay.dev/belay/internal/snapshot"
+)
+
+// CheckPack implements snapshot.Remote. It takes nobody's word, but reads the pack itself.
+func (s Scoped) CheckPack(ctx context.Context, digest string) error {
+	pack, err := s.pack(ctx, digest)
+	if err != nil || pack.Damaged {
+		return err
+	}
+	err = s.store.readWhole(ctx, pack, io.Discard)
+	if errors.Is(err, snapshot.ErrDamaged) {
+		return nil
+	}
+	return err
+}
+
+// readWhole copies a pack. If that is not as it was written, it marks the pack and returns snapshot.ErrDamaged.
+func (s *Store) readWhole(ctx context.Context, pack journal.Pack, to io.Writer) error {
+	sum := sha256.New()
+	err := s.read(ctx, pack.PackObject, 0, pack.Size, io.MultiWriter(sum, to))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if hex.EncodeToString(sum.Sum(nil)) == pack.Digest {
+		return nil
+	}
+	if err := s.journal.MarkDamaged(ctx, pack); err != nil {
+		return err
+	}
+	damagedPacks.Inc()
+	damage := fmt.Errorf("%w: pack %.12s is missing or not as it was written", snapshot.ErrDamaged, pack.Digest)
+	log.Error(damage, "A pack is damaged; the next checkpoint stores again what the volume still has",
+		"scope", pack.Scope, "name", pack.Name)
+	return damage
+}
+
+// Verify reads back all that a checkpoint needs. It returns snapshot.ErrDamaged if that could not be restored.
+func (s *Store) Verify(ctx context.Context, scope, checkpoint string) error {
+	needed, err := s.packsOf(ctx, scope, []string{checkpoint})
+	if err != nil {
+		return err
+	}
+	for digest := range needed {
+		pack, err := s.journal.Pack(ctx, scope, digest)
+		if err != nil {
+			return err
+		}
+		if err := s.readWhole(ctx, pack, io.Discard); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// packsOf returns the digests of the packs from which a reader would take some checkpoints.
+func (s *Store) packsOf(ctx context.Context, scope string, checkpoints []string) (map[string]bool, error) {
+	repo, err := snapshot.Open(ctx, s.Of(scope))
+	if err != nil {
+		return nil, err
+	}
+	needed := map[string]bool{}
+	need := func(id snapshot.ID, _ bool) error {
+		digest, err := repo.PackOf(id)
+		needed[digest] = true
+		return err
+	}
+	tracer := snapshot.NewTracer(repo)
+	for _, checkpoint := range checkpoints {
+		if err := tracer.TraceSnapshot(ctx, checkpoint, need); err != nil {
+			return nil, err
+		}
+	}
+	return needed, nil
+}
