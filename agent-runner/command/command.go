@@ -91,7 +91,8 @@ func (c Config) run(ctx context.Context, journal *journal) (*exit, error) {
 	stderr := c.Secrets.Writer(io.MultiWriter(&e.stderrEnd, journal.stderr, podLog))
 	outcomeFile := filepath.Join(dir, "outcome")
 	env := models.env(c.Processes.Getenv)
-	env = append(env, "BELAY_RUN_ID="+c.Assignment.RunID, "BELAY_OUTCOME_FILE="+outcomeFile)
+	env = append(env, "BELAY_RUN_ID="+c.Assignment.RunID, "BELAY_OUTCOME_FILE="+outcomeFile,
+		"BELAY_NAMESPACE="+c.Assignment.Namespace, "BELAY_WORKFLOW="+c.Assignment.Workflow, "BELAY_TASK="+c.Assignment.Task)
 	killsBefore := process.OOMKills()
 	e.code, e.notStarted = c.Processes.Run(ctx, process.Command{
 		Args: c.Assignment.Agent.Command, Env: env, Stdin: stdin, Stdout: stdout, Stderr: stderr,

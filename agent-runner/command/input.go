@@ -11,6 +11,8 @@ import (
 // input is what the program reads. Maps are always there, so that a script needs no test for them.
 type input struct {
 	RunID        string            `json:"runID"`
+	Namespace    string            `json:"namespace"`
+	Workflow     string            `json:"workflow,omitempty"`
 	Task         string            `json:"task"`
 	Round        int32             `json:"round"`
 	Description  string            `json:"description"`
@@ -18,6 +20,8 @@ type input struct {
 	Outcomes     []string          `json:"outcomes,omitempty"`
 	OutputSchema json.RawMessage   `json:"outputSchema,omitempty"`
 	Inputs       map[string]string `json:"inputs"`
+	Item         json.RawMessage   `json:"item,omitempty"`
+	Ending       *protocol.Ending  `json:"ending,omitempty"`
 	Upstream     map[string]result `json:"upstream"`
 	Feedback     map[string]result `json:"feedback"`
 	Previous     *result           `json:"previous,omitempty"`
@@ -36,14 +40,33 @@ type result struct {
 	Event  string `json:"event"`
 	Output string `json:"output"`
 	Cut    bool   `json:"cut,omitempty"`
+	// Items is there for a task with forEach, even if its list is empty.
+	Items []itemResult `json:"items,omitzero"`
 }
 
-func resultOf(r protocol.Result) result { return result{r.Event, r.Output, r.Cut} }
+type itemResult struct {
+	Task string          `json:"task"`
+	Item json.RawMessage `json:"item"`
+	result
+}
 
-func byTask(results []protocol.Result) map[string]result {
+func resultOf(r protocol.Result) result { return result{Event: r.Event, Output: r.Output, Cut: r.Cut} }
+
+func byTask(results []protocol.Result, items map[string]*protocol.ItemResults) map[string]result {
 	named := map[string]result{}
 	for _, r := range results {
-		named[r.Task] = resultOf(r)
+		whole := resultOf(r)
+		if ofItems := items[r.Run()]; ofItems != nil {
+			whole.Items = []itemResult{}
+			for _, one := range ofItems.Results {
+				if one.Item == "" {
+					named[one.Task] = resultOf(one) // An item's agent has created this task.
+				} else {
+					whole.Items = append(whole.Items, itemResult{one.Task, json.RawMessage(one.Item), resultOf(one)})
+				}
+			}
+		}
+		named[r.Task] = whole
 	}
 	return named
 }
@@ -51,10 +74,11 @@ func byTask(results []protocol.Result) map[string]result {
 // inputFile is a file and not a pipe, so that a program need not read it.
 func inputFile(path string, a protocol.Assignment) (*os.File, error) {
 	in := input{
-		RunID: a.RunID, Task: a.Task, Round: a.Round,
+		RunID: a.RunID, Namespace: a.Namespace, Workflow: a.Workflow, Task: a.Task, Round: a.Round,
 		Description: a.Description, Instructions: a.Agent.Instructions,
 		Outcomes: a.Outcomes, OutputSchema: a.OutputSchema,
-		Inputs: a.Inputs, Upstream: byTask(a.Upstream), Feedback: byTask(a.Feedback),
+		Inputs: a.Inputs, Item: a.Item, Ending: a.Ending,
+		Upstream: byTask(a.Upstream, a.Items), Feedback: byTask(a.Feedback, a.Items),
 	}
 	if in.Inputs == nil {
 		in.Inputs = map[string]string{}

@@ -111,6 +111,14 @@ type WorkflowTask struct {
 	// onDemand makes the task run only when a transition leads to it.
 	// +optional
 	OnDemand bool `json:"onDemand,omitempty"`
+	// forEach makes one task for each item of a list. outcomes, outputSchema, timeout and retries then
+	// apply to each item.
+	// +optional
+	ForEach *ForEach `json:"forEach,omitempty"`
+	// finally makes the task run after all others have stopped, however the workflow ends. Its timeout
+	// defaults to 10m.
+	// +optional
+	Finally bool `json:"finally,omitempty"`
 
 	Work `json:",inline"`
 }

@@ -28,6 +28,8 @@ const (
 	LabelScope = "belay.dev/scope"
 	// LabelTask is a task's name within its workflow, the same in every round.
 	LabelTask = "belay.dev/task"
+	// LabelItemOf, on the AgentTask of an item, is the name of the task with forEach.
+	LabelItemOf = "belay.dev/item-of"
 	// LabelRound is the round of a task that Belay made.
 	LabelRound = "belay.dev/round"
 	// LabelRole tells Belay's Pods apart: runner, workspace or job.

@@ -15,6 +15,16 @@ const (
 	// ReasonOnDemand means that no transition has led to an on-demand task yet.
 	// +phase=Blocked
 	ReasonOnDemand = "OnDemand"
+	// ReasonFinally means that a finally task waits for all other tasks to stop. On the workflow it means that they
+	// have, and that its finally tasks run.
+	// +phase=Blocked; Running on the workflow
+	ReasonFinally = "Finally"
+	// ReasonWaitingForList means that a task with forEach has yet to read its list.
+	// +phase=Pending
+	ReasonWaitingForList = "WaitingForList"
+	// ReasonWaitingForItems means that not all items of a task with forEach have ended.
+	// +phase=Running
+	ReasonWaitingForItems = "WaitingForItems"
 	// ReasonPlanning means that the agent which created the task is still planning.
 	// +phase=Pending
 	ReasonPlanning = "Planning"
@@ -49,8 +59,9 @@ const (
 	// ReasonWaitingForAnswer means that a person is to answer status.question.
 	// +phase=WaitingInput
 	ReasonWaitingForAnswer = "WaitingForAnswer"
-	// ReasonBudgetExceeded means that the budget is spent, and is to be raised.
-	// +phase=WaitingInput
+	// ReasonBudgetExceeded means that the budget is spent, and is to be raised. A finally task fails with it
+	// if it is a command, or if the workflow has been cancelled or has timed out.
+	// +phase=WaitingInput, Failed
 	ReasonBudgetExceeded = "BudgetExceeded"
 	// ReasonSuspended means that spec.suspend is set.
 	// +phase=Suspended
@@ -107,6 +118,11 @@ const (
 	ReasonInvalidOutcome = "InvalidOutcome"
 	// ReasonCreatedTaskFailed means that a task which the agent created did not complete.
 	ReasonCreatedTaskFailed = "CreatedTaskFailed"
+	// ReasonInvalidList means that forEach has found no JSON list, or one that is past a limit.
+	ReasonInvalidList = "InvalidList"
+	// ReasonTooManyFailures means that more items have failed than forEach.maxFailures allows.
+	// +phase=Failed; Cancelled on the items that had not started
+	ReasonTooManyFailures = "TooManyFailures"
 	// ReasonDependencyCycle means that an edit has made a created task wait for itself.
 	ReasonDependencyCycle = "DependencyCycle"
 	// ReasonLeaseExpired means that the task's runners kept falling silent.
@@ -130,6 +146,12 @@ const (
 	ReasonUnhandledOutcome = "UnhandledOutcome"
 	// ReasonLoopLimitExceeded means that a transition has been taken as often as its limit allows.
 	ReasonLoopLimitExceeded = "LoopLimitExceeded"
+	// ReasonFinallyFailed means that the work has completed, and a finally task has not.
+	ReasonFinallyFailed = "FinallyFailed"
+	// ReasonItemsFailed means that items have failed, but no more than forEach.maxFailures allows. Their task has it
+	// too, and a retry runs them again.
+	// +phase=Completed
+	ReasonItemsFailed = "ItemsFailed"
 	// ReasonWorkspaceLost means that the workspace's volume was deleted while its files were needed.
 	ReasonWorkspaceLost = "WorkspaceLost"
 	// ReasonWorkspaceFailed means that the clone or the restore has failed in a way that waiting cannot mend.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -83,7 +82,7 @@ func (p *jobPass) podOptions(ctx context.Context) (options pods.Options, err err
 
 func (p *jobPass) newBatch(template corev1.PodTemplateSpec) *batchv1.Job {
 	labels := pods.Inherit(p.object.Labels, p.job.Scope)
-	maps.Copy(template.Labels, labels)
+	template.Labels = pods.Labels(template, labels)
 	template.Labels[protocol.LabelJob] = string(p.object.UID)
 	template.Annotations[annotationJob] = p.object.Name
 	owner := metav1.NewControllerRef(p.object, v1alpha1.GroupVersion.WithKind(v1alpha1.KindJob))

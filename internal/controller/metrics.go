@@ -61,7 +61,7 @@ func countEvent(event journal.Event) {
 // timeHandOffs measures the rounds with blockers that have just got their first lease.
 func timeHandOffs(p *pass, state *plan.State, granted []*plan.Round) {
 	for _, round := range granted {
-		if round.Attempt.Leases == 1 && len(round.Def.BlockedBy) > 0 {
+		if round.Attempt.Leases == 1 && len(round.Def.BlockedBy) > 0 && !round.Def.Finally {
 			handOff.Observe(p.Clock.Since(state.ReadySince(round)).Seconds())
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"belay.dev/belay/api/v1alpha1"
+	"belay.dev/belay/internal/pods"
 	"belay.dev/belay/internal/protocol"
 )
 
@@ -19,10 +20,11 @@ const (
 	nameLength  = validation.DNS1123SubdomainMaxLength
 )
 
-// child returns the metadata of an object that the scope owns. Nothing of the root's own labels or
-// annotations is copied, since GitOps tools track by those.
+// child returns the metadata of an object that the scope owns. It has the root's own labels, but none that a GitOps
+// tool tracks by, and none of its annotations.
 func (r root) child(name string) metav1.ObjectMeta {
-	labels := map[string]string{v1alpha1.LabelScope: string(r.GetUID())}
+	labels := pods.OwnLabels(r.GetLabels())
+	labels[v1alpha1.LabelScope] = string(r.GetUID())
 	if r.kind() == v1alpha1.KindWorkflow {
 		labels[v1alpha1.LabelWorkflow] = shorten(r.GetName(), labelLength)
 	}

@@ -14,6 +14,7 @@ import (
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/controller/podtracker"
 	"belay.dev/belay/internal/plan"
+	"belay.dev/belay/internal/pods"
 	"belay.dev/belay/internal/protocol"
 )
 
@@ -84,9 +85,7 @@ func (s *scopePods) create(
 ) error {
 	create := func() (*corev1.Pod, error) {
 		pod := &corev1.Pod{ObjectMeta: p.root.child(""), Spec: *template.Spec.DeepCopy()}
-		labels := maps.Clone(template.Labels)
-		maps.Copy(labels, pod.Labels)
-		pod.Labels, pod.Annotations = labels, maps.Clone(template.Annotations)
+		pod.Labels, pod.Annotations = pods.Labels(template, pod.Labels), maps.Clone(template.Annotations)
 		name(pod)
 		return pod, p.Client.Create(ctx, pod)
 	}

@@ -36,6 +36,7 @@ type parts struct {
 	log      scopeLog
 	spec     specReader
 	blockers blockerReader
+	lists    listReader
 	usage    usageReader
 	tasks    taskObjects
 	pods     scopePods
@@ -110,6 +111,7 @@ func (s *scope) decide(ctx context.Context, p *pass) (plan.Decision, error) {
 		return decision, err
 	}
 	p.wakeAt(decision.Wake)
+	s.lists.want(p, decision)
 	if err := s.log.commit(ctx, p, decision, world.External); err != nil {
 		return decision, err
 	}
@@ -140,6 +142,7 @@ func (s *scope) observe(ctx context.Context, p *pass) (plan.World, error) {
 		s.log.observeRestore,
 		s.log.observeQueue,
 		s.log.observeRequests,
+		s.lists.observe,
 		s.usage.observe,
 		s.volume.observe,
 		s.pods.observe,

@@ -100,7 +100,8 @@ func compareTasks(now, was v1alpha1.AgentTaskStatus) difference {
 	}
 	// A task that has just got its slot is about to run.
 	gotSlot := was.Reason == v1alpha1.ReasonWaitingForSlot && now.Reason == v1alpha1.ReasonWaitingForRunner
-	if gotSlot && now.Phase == was.Phase {
+	countsItems := was.Reason == v1alpha1.ReasonWaitingForItems && now.Reason == was.Reason
+	if (gotSlot || countsItems) && now.Phase == was.Phase {
 		now.Reason, now.Message, now.Conditions = was.Reason, was.Message, was.Conditions
 	}
 	if equality.Semantic.DeepEqual(now, was) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -175,7 +176,7 @@ func taskName(r root, round *plan.Round) string {
 	if round.Name != "" {
 		return round.Name
 	}
-	name := r.GetName() + "-" + round.ID
+	name := r.GetName() + "-" + strings.ReplaceAll(round.ID, ".", "-")
 	if round.Number > 1 {
 		name += fmt.Sprintf("-r%d", round.Number)
 	}
@@ -209,6 +210,9 @@ func createTask(
 		object := &v1alpha1.AgentTask{ObjectMeta: p.root.child(name), Spec: *spec.DeepCopy()}
 		object.Labels[v1alpha1.LabelTask] = round.ID
 		object.Labels[v1alpha1.LabelRound] = strconv.Itoa(int(round.Number))
+		if round.IsItem() {
+			object.Labels[v1alpha1.LabelItemOf] = round.Created.By
+		}
 		err := p.Client.Create(ctx, object)
 		if !apierrors.IsAlreadyExists(err) {
 			return object, err

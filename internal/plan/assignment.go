@@ -1,19 +1,22 @@
 package plan
 
 import (
+	"encoding/json"
 	"strings"
 
 	"belay.dev/belay/internal/protocol"
+	"belay.dev/belay/internal/statelog"
 )
 
 // Assignment returns what a runner needs for a round that has a lease. The gateway adds the models, and the
 // outputs of the results that name a run.
 func (s *State) Assignment(round *Round, external map[string]External) protocol.Assignment {
-	def := round.Def
+	def, declared := round.Def, s.current[s.declaredAncestor(round)]
 	a := protocol.Assignment{
 		Lease: round.Attempt.Lease.ID, RunID: round.Attempt.RunID, Task: round.ID, Round: round.Number,
-		Subject: def.Subject, Description: def.Description, Outcomes: def.Outcomes, Inputs: map[string]string{},
-		Agent: def.Agent.wire(), Checkpoints: def.Agent.WritesFiles && s.Spec.Checkpoints(),
+		Subject: def.Subject, Description: def.Description, Outcomes: def.Outcomes,
+		Inputs: s.Spec.inputsBesideList(declared.Def),
+		Agent:  def.Agent.wire(), Checkpoints: def.Agent.WritesFiles && s.Spec.Checkpoints(),
 		Upstream: s.upstreamResults(round, external), Feedback: s.feedback(round), Remarks: s.remarksFor(round),
 		Lineage: s.lineage(round), Exclude: s.Spec.Workspace.Exclude,
 	}
@@ -27,8 +30,12 @@ func (s *State) Assignment(round *Round, external map[string]External) protocol.
 	if def.OutputSchema != nil {
 		a.OutputSchema = def.OutputSchema.Raw
 	}
-	for name, value := range s.Spec.Inputs {
-		a.Inputs[name] = string(value)
+	if round.IsItem() {
+		a.Item = json.RawMessage(round.Created.Item.Value)
+		a.Upstream, a.Feedback = s.itemUpstream(round), s.feedback(declared)
+	}
+	if ending := declared.Lead.Ending; def.Finally {
+		a.Ending = &protocol.Ending{Phase: string(ending.Phase), Reason: ending.Reason, Message: ending.Message}
 	}
 	// A result of another definition, such as the review of another pull request, is not the task's own.
 	if previous := s.byKey[round.Lead.Previous]; previous != nil && previous.Hash == round.Hash {
@@ -66,7 +73,7 @@ func (s *State) feedback(round *Round) (results []protocol.Result) {
 
 // result returns how the round ended. The output is left for the gateway to read from the journal.
 func (r *Round) result() protocol.Result {
-	result := protocol.Result{Task: r.ID, Event: r.Event()}
+	result := protocol.Result{Task: r.ID, Event: r.Event(), FanOut: r.Kind == statelog.KindFanOut}
 	if r.Def != nil {
 		result.Subject = r.Def.Subject
 	}

@@ -72,14 +72,19 @@ func (p *pass) end(round *Round, cause statelog.Cause, why Problem) {
 	p.move(round, phase, statelog.Transition{Cause: cause})
 }
 
-// finish takes a result, which is final from here on.
+// finish takes the result of an agent or a person.
 func (p *pass) finish(round *Round, outcome, output string) {
+	p.keepResult(round, outcome, output)
+	p.releaseChildren(round)
+	p.complete(round)
+}
+
+// keepResult gives a round its result, which is final from here on.
+func (p *pass) keepResult(round *Round, outcome, output string) {
 	p.closeAttempt(round)
 	round.Result = statelog.Result{Given: true, Outcome: outcome, Output: protocol.Cut(output, statusOutput)}
 	p.decision.Outputs = append(p.decision.Outputs, Output{Round: round, Text: output})
 	p.move(round, round.Phase, statelog.Transition{Cause: statelog.Finished})
-	p.releaseChildren(round)
-	p.complete(round)
 }
 
 // fail ends an attempt, and the round too unless it has retries left. The cause is Failed or TimedOut.

@@ -65,7 +65,7 @@ func (p *pass) alreadyCreated(creator *Round, created *statelog.Creation) *Round
 func (p *pass) objectionToCreate(creator *Round, created *statelog.Creation) string {
 	var count int32
 	for _, round := range p.Rounds {
-		if round.Created != nil && round.Number == 1 && !round.Retirement.Abandoned {
+		if round.Created != nil && !round.IsItem() && round.Number == 1 && !round.Retirement.Abandoned {
 			count++
 		}
 	}

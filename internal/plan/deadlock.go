@@ -64,18 +64,24 @@ func (p *pass) failCycle() bool {
 type edges map[string][]string
 
 // cycleWith spells out the cycle that more edges would close, or returns "". A task waits for its blockers
-// and for the tasks that it created.
+// and for the tasks that it created, and a finally task also for all the work.
 func (p *pass) cycleWith(more edges) string {
 	all := edges{}
-	var starts []string
+	var starts, work []string
 	for round := range p.currentRounds() {
 		if len(more[round.ID]) > 0 {
 			starts = append(starts, round.ID)
+		}
+		if round.Created == nil && !round.Def.Finally {
+			work = append(work, round.ID)
 		}
 		if round.Created != nil && !round.isOver() {
 			all[round.Created.By] = append(all[round.Created.By], round.ID)
 		}
 		all[round.ID] = slices.Concat(more[round.ID], round.Def.BlockedBy, all[round.ID])
+	}
+	for _, def := range p.Spec.finally {
+		all[def.ID] = slices.Concat(all[def.ID], work)
 	}
 	_, cycle := sortTopologically(starts, func(id string) []string { return all[id] })
 	return strings.Join(cycle, " -> ")

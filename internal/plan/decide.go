@@ -22,6 +22,8 @@ type Decision struct {
 	// Reopens is true if a scope that had ended goes on.
 	Reopens bool
 
+	// WantedOutputs are the runs whose whole outputs the next pass needs, since a fan-out's list is in each.
+	WantedOutputs []string
 	// Pods is how many runner Pods each pool should have at least, by its key.
 	Pods map[string]int
 	// LacksRoom is true if a round waits for a Pod that finds no room.
@@ -30,7 +32,7 @@ type Decision struct {
 	Wake time.Time
 }
 
-// Output is a round's whole output, or else the results of the tasks that it created.
+// Output is a round's whole output, or else the results of the tasks that it created or of its items.
 type Output struct {
 	Round   *Round
 	Text    string
@@ -137,7 +139,8 @@ func (p *pass) repeat(step func() (changed bool)) {
 
 // advance takes the first step that changes anything. A step may enable those before it.
 func (p *pass) advance() (changed bool) {
-	return p.followEnds() || p.askPeople() || p.skipUnneeded() || p.serveInbox() || p.failStuck() || p.breakDeadlock()
+	return p.followEnds() || p.skipUnneeded() || p.tellEnding() || p.askPeople() || p.startFanOuts() ||
+		p.serveInbox() || p.failOverBudget() || p.failStuck() || p.breakDeadlock()
 }
 
 // followEnds takes one step of what follows from rounds that have ended. If it finds none, it leaves each
@@ -148,7 +151,7 @@ func (p *pass) followEnds() (changed bool) {
 		return true
 	}
 	p.assessAll()
-	return p.completeFinished()
+	return p.completeFinished() || p.endFanOuts()
 }
 
 // bindObjects ties current rounds to their AgentTasks.

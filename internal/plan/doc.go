@@ -8,6 +8,8 @@
 //     the records in its log, whose types are in package statelog.
 //   - A task is a name with a Definition. A declared task is in the spec, and a created task was made by an
 //     agent, its creator.
+//   - A fan-out is a declared task with forEach. It is the creator of one task for each entry of its list, an item.
+//   - The work is all tasks but the finally tasks, and the ending is how the work has ended.
 //   - A round is one run-through of a task, and has one AgentTask. Each task has one current round. A rework,
 //     an edit, a retry or a rewind retires that round and makes another. A round that has ended never changes
 //     its result.

@@ -60,7 +60,7 @@ func (p *pass) adopt(spec *Spec) (stale []string) {
 // followRenames keeps created tasks with their agent where only its name has changed.
 func (p *pass) followRenames(spec *Spec) {
 	for _, round := range p.Rounds {
-		if round.Created == nil || round.Def == nil || spec.Agents[round.Created.Agent] != nil {
+		if round.Created == nil || round.IsItem() || round.Def == nil || spec.Agents[round.Created.Agent] != nil {
 			continue
 		}
 		for _, named := range spec.Spec.Agents {

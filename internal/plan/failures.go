@@ -41,15 +41,24 @@ func (p *pass) isFailure(round *Round) bool {
 	return row.End == string(v1alpha1.Failed) || p.atLimit(row)
 }
 
-// failedDescendant returns a failed task that descends from a round, or nil.
+// failedDescendant returns a failed task that descends from a round, or nil. A fan-out may have some.
 func (p *pass) failedDescendant(round *Round) *Round {
+	var allowed int32
+	if round.Def.forEach != nil {
+		allowed = round.Def.forEach.MaxFailures
+	}
 	for _, child := range p.children(round) {
-		if child.End.Cause == statelog.Failed || child.End.Cause == statelog.TimedOut {
-			return child
+		failed := child
+		if child.End.Cause != statelog.Failed && child.End.Cause != statelog.TimedOut {
+			failed = p.failedDescendant(child)
 		}
-		if below := p.failedDescendant(child); below != nil {
-			return below
+		if failed == nil {
+			continue
 		}
+		if allowed == 0 {
+			return failed
+		}
+		allowed--
 	}
 	return nil
 }

@@ -23,7 +23,7 @@ func (p *pass) skipUnneeded() (changed bool) {
 func (p *pass) mayBeSentFor(id string) bool {
 	// What is downstream waits for this task, and so cannot be what sends for it.
 	downstream := p.Spec.downstream(id)
-	maySend := func(def *Definition) bool { return !downstream[def.ID] && !p.current[def.ID].isOver() }
+	maySend := func(def *Definition) bool { return !def.Finally && !downstream[def.ID] && !p.current[def.ID].isOver() }
 	return slices.ContainsFunc(p.Spec.Transitions, func(row v1alpha1.Transition) bool {
 		switch {
 		case string(row.To) != id:
@@ -37,6 +37,10 @@ func (p *pass) mayBeSentFor(id string) bool {
 
 // reconsiderOnDemand lets the on-demand tasks wait again which the renewed tasks may send for.
 func (p *pass) reconsiderOnDemand(renewed taskSet) {
+	isRenewedWork := func(def *Definition) bool { return renewed[def.ID] && !def.Finally }
+	if len(renewed) > 0 && !slices.ContainsFunc(p.Spec.Order, isRenewedWork) {
+		return // A finally task sends for none.
+	}
 	for _, row := range p.Spec.Transitions {
 		target := p.current[string(row.To)]
 		if target != nil && (renewed[row.From] || row.From == AnyTask) {

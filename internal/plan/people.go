@@ -32,7 +32,7 @@ func (p *pass) askPeople() (changed bool) {
 
 func (p *pass) startPerson(round *Round) {
 	p.newAttempt(round)
-	p.openQuestion(round, statelog.Started, round.Def.Description, round.Def.Outcomes)
+	p.openQuestion(round, statelog.Started, round.question(), round.Def.Outcomes)
 	if round.Applied() && round.Questions.Count == 1 {
 		// A lone task may be applied with its answer. Anywhere else, an early answer was given to something else.
 		round.Questions.Seen = nil

@@ -69,6 +69,8 @@ func (p *pass) addDemand(d *demand, round *Round, aheadOfNeed bool) {
 	case round.hasStarted() && round.hasEnded():
 		d.ended++
 		d.spent += max(0, round.End.Time.Sub(round.Attempt.Started))
+	case round.wait.kind == forTurn:
+		d.backlog++
 	case round.hasRunner() || round.isReady():
 		d.backlog++
 		d.running = d.running || round.hasRunner()

@@ -150,7 +150,7 @@ func (p *player) endSomething() bool {
 	}
 	switch {
 	case round.Questions.Open != nil:
-		p.answer(round.ID, v1alpha1.Answer{Question: round.Questions.Open.ID, Outcome: outcome, Text: "So be it."})
+		p.answer(round.ID, v1alpha1.Answer{Question: round.Questions.Open.ID, Outcome: outcome, Text: someList(p.t)})
 	case !onRunner(round):
 		p.wait(round.Attempt.Retry.At.Sub(p.world.Now))
 	case chance(p.t, "fails", 5):
@@ -158,7 +158,7 @@ func (p *player) endSomething() bool {
 		p.fail(round.ID)
 	default:
 		p.saveLast(round)
-		p.finish(round.ID + ":" + outcome)
+		p.ask(round.ID, protocol.Request{Finish: &protocol.Finish{Outcome: outcome, Output: someList(p.t)}})
 	}
 	return true
 }
@@ -245,7 +245,7 @@ func (p *player) rewind() {
 func (p *player) disturb() {
 	switch pick(p.t, "disturbance", "retry", "lose", "suspend", "cancel", "time", "budget", "cancel one", "suspend one", "volume") {
 	case "retry":
-		p.request(v1alpha1.ActionRetry, "", 0)
+		p.retry()
 	case "lose":
 		p.world.Runners[0].UID += "'"
 	case "suspend":

@@ -32,6 +32,7 @@ func (p *player) checkPromises(decision plan.Decision) {
 		}
 	}
 	p.must(leases <= int(cmp.Or(p.state.Spec.Parallelism, 10)), "%d tasks run at once", leases)
+	p.checkFinally()
 	for _, round := range decision.Granted {
 		p.checkFiles(round)
 	}
@@ -73,11 +74,20 @@ func (p *player) checkRecord(was, now statelog.Round, transitions []statelog.Tra
 	if was.Attempt.Started.IsZero() && !now.Attempt.Started.IsZero() && !now.Retirement.Retired {
 		p.checkStart(p.state.Round(now.Key))
 	}
+	if now.Kind == statelog.KindFanOut && was.End.Cause == "" && now.End.Cause == statelog.Completed {
+		p.checkFanOut(p.state.Round(now.Key))
+	}
 }
 
 func (p *player) checkStart(round *plan.Round) {
 	p.must(!round.Def.OnDemand || len(round.Lead.SentBy()) > 0, "%v ran though nothing led to it", round.Key)
+	if round.IsItem() {
+		p.checkItemStart(round)
+	}
 	for _, blocker := range p.state.Blockers(round) {
+		if round.Def.Finally && !blocker.Def.Finally && round.Created == nil {
+			continue
+		}
 		let := blocker.Route.Passed || blocker.Route.Fired != nil || blocker.Phase == v1alpha1.Skipped
 		p.must(let, "%v started though %v had not let it", round.Key, blocker.Key)
 	}
@@ -101,6 +111,9 @@ func (p *player) checkUpstream(started, from *plan.Round, behindResult bool) {
 func (p *player) checkNoFalseSuccess(round *plan.Round) {
 	declared := round
 	for declared.Created != nil {
+		if declared.IsItem() {
+			return // checkFanOut has counted the failures of items.
+		}
 		declared = p.task(declared.Created.By)
 	}
 	// A failure does not stand where a row says, of that very task, that it ends the workflow well.

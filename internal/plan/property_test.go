@@ -33,7 +33,8 @@ var _ = It("keeps its promises over random graphs, rows, requests, clocks, edits
 	}
 	// The games must reach the corners that the promises are about.
 	Expect(slices.Collect(maps.Keys(seen))).To(ContainElements("Completed", "Failed TaskFailed", "Failed UnhandledOutcome",
-		"Skipped", "Rewound", "Retrying", "Resumed", "Suspended", "WaitingInput"))
+		"Skipped", "Rewound", "Retrying", "Resumed", "Suspended", "WaitingInput",
+		"Failed FinallyFailed", "Completed ItemsFailed"))
 })
 
 // game is a workflow and a lone task, which may be blocked by one of the workflow's tasks.
@@ -61,6 +62,14 @@ func newGame(t *rapid.T) *game {
 	g.spec.Tasks = []v1alpha1.WorkflowTask{{Name: "t0", Agent: "b", Description: "Do it."}}
 	for range rapid.IntRange(0, 6).Draw(t, "tasks") {
 		g.change(g.addTask)
+	}
+	g.spec.Inputs = map[string]v1alpha1.Text{"list": v1alpha1.Text(someList(t))}
+	g.spec.Timeout = pick[v1alpha1.Duration](t, "timeout", "", "", "", "3h")
+	for range rapid.IntRange(0, 2).Draw(t, "fan-outs") {
+		g.change(g.toggleForEach)
+	}
+	for range rapid.IntRange(0, 2).Draw(t, "finally tasks") {
+		g.change(g.addFinally)
 	}
 	for range rapid.IntRange(0, 4).Draw(t, "rows") {
 		g.change(g.addRow)
@@ -158,6 +167,29 @@ func (g *game) addTask() {
 	g.spec.Tasks = append(g.spec.Tasks, task)
 }
 
+// someList has few values, so that lists repeat them and have some in common.
+func someList(t *rapid.T) string {
+	return asJSON(rapid.SliceOfN(rapid.IntRange(1, 4), 0, 3).Draw(t, "list"))
+}
+
+func (g *game) toggleForEach() {
+	task := g.someTask()
+	if task.ForEach != nil {
+		task.ForEach = nil
+		return
+	}
+	task.ForEach = &v1alpha1.ForEach{Input: "list", Parallelism: pick[int32](g.T, "items at once", 0, 1, 2),
+		MaxFailures: pick[int32](g.T, "max failures", 3, 1, 0)}
+	if len(task.BlockedBy) > 0 && chance(g.T, "list from a task", 2) {
+		task.ForEach.Input, task.ForEach.Task = "", pick(g.T, "source", task.BlockedBy...)
+	}
+}
+
+func (g *game) addFinally() {
+	g.addTask()
+	g.spec.Tasks[len(g.spec.Tasks)-1].Finally = true
+}
+
 func (g *game) addRow() {
 	from := g.someTask()
 	events := append(slices.Clone(plan.Outcomes(from.Work)), "failed", "timeout")
@@ -183,7 +215,18 @@ func (g *game) edit() {
 		"add":      g.addTask,
 		"row":      g.addRow,
 		"edge":     func() { g.someTask().BlockedBy = []v1alpha1.Name{g.someTask().Name} },
-		"inputs":   func() { g.spec.Inputs = map[string]v1alpha1.Text{"n": v1alpha1.Text(fmt.Sprint(g.edits))} },
+		"inputs":   func() { g.spec.Inputs["n"] = v1alpha1.Text(fmt.Sprint(g.edits)) },
+		"list":     func() { g.spec.Inputs["list"] = v1alpha1.Text(someList(g.T)) },
+		"for each": g.toggleForEach,
+		"finally": func() {
+			task := g.someTask()
+			task.Finally = !task.Finally
+		},
+		"max failures": func() {
+			if forEach := g.someTask().ForEach; forEach != nil {
+				forEach.MaxFailures = 1 - min(forEach.MaxFailures, 1)
+			}
+		},
 		"kind": func() {
 			task := g.someTask()
 			task.Human, task.Agent = !task.Human, g.spec.Agents[1].Name

@@ -10,8 +10,9 @@ import (
 
 // retry goes on from wherever the work failed or was cancelled.
 func (p *pass) retry(request v1alpha1.Request) (refusal error) {
-	failures := p.failures()
-	if phase := p.Scope.Phase; phase != v1alpha1.Failed && phase != v1alpha1.Cancelled && len(failures) == 0 {
+	failures, partial := p.failures(), p.completedWithFailures()
+	endedBadly := p.Scope.Phase == v1alpha1.Failed || p.Scope.Phase == v1alpha1.Cancelled || p.Scope.Halt.Cause != ""
+	if !endedBadly && len(failures)+len(partial) == 0 {
 		p.findStop()
 		if p.stop.by != nil {
 			return errors.New("a transition has ended the workflow as Completed; to run a task again, rewind to it")
@@ -33,9 +34,16 @@ func (p *pass) retry(request v1alpha1.Request) (refusal error) {
 		case round.completed():
 			// Nothing handles its outcome, so it is asked again.
 			ids = append(ids, round.ID)
+			p.dropItemsOf(round, func(item *Round) bool { return item.completed() && !item.passes() })
 		default:
 			ids = append(ids, round.ID)
 			from[round.ID] = whereItStopped(round)
+		}
+	}
+	for _, round := range partial {
+		if !slices.Contains(ids, round.ID) {
+			ids = append(ids, round.ID)
+			from[round.ID] = nil
 		}
 	}
 	for _, id := range p.mustStartAfresh(ids) {

@@ -83,6 +83,8 @@ func (p *pass) findTarget(request v1alpha1.Request) (*Round, error) {
 		return nil, fmt.Errorf("round %d of task %q has not run, or was undone", request.Round, request.Task)
 	case target == nil:
 		return nil, fmt.Errorf("no task %q has run", request.Task)
+	case target.IsItem():
+		return nil, fmt.Errorf("task %q is one item; rewind to task %q, which runs them all", request.Task, target.Created.By)
 	case target.Created != nil:
 		return nil, fmt.Errorf("task %q was created by an agent; rewind to a turn of its creator", request.Task)
 	}

@@ -30,7 +30,7 @@ func (p *pass) addRound(id string) *Round {
 func (p *pass) renew(id string, origin *statelog.Origin) *Round {
 	round := p.current[id]
 	if round != nil && origin == nil {
-		p.abandonChildren(round)
+		p.dropChildren(round)
 	}
 	switch {
 	case round == nil:
@@ -45,12 +45,22 @@ func (p *pass) renew(id string, origin *statelog.Origin) *Round {
 	return round
 }
 
+// dropChildren drops the tasks that a round has created and that its successor cannot use. A fan-out keeps the
+// items that are of its present definition, until it has read its list again.
+func (p *pass) dropChildren(round *Round) {
+	if round.Kind == statelog.KindFanOut && round.Def.Kind == statelog.KindFanOut {
+		p.dropItemsOf(round, func(item *Round) bool { return item.Hash != round.Def.itemHash })
+	} else {
+		p.abandonChildren(round)
+	}
+}
+
 // replace retires a round, and returns its successor.
 func (p *pass) replace(old *Round, afresh bool) *Round {
 	p.retire(old)
 	round := p.addRound(old.ID)
 	round.Created = old.Created
-	round.Lead = statelog.Lead{Rows: old.Lead.Rows, Previous: old.Lead.Previous}
+	round.Lead = statelog.Lead{Rows: old.Lead.Rows, Previous: old.Lead.Previous, Ending: old.Lead.Ending}
 	if afresh && old.Event() != "" {
 		round.Lead.Previous = old.Key
 	}
@@ -91,7 +101,7 @@ func (p *pass) abandon(round *Round) {
 
 // abandonChildren drops the tasks that a conversation created, since it is not going on.
 func (p *pass) abandonChildren(creator *Round) {
-	if p.Scope.Created == 0 {
+	if !p.mayHaveChildren(creator) {
 		return
 	}
 	for _, round := range p.Rounds {
@@ -133,6 +143,7 @@ func (p *pass) redo(ids []string, from origins) {
 	if lost := p.replaceLostVolume(); len(lost) > 0 {
 		ids = slices.Concat(ids, lost)
 		from = nil // No conversation can go on without its files.
+		p.dropItems(p.Spec.downstream(lost...))
 	}
 	tasks := p.Spec.closure(ids, p.onDemandSentForBy)
 	for _, round := range p.Rounds {

@@ -31,8 +31,11 @@ func (p *pass) routeEnds() (fired bool) {
 	return false
 }
 
-// rowFor returns the row that applies to a round's end.
+// rowFor returns the row that applies to a round's end. None applies to a finally task, not even one from AnyTask.
 func (p *pass) rowFor(round *Round) (v1alpha1.Transition, bool) {
+	if round.Def.Finally {
+		return v1alpha1.Transition{}, false
+	}
 	return p.Spec.row(round.ID, round.Event())
 }
 
@@ -76,6 +79,7 @@ func (p *pass) fire(sender *Round, row v1alpha1.Transition) {
 		senders = append(slices.DeleteFunc(slices.Clone(target.Lead.SentBy()), sameTask), sender.Key)
 	}
 	renewed := p.Spec.downstream(target.ID)
+	p.dropItems(renewed)
 	p.renewAll(renewed, nil)
 
 	// The new rounds follow from this firing, and from those that the sender followed from.

@@ -129,6 +129,10 @@ func (p *pass) obstacle(round *Round) wait {
 		return wait{kind: forObject, problem: Problem{v1alpha1.ReasonCreateFailed, p.world.ObjectProblem}}
 	case round.Kind == statelog.KindPerson:
 		return wait{kind: forObject}
+	case round.Kind == statelog.KindFanOut && round.UID == "":
+		return wait{kind: forObject}
+	case round.Kind == statelog.KindFanOut:
+		return wait{kind: forList}
 	case p.pool(round).ModelProblem != "":
 		return p.modelWait(round)
 	case round.Def.Agent.UsesFiles && p.Scope.Workspace.Preparing:

@@ -34,6 +34,9 @@ type sim struct {
 	lone    bool
 	objects map[statelog.Key]plan.Object
 	replies map[int64]protocol.Reply
+	// outputs and created have what the journal keeps of each run.
+	outputs map[string]string
+	created map[string][]protocol.Result
 	told    []plan.Event
 	last    plan.Decision
 	reader  statelog.Reader
@@ -46,6 +49,7 @@ type sim struct {
 
 func newSim(g Gomega) *sim {
 	s := &sim{Gomega: g, objects: map[statelog.Key]plan.Object{}, replies: map[int64]protocol.Reply{}}
+	s.outputs, s.created = map[string]string{}, map[string][]protocol.Result{}
 	s.check = func(plan.Decision) {}
 	s.state, _ = plan.Reduce(nil)
 	s.world = plan.World{
@@ -127,10 +131,10 @@ func (s *sim) use(spec *plan.Spec, err error) {
 	s.settle()
 }
 
-// settle decides, and creates objects, until nothing is left to create. It then checks that the journal reduces
-// to the state, and goes on from that reduction, as a restarted manager would.
+// settle decides, and creates objects, until nothing is left to create or to read. It then checks that the journal
+// reduces to the state, and goes on from that reduction, as a restarted manager would.
 func (s *sim) settle() {
-	for created := true; created; created = s.createObjects() {
+	for more := true; more; more = s.createObjects() || len(s.last.WantedOutputs) > 0 {
 		s.world.Now = s.world.Now.Add(time.Millisecond)
 		s.pass()
 	}
@@ -182,6 +186,17 @@ func (s *sim) pass() {
 		s.position++
 		s.world.Past.Records = append(s.world.Past.Records, plan.PastRecord{Position: s.position, Record: stored})
 	}
+	for _, output := range s.last.Outputs {
+		if output.Created == nil {
+			s.outputs[output.Round.Attempt.RunID] = output.Text
+		} else {
+			s.created[output.Round.Attempt.RunID] = output.Created
+		}
+	}
+	s.world.Outputs = map[string]string{}
+	for _, run := range s.last.WantedOutputs {
+		s.world.Outputs[run] = s.outputs[run]
+	}
 	s.told = append(s.told, s.last.Events...)
 	s.world.Inbox = slices.DeleteFunc(s.world.Inbox, func(request plan.Request) bool {
 		reply, answered := s.last.Replies[request.ID]
@@ -231,6 +246,11 @@ func (s *sim) finish(ends ...string) {
 		id, outcome, _ := strings.Cut(end, ":")
 		s.ask(id, protocol.Request{Finish: &protocol.Finish{Outcome: outcome, Output: "output of " + id}})
 	}
+}
+
+// give completes a task with an output.
+func (s *sim) give(id, output string) {
+	s.ask(id, protocol.Request{Finish: &protocol.Finish{Output: output}})
 }
 
 func (s *sim) fail(id string) {

@@ -30,6 +30,8 @@ type Spec struct {
 	digest string
 	defs   map[string]*Definition
 	rows   map[rowKey]v1alpha1.Transition
+	// fanOuts and finally are the tasks with forEach and with finally, in the same order as Order.
+	fanOuts, finally []*Definition
 }
 
 // Definition says what a task is.
@@ -37,13 +39,21 @@ type Definition struct {
 	v1alpha1.Work
 	ID   string
 	Kind statelog.Kind
-	// Agent is set for a task of the kind agent.
+	// Agent is set for a task of the kind agent, and for a fan-out whose items are.
 	Agent     *Agent
 	BlockedBy []string
 	OnDemand  bool
+	// Finally is true for a finally task, and for the tasks that descend from one.
+	Finally bool
 
 	// hash covers all that would make a result stale. It is stored, so no release may change how it is made.
 	hash string
+	// A fan-out has these. itemHash is the hash of its items, and size the bytes that each item's AgentTask takes.
+	forEach  *v1alpha1.ForEach
+	itemHash string
+	size     int
+	// hashWithoutInputs is what itemHash is made from. It leaves out the inputs, and where a list comes from.
+	hashWithoutInputs string
 	// blocks are the tasks that are blocked by this one.
 	blocks []string
 	// applied is true for a lone task, and external are the AgentTasks of other scopes that it is blocked by.
@@ -107,20 +117,32 @@ func Compile(source statelog.Spec) (*Spec, error) {
 		return nil, cycleError(cycle)
 	}
 	for _, id := range order {
-		s.Order = append(s.Order, s.defs[id])
-		for _, blocker := range s.defs[id].BlockedBy {
-			s.defs[blocker].blocks = append(s.defs[blocker].blocks, id)
-		}
+		s.addToOrder(s.defs[id])
 	}
+	s.hashItems()
 	for _, row := range source.Transitions {
 		s.rows[rowKey{row.From, row.Event}] = row
 	}
 	return s, nil
 }
 
+func (s *Spec) addToOrder(def *Definition) {
+	s.Order = append(s.Order, def)
+	for _, blocker := range def.BlockedBy {
+		s.defs[blocker].blocks = append(s.defs[blocker].blocks, def.ID)
+	}
+	if def.Kind == statelog.KindFanOut {
+		s.fanOuts = append(s.fanOuts, def)
+	}
+	if def.Finally {
+		s.finally = append(s.finally, def)
+	}
+}
+
 func (s *Spec) compileTask(task v1alpha1.WorkflowTask, inputsDigest string) *Definition {
 	def := &Definition{Work: task.Work, ID: string(task.Name), Kind: statelog.KindPerson,
-		BlockedBy: texts(task.BlockedBy), OnDemand: task.OnDemand, applied: s.Lone, external: s.External}
+		BlockedBy: texts(task.BlockedBy), OnDemand: task.OnDemand, applied: s.Lone, external: s.External,
+		Finally: task.Finally, forEach: task.ForEach}
 	def.Outcomes = Outcomes(task.Work)
 	agentHash := ""
 	if !task.Human {
@@ -128,9 +150,34 @@ func (s *Spec) compileTask(task v1alpha1.WorkflowTask, inputsDigest string) *Def
 		def.Agent = s.Agents[string(cmp.Or(task.Agent, s.Spec.Agents[0].Name))]
 		agentHash = def.Agent.hash
 	}
-	def.hash = digest([]string{def.Description, digest(def.Outcomes), digest(def.OutputSchema), agentHash, inputsDigest,
-		digest(sorted(def.BlockedBy)), digest(sorted(s.External)), digest(def.OnDemand)})
+	if def.Finally {
+		def.Timeout = cmp.Or(def.Timeout, defaultFinallyTimeout)
+	}
+	if def.forEach != nil {
+		def.Kind = statelog.KindFanOut
+		def.size = len(marshal(def.Work)) + len(marshal(def.Agent))
+	}
+	def.hash = def.hashWith(agentHash, inputsDigest+def.list())
+	def.hashWithoutInputs = def.hashWith(agentHash, "")
 	return def
+}
+
+func (d *Definition) hashWith(agentHash, inputs string) string {
+	parts := []string{d.Description, digest(d.Outcomes), digest(d.OutputSchema), agentHash, inputs,
+		digest(sorted(d.BlockedBy)), digest(sorted(d.external)), digest(d.OnDemand)}
+	// A field that was added after a release counts only where it is set.
+	if d.Finally {
+		parts = append(parts, "finally")
+	}
+	return digest(parts)
+}
+
+// list identifies where a fan-out's list comes from. It is empty for any other task.
+func (d *Definition) list() string {
+	if d.forEach == nil {
+		return ""
+	}
+	return digest([]string{string(d.forEach.Task), d.forEach.Input, d.forEach.Path})
 }
 
 // Outcomes returns a task's outcomes, with the default for a person's task filled in.
@@ -182,12 +229,17 @@ func (s *Spec) Checkpoints() bool {
 
 // digest takes an empty list or map for a missing one.
 func digest[T any](v T) string {
-	data, _ := json.Marshal(v) // Nothing in a spec can fail to marshal.
+	data := marshal(v)
 	if text := string(data); text == "[]" || text == "{}" {
 		data = []byte("null")
 	}
 	sum := sha256.Sum256(data)
 	return hex.EncodeToString(sum[:12])
+}
+
+func marshal[T any](v T) []byte {
+	data, _ := json.Marshal(v) // Nothing in a spec can fail to marshal.
+	return data
 }
 
 func texts[T ~string](values []T) []string {

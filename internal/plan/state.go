@@ -22,6 +22,8 @@ type Round struct {
 	// saved is what the log had of the round before this pass.
 	saved statelog.Round
 	outlook
+	// items is kept up to date, with the outlook, for the current round of a fan-out.
+	items tally
 
 	// These are taken from the round's transitions.
 	attemptBegan int64
@@ -145,18 +147,24 @@ func (s *State) define(round *Round) {
 		round.Def = s.Spec.defs[round.ID]
 		return
 	}
+	if round.IsItem() {
+		round.Def = s.defineItem(round)
+		return
+	}
 	agent := s.Spec.Agents[created.Agent]
 	if agent == nil {
 		round.Def = nil
 		return
 	}
 	work := v1alpha1.Work{Subject: created.Subject, Description: created.Description, ActiveForm: created.ActiveForm}
+	def := &Definition{ID: round.ID, Kind: statelog.KindAgent, Work: work, Agent: agent, BlockedBy: created.BlockedBy}
 	if ancestor := s.Spec.defs[s.declaredAncestor(round)]; ancestor != nil {
-		work.Timeout = ancestor.Timeout
-		work.Retries = ancestor.Retries
-		work.RetryBackoff = ancestor.RetryBackoff
+		def.Timeout = ancestor.Timeout
+		def.Retries = ancestor.Retries
+		def.RetryBackoff = ancestor.RetryBackoff
+		def.Finally = ancestor.Finally
 	}
-	round.Def = &Definition{ID: round.ID, Kind: statelog.KindAgent, Work: work, Agent: agent, BlockedBy: created.BlockedBy}
+	round.Def = def
 }
 
 // declaredAncestor returns the ID of the declared task that a round is of, or descends from.
@@ -201,9 +209,9 @@ func (s *State) Blockers(round *Round) []*Round {
 	return blockers
 }
 
-// children returns the current rounds of the tasks that a round's agent created.
+// children returns the current rounds of the tasks that a round's agent created, or of a fan-out's items.
 func (s *State) children(creator *Round) (children []*Round) {
-	if s.Scope.Created == 0 {
+	if !s.mayHaveChildren(creator) {
 		return nil
 	}
 	for round := range s.currentRounds() {
@@ -212,6 +220,11 @@ func (s *State) children(creator *Round) (children []*Round) {
 		}
 	}
 	return children
+}
+
+// mayHaveChildren saves a look at every round in the many scopes where no agent has created a task.
+func (s *State) mayHaveChildren(creator *Round) bool {
+	return s.Scope.Created > 0 || creator.Kind == statelog.KindFanOut
 }
 
 // creator returns the current round of the task that created a current round, or nil.

@@ -43,6 +43,14 @@ func (p *pass) explainWait(round *Round) Problem {
 		return Problem{v1alpha1.ReasonWaitingForWorkflow, message}
 	case forRow:
 		return Problem{v1alpha1.ReasonOnDemand, "runs only if a transition leads to it"}
+	case forWork:
+		return Problem{v1alpha1.ReasonFinally, "runs once all other tasks have stopped"}
+	case forList, forFanOut:
+		return Problem{v1alpha1.ReasonWaitingForList, "waiting for the list to be read"}
+	case forItems:
+		return Problem{v1alpha1.ReasonWaitingForItems, explainItems(round.items)}
+	case forTurn:
+		return Problem{v1alpha1.ReasonWaitingForSlot, "waiting for earlier items, as parallelism asks"}
 	case forResume:
 		return Problem{v1alpha1.ReasonSuspended, suspendedMessage}
 	case forAnswer:
@@ -75,6 +83,14 @@ func (p *pass) explainWait(round *Round) Problem {
 	return Problem{}
 }
 
+func explainItems(count tally) string {
+	message := fmt.Sprintf("%d of %d items have completed", count.completed, count.all)
+	if count.failed > 0 {
+		message += fmt.Sprintf(", and %d failed", count.failed)
+	}
+	return message
+}
+
 func (p *pass) explainQuestion(round *Round) string {
 	const longest = 200
 	message := OneLine(round.Questions.Open.Text, longest)
@@ -98,6 +114,10 @@ func (p *pass) explainSkip(why skip) Problem {
 		return Problem{v1alpha1.ReasonNotNeeded, "no transition led to it"}
 	case blockersSkipped:
 		return Problem{v1alpha1.ReasonBlockersSkipped, "all of its blockers were skipped"}
+	case listSkipped:
+		return Problem{v1alpha1.ReasonBlockersSkipped, fmt.Sprintf("task %q, which gives its list, was skipped", why.by.ID)}
+	case tooManyFailures:
+		return Problem{v1alpha1.ReasonTooManyFailures, "more items have failed than maxFailures allows"}
 	case scopeHalted:
 		status := haltStatus(p.Scope.Halt)
 		return Problem{status.Reason, status.Message}

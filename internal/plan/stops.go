@@ -35,6 +35,9 @@ func (p *pass) findStop() {
 // edit or a rewind has made since, nor to the tasks that those created. A task that the end kept from starting
 // gets no new round, and so stays skipped.
 func (p *pass) stopped(round *Round) bool {
+	if round.Def.Finally {
+		return p.haltStopsFinally(round)
+	}
 	if p.stop.by == nil {
 		return p.stop.halted
 	}
@@ -45,10 +48,10 @@ func (p *pass) stopped(round *Round) bool {
 // interruption returns why a round is not to run though the graph would let it: the scope has stopped, or a
 // task that it descends from has ended without completing.
 func (p *pass) interruption(round *Round) skip {
-	switch {
-	case p.stop.halted:
+	switch stopped := p.stopped(round); {
+	case stopped && p.stop.halted:
 		return skip{kind: scopeHalted}
-	case p.stopped(round):
+	case stopped:
 		return skip{kind: scopeStopped, by: p.stop.by}
 	}
 	for ancestor := p.creator(round); ancestor != nil; ancestor = p.creator(ancestor) {
@@ -91,7 +94,9 @@ func (p *pass) watchHalts() {
 	}
 	// Work that has just come to its own end keeps that end, so first see whether it has.
 	p.repeat(func() bool { return p.followEnds() || p.skipUnneeded() })
-	if p.anyCurrent(func(round *Round) bool { return !round.isOver() }) {
+	// A cancel or the timeout does not stop the finally tasks, so it changes nothing once only those are left.
+	sparesFinally := halt.Cause == statelog.HaltCancelled || halt.Cause == statelog.HaltTimeout
+	if p.hasWorkLeft() || !sparesFinally && p.hasTasksLeft() {
 		p.Scope.Halt = halt
 	}
 }
@@ -125,7 +130,7 @@ func (p *pass) reopen() {
 		// The Pod that was preparing the files may have failed, and the next must not be taken for it.
 		prepare(workspace, workspace.Checkpoint)
 	}
-	if p.Scope.Phase.Ended() {
+	if p.Scope.Phase.Ended() || p.isInFinally() {
 		p.Scope.Clock = statelog.Clock{}
 	}
 }

@@ -36,9 +36,10 @@ func (p *pass) sumUp() {
 	}
 }
 
-// runWorkflowClock counts the time against the workflow's timeout, which waiting for a person does not.
+// runWorkflowClock counts the time against the workflow's timeout, which waiting for a person and the
+// finally tasks do not.
 func (p *pass) runWorkflowClock() {
-	counts := p.Scope.Phase == v1alpha1.Running || p.Scope.Phase == v1alpha1.Pending
+	counts := (p.Scope.Phase == v1alpha1.Running || p.Scope.Phase == v1alpha1.Pending) && !p.isInFinally()
 	runClock(&p.Scope.Clock, counts, p.now)
 	if timeout := p.Spec.Timeout.Or(0); timeout > 0 && counts {
 		left := timeout - elapsed(p.Scope.Clock, p.now)
@@ -56,18 +57,33 @@ func (p *pass) scopeStatus() statelog.Status {
 	switch {
 	case p.Spec.Lone && (halt.Cause == "" || halt.Cause == statelog.HaltCancelled):
 		return p.current[statelog.LoneID].Status
-	case halt.Cause != "":
-		return haltStatus(halt)
-	case p.anyCurrent(func(round *Round) bool { return !round.isOver() }):
+	case p.hasWorkLeft():
 		return p.statusUnderWay()
+	case p.hasTasksLeft():
+		return p.statusInFinally()
 	}
+	return p.withFinally(p.ending())
+}
 
-	failures := p.failures()
+func (p *pass) hasTasksLeft() bool {
+	return p.anyCurrent(func(round *Round) bool { return !round.isOver() })
+}
+
+// ending returns how the work has ended, given that none is left.
+func (p *pass) ending() statelog.Status {
+	if p.Scope.Halt.Cause != "" {
+		return haltStatus(p.Scope.Halt)
+	}
+	failures := slices.DeleteFunc(p.failures(), func(round *Round) bool { return round.Def.Finally })
+	partial := slices.DeleteFunc(p.completedWithFailures(), func(round *Round) bool { return round.Def.Finally })
 	switch {
 	case p.stop.by != nil && (len(failures) == 0 || p.stop.by.Route.Fired.End == string(v1alpha1.Failed)):
 		return stopStatus(p.stop.by)
 	case len(failures) > 0:
 		return p.failureStatus(failures[0])
+	case len(partial) > 0:
+		message := partial[0].name() + ": " + partial[0].End.Message
+		return statelog.Status{Phase: v1alpha1.Completed, Reason: v1alpha1.ReasonItemsFailed, Message: message}
 	}
 	return statelog.Status{Phase: v1alpha1.Completed}
 }

@@ -95,18 +95,20 @@ func (p *pass) findTask(reference string) (found *Round, objection string) {
 // findCreated is findTask for a tool that changes the task.
 func (p *pass) findCreated(reference string) (found *Round, objection string) {
 	round, objection := p.findTask(reference)
-	if round != nil && round.Created == nil {
+	if round != nil && (round.Created == nil || round.IsItem()) {
 		return nil, fmt.Sprintf("Task %s belongs to the workflow. Agents may change only tasks that agents created.",
 			round.ID)
 	}
 	return round, objection
 }
 
-// serveList serves TaskList.
+// serveList serves TaskList. It leaves out the items of others, which may be thousands.
 func (p *pass) serveList(caller *Round, request Request) {
 	var all []listing
 	for round := range p.currentRounds() {
-		all = append(all, p.listed(caller, round))
+		if !round.IsItem() || p.worksFor(caller, round) {
+			all = append(all, p.listed(caller, round))
+		}
 	}
 	p.reply(caller, request, asJSON(all))
 }
@@ -155,7 +157,7 @@ func (p *pass) serveOutput(caller *Round, request Request) {
 		p.reply(caller, request, protocol.Reply{Text: text, OutputOf: round.Attempt.RunID})
 	case round.isOver():
 		text += " " + explain(p.statusOf(round))
-		if round.failed() && round.Created != nil {
+		if round.failed() && round.Created != nil && !round.IsItem() {
 			text += "\nIts creator fails too, unless it is deleted with TaskUpdate."
 		}
 		p.reply(caller, request, protocol.Reply{Text: text, IsError: true, FailedRun: round.Attempt.RunID})

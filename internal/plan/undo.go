@@ -40,7 +40,10 @@ func (p *pass) undo(r rewinding) {
 		was := r.then.state.current[id]
 		if was != nil && p.byKey[was.Key].Def != nil && u.kept[was.Created.By] {
 			u.putBack(id)
-		} else if round := p.current[id]; round != nil {
+			continue
+		}
+		u.leaveBehind(id)
+		if round := p.current[id]; round != nil {
 			p.abandon(round)
 		}
 	}
@@ -167,7 +170,7 @@ func (u undoing) withinFiles(origin *statelog.Origin) *statelog.Origin {
 // startAgain gives a task a new round, which the work has come to as it had to the round of the moment.
 func (u undoing) startAgain(was *Round, origin *statelog.Origin) {
 	round := u.renew(was.ID, origin)
-	round.Lead = statelog.Lead{Rows: was.Lead.Rows, Previous: was.Lead.Previous, From: origin}
+	round.Lead = statelog.Lead{Rows: was.Lead.Rows, Previous: was.Lead.Previous, From: origin, Ending: was.Lead.Ending}
 	if was.Created == nil {
 		u.inheritFirings(round)
 	}

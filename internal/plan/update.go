@@ -61,7 +61,7 @@ func (p *pass) serveUpdate(caller *Round, request Request) {
 // wasDeleted reports whether a created task has no round any more. Deleting it again changes nothing.
 func (p *pass) wasDeleted(id string) bool {
 	first := p.byKey[statelog.Key{ID: id, Number: 1}]
-	return first != nil && first.Created != nil && p.current[id] == nil
+	return first != nil && first.Created != nil && !first.IsItem() && p.current[id] == nil
 }
 
 func (p *pass) newEdges(u update) (edges, string) {
@@ -75,6 +75,10 @@ func (p *pass) newEdges(u update) (edges, string) {
 		blocker, objection := p.findTask(id)
 		if objection != "" {
 			return nil, objection
+		}
+		if blocker.IsItem() {
+			return nil, fmt.Sprintf("Task %s is an item of task %s, and no task can be blocked by one item.",
+				blocker.ID, blocker.Created.By)
 		}
 		add(u.round, blocker)
 	}

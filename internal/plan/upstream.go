@@ -24,6 +24,9 @@ const (
 	barredByExternal
 	notNeeded
 	blockersSkipped
+	listSkipped
+	// This keeps more items from starting, and lets those under way finish.
+	tooManyFailures
 	// These are interruptions, which also end a round that has started.
 	scopeHalted
 	scopeStopped
@@ -38,6 +41,19 @@ func (p *pass) lookUpstream(round *Round) (wait, skip) {
 	}
 	if len(round.Def.external) > 0 {
 		return p.lookAtExternal(round)
+	}
+	if round.IsItem() {
+		return p.lookAtFanOut(round)
+	}
+	if round.Def.Finally && round.Created == nil && round.Lead.Ending.Phase == "" {
+		return wait{kind: forWork}, skip{}
+	}
+	// An item that is retried may be skipped. The tasks that it had created go with it.
+	if creator := p.creator(round); creator != nil && creator.IsItem() {
+		p.assess(creator)
+		if creator.skip.kind != notSkipped {
+			return wait{}, skip{kind: creatorEnded, by: creator}
+		}
 	}
 	// A lone task that is retried may be blocked or skipped again. The tasks that it had created go with it.
 	if lone := p.current[statelog.LoneID]; p.Spec.Lone && lone != round && lone.isNew() {
@@ -64,8 +80,22 @@ func (p *pass) lookUpstream(round *Round) (wait, skip) {
 		return wait{kind: forBlockers}, skip{}
 	case allSkipped && !sentFor:
 		return wait{}, skip{kind: blockersSkipped}
+	case p.skippedSource(round) != nil && !sentFor:
+		return wait{}, skip{kind: listSkipped, by: p.skippedSource(round)}
 	}
 	return wait{}, skip{}
+}
+
+// skippedSource returns the task that was to give a fan-out its list, if that is skipped.
+func (p *pass) skippedSource(round *Round) *Round {
+	if round.Def.forEach == nil {
+		return nil
+	}
+	source := p.current[string(round.Def.forEach.Task)]
+	if source == nil || source.skip.kind == notSkipped {
+		return nil
+	}
+	return source
 }
 
 // lookAtBlockers fills in what a round waits for upstream and what bars it. It reports whether the round has
@@ -76,6 +106,8 @@ func (p *pass) lookAtBlockers(round *Round) (allSkipped bool) {
 	for _, blocker := range blockers {
 		p.assess(blocker)
 		switch {
+		case round.Created == nil && round.Def.Finally && !blocker.Def.Finally:
+			// It is handed that task's result, and runs whatever that is.
 		case !blocker.isOver():
 			round.addOpen(blocker)
 		case round.Created == nil && blocker.skippedByGraph():
@@ -89,7 +121,7 @@ func (p *pass) lookAtBlockers(round *Round) (allSkipped bool) {
 }
 
 func (r *Round) skippedByGraph() bool {
-	return r.skip.kind == barred || r.skip.kind == notNeeded || r.skip.kind == blockersSkipped
+	return slices.Contains([]skipKind{barred, notNeeded, blockersSkipped, listSkipped}, r.skip.kind)
 }
 
 // lookPast takes on what holds back a blocker that is skipped.

@@ -41,6 +41,7 @@ const (
 	forMissingBlocker
 	forOtherWorkflow
 	forRow
+	forWork
 
 	// These need a person.
 	forResume
@@ -53,11 +54,15 @@ const (
 	forCreatedTasks
 	forOutput
 	forCreator
+	forItems
+	forFanOut
+	forTurn
 	forRetry
 
 	// A round that waits for one of these, and has no runner, is ready: the scheduler deals with it.
 	forSlot
 	forObject
+	forList
 	forModel
 	forWorkspace
 	forRunner
@@ -86,6 +91,7 @@ func (r *Round) Open() []string {
 
 // assessAll works out the outlook of every current round.
 func (p *pass) assessAll() {
+	p.countItems()
 	for round := range p.currentRounds() {
 		round.assessed = false
 	}
@@ -118,6 +124,8 @@ func (p *pass) ownWait(round *Round) wait {
 		return wait{kind: forResume}
 	case round.Stage == finished:
 		return wait{kind: forCreatedTasks}
+	case round.Stage == working && round.Kind == statelog.KindFanOut:
+		return wait{kind: forItems}
 	case round.Attempt.ClaimedBy != "":
 		return wait{kind: forClaimer, name: p.current[round.Attempt.ClaimedBy].name()}
 	case round.heldBy.kind != forNothing:
@@ -132,6 +140,8 @@ func (p *pass) ownWait(round *Round) wait {
 		return wait{kind: forSlot}
 	case round.Created != nil && !round.Created.Released:
 		return wait{kind: forCreator}
+	case round.IsItem() && !p.takeTurn(round):
+		return wait{kind: forTurn}
 	case p.world.Invalid != nil:
 		return wait{kind: forValidSpec}
 	case p.world.Overspent != "" && round.Def.hasConversation():
@@ -154,13 +164,13 @@ func (r *Round) phaseAhead() v1alpha1.Phase {
 	switch {
 	case r.hasEnded():
 		return r.Phase
-	case r.skip.kind == scopeHalted, r.skip.kind == creatorEnded:
+	case r.skip.kind == scopeHalted, r.skip.kind == creatorEnded, r.skip.kind == tooManyFailures:
 		return v1alpha1.Cancelled
 	case r.skip.kind != notSkipped:
 		return v1alpha1.Skipped
 	}
 	switch r.wait.kind {
-	case forBlockers, forMissingBlocker, forOtherWorkflow, forRow:
+	case forBlockers, forMissingBlocker, forOtherWorkflow, forRow, forWork:
 		return v1alpha1.Blocked
 	case forResume:
 		return v1alpha1.Suspended

@@ -34,6 +34,9 @@ func (r *Round) hasWorked() bool { return r.Attempt.Leases > 0 || r.Lead.From !=
 
 // writesFiles reports whether the round's agent may change files. Of a task that is gone, that is not known.
 func (r *Round) writesFiles() bool {
+	if r.Kind == statelog.KindFanOut {
+		return false
+	}
 	return r.Def == nil || r.Def.Agent != nil && r.Def.Agent.WritesFiles
 }
 

@@ -37,6 +37,8 @@ type World struct {
 	Inbox []Request
 	// MoreResults is true if the Inbox had no room for all the results that have come.
 	MoreResults bool
+	// Outputs has the whole outputs of the runs in the last Decision's WantedOutputs, or of some of them.
+	Outputs map[string]string
 
 	Runners []Runner
 	// Pools has an entry for each agent.

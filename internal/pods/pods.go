@@ -111,10 +111,11 @@ func (c Config) Copy(o Options) (corev1.PodTemplateSpec, error) {
 	return p.template(), err
 }
 
-// Inherit returns the labels for what an object with the given ones creates. Only Belay's own are
-// passed on, since GitOps tools track by the others.
+// Inherit returns the labels for what an object with the given ones creates. Those that GitOps tools track by are
+// not passed on.
 func Inherit(from map[string]string, scope string) map[string]string {
-	labels := map[string]string{v1alpha1.LabelScope: scope}
+	labels := OwnLabels(from)
+	labels[v1alpha1.LabelScope] = scope
 	for _, key := range []string{v1alpha1.LabelWorkflow, v1alpha1.LabelTask} {
 		value := from[key]
 		if value != "" {

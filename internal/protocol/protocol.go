@@ -3,6 +3,7 @@
 package protocol
 
 import (
+	"cmp"
 	"encoding/json"
 	"strings"
 	"time"
@@ -86,6 +87,9 @@ type Assignment struct {
 	RunID string `json:"runID"`
 	// Scope is the UID of the workflow or lone task.
 	Scope string `json:"scope,omitempty"`
+	// Namespace is the scope's, and Workflow its name if it is a workflow.
+	Namespace string `json:"namespace,omitempty"`
+	Workflow  string `json:"workflow,omitempty"`
 	// Task is the name that agents know the task by.
 	Task         string            `json:"task"`
 	Round        int32             `json:"round"`
@@ -94,6 +98,11 @@ type Assignment struct {
 	Outcomes     []string          `json:"outcomes,omitempty"`
 	OutputSchema json.RawMessage   `json:"outputSchema,omitempty"`
 	Inputs       map[string]string `json:"inputs,omitempty"`
+	// Item is set for an item of a fan-out, and Ending for a finally task.
+	Item   json.RawMessage `json:"item,omitempty"`
+	Ending *Ending         `json:"ending,omitempty"`
+	// Items belong to the fan-outs in Upstream and Feedback, and go by the Run of each.
+	Items map[string]*ItemResults `json:"items,omitempty"`
 	// Upstream are the results of the blockers and of the tasks that those created.
 	Upstream []Result `json:"upstream,omitempty"`
 	// Previous is the task's own result in its last round.
@@ -144,7 +153,14 @@ type Result struct {
 	// Cut is true when Output is only the start or, with FailedRun, lacks parts of its middle.
 	// The TaskOutput tool reads the rest.
 	Cut bool `json:"cut,omitempty"`
+	// FanOut marks the result of a task with forEach. Item is set in the result of each of its items, as JSON.
+	// A model gets only the start of that.
+	FanOut bool   `json:"fanOut,omitempty"`
+	Item   string `json:"item,omitempty"`
 }
+
+// Run returns the run that has given the result, whether or not it failed.
+func (r Result) Run() string { return cmp.Or(r.RunID, r.FailedRun) }
 
 // Agent is an agent's definition with its defaults filled in.
 type Agent struct {

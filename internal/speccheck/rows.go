@@ -14,6 +14,10 @@ func events(task v1alpha1.WorkflowTask) []string {
 	if success == nil {
 		success = []string{v1alpha1.EventDone}
 	}
+	if task.ForEach != nil {
+		// Its items may time out, and then count as failed.
+		return slices.Concat(success, []string{v1alpha1.EventFailed})
+	}
 	return slices.Concat(success, []string{v1alpha1.EventFailed, v1alpha1.EventTimeout})
 }
 
@@ -28,7 +32,9 @@ func (c *checker) checkRows() {
 		c.require(row.To == "" || c.hasTask(row.To),
 			"the transition from %q on %q leads to %q, which is not a task of this workflow", row.From, row.Event, row.To)
 
-		endsSo := func(task v1alpha1.WorkflowTask) bool { return slices.Contains(events(task), row.Event) }
+		endsSo := func(task v1alpha1.WorkflowTask) bool {
+			return slices.Contains(events(task), row.Event) && (!task.Finally || row.From != plan.AnyTask)
+		}
 		from, known := c.tasks[row.From]
 		switch {
 		case row.From == plan.AnyTask:

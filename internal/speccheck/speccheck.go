@@ -59,9 +59,11 @@ func findFaults(source statelog.Spec) []string {
 	}
 	for _, task := range c.Tasks {
 		c.checkTask(task)
+		c.checkForEach(task)
 	}
 	c.checkRows()
 	c.checkOnDemand()
+	c.checkFinally()
 	_, err := c.Budget.Cost.Amount()
 	c.require(err == nil, "budget.cost: %v", err)
 	_, err = pods.Claim(c.Workspace)

@@ -11,7 +11,8 @@ import (
 
 // Key names one round of one task within its scope.
 type Key struct {
-	// ID is the task's name in the workflow, LoneID, or a number for a task that an agent created.
+	// ID is the task's name in the workflow, LoneID, a number for a task that an agent created, or a
+	// fan-out's name, a dot and a number for an item.
 	ID string `json:"id"`
 	// Number counts the rounds of the task from 1.
 	Number int32 `json:"round"`
@@ -41,7 +42,7 @@ type Round struct {
 	End        End        `json:"end,omitzero"`
 	Route      Route      `json:"route,omitzero"`
 	Retirement Retirement `json:"retirement,omitzero"`
-	// Created is set if an agent created the task.
+	// Created is set if an agent or a fan-out created the task.
 	Created *Creation `json:"created,omitempty"`
 }
 
@@ -52,6 +53,8 @@ type Kind string
 const (
 	KindAgent  Kind = "agent"
 	KindPerson Kind = "person"
+	// KindFanOut is a task with forEach, whose items are tasks of the other kinds.
+	KindFanOut Kind = "fanOut"
 )
 
 // Stage says how far a round has come. Its phase also says what it waits for.
@@ -83,6 +86,8 @@ type Lead struct {
 	From *Origin `json:"from,omitempty"`
 	// Seen has the round that each of a lone task's blockers was in when the task started.
 	Seen *map[string]int32 `json:"seen,omitempty"`
+	// Ending is how the workflow's other tasks have ended. A finally task starts once it has one.
+	Ending Status `json:"ending,omitzero"`
 }
 
 // RowsTaken are the rows that have led to a round.
@@ -258,7 +263,7 @@ type Retirement struct {
 	Deleted bool `json:"deleted,omitempty"`
 }
 
-// Creation is the definition of a task that an agent created.
+// Creation is the definition of a task that an agent or a fan-out created.
 type Creation struct {
 	// By is the creator's ID, and Request the key under which it asked.
 	By      string `json:"by"`
@@ -270,7 +275,20 @@ type Creation struct {
 	BlockedBy []string `json:"blockedBy,omitempty"`
 	// Released is true once the creator has left the task to the runners.
 	Released bool `json:"released,omitempty"`
+	// Item is set if the creator is a fan-out, whose definition the task then has.
+	Item *Item `json:"item,omitempty"`
 }
+
+// Item is one entry of a fan-out's list.
+type Item struct {
+	// Position counts from 1.
+	Position int `json:"position"`
+	// Value is JSON.
+	Value string `json:"value"`
+}
+
+// IsItem reports whether the round is of an item of a fan-out.
+func (r *Round) IsItem() bool { return r.Created != nil && r.Created.Item != nil }
 
 // Event returns what the round ended with, or "" if it did not run to an end.
 func (r *Round) Event() string {

@@ -956,6 +956,53 @@ spec:
                       maxLength: 262144
                       minLength: 1
                       type: string
+                    finally:
+                      description: |-
+                        finally makes the task run after all others have stopped, however the workflow ends. Its timeout
+                        defaults to 10m.
+                      type: boolean
+                    forEach:
+                      description: |-
+                        forEach makes one task for each item of a list. outcomes, outputSchema, timeout and retries then
+                        apply to each item.
+                      properties:
+                        input:
+                          description: input is the name of the input that holds the
+                            list.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                        maxFailures:
+                          description: maxFailures is how many items may fail without
+                            failing the task. Defaults to 0.
+                          format: int32
+                          maximum: 1000
+                          minimum: 0
+                          type: integer
+                        parallelism:
+                          description: |-
+                            parallelism is the most items that are under way at once. Defaults to the workflow's parallelism,
+                            which also bounds it.
+                          format: int32
+                          maximum: 1000
+                          minimum: 1
+                          type: integer
+                        path:
+                          description: path is a JSON Pointer to the list, such as
+                            /issues. Defaults to the whole output or input.
+                          maxLength: 256
+                          pattern: ^(/([^~/]|~[01])*)*$
+                          type: string
+                        task:
+                          description: task is the blocker whose output holds the
+                            list.
+                          maxLength: 63
+                          pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set either task or input
+                        rule: has(self.task) != has(self.input)
                     human:
                       description: human makes this a task for a person, who sets
                         spec.answer on its AgentTask.

@@ -3,8 +3,11 @@ package gateway
 import (
 	"context"
 	"errors"
+	"fmt"
+	"maps"
 	"slices"
 
+	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/manager/journal"
 	"belay.dev/belay/internal/manager/memory"
 	"belay.dev/belay/internal/manager/modelcall/agentmodel"
@@ -35,16 +38,32 @@ func (g *Gateway) handOver(
 	if err != nil {
 		return nil, err
 	}
+	return a, g.readOutputs(ctx, a)
+}
+
+// readOutputs shares a hand-over out among the results. For a model, all the items of a fan-out get one share.
+func (g *Gateway) readOutputs(ctx context.Context, a *protocol.Assignment) error {
 	results := resultsIn(a)
+	var fanOuts []string
+	if len(a.Agent.Command) == 0 {
+		results, fanOuts = taskResultsIn(a), slices.Sorted(maps.Keys(a.Items))
+	}
 	each, left := outputLimits(a)
 	for i, r := range results {
-		share := min(each, left/(len(results)-i))
+		share := min(each, left/(len(results)+len(fanOuts)-i))
 		if err := g.readOutput(ctx, r, share); err != nil {
-			return nil, err
+			return err
 		}
 		left -= len(r.Output)
 	}
-	return a, nil
+	for i, run := range fanOuts {
+		used, err := g.fitItems(ctx, a.Items[run], left/(len(fanOuts)-i))
+		if err != nil {
+			return err
+		}
+		left -= used
+	}
+	return nil
 }
 
 // assignment returns all of a lease's assignment but the outputs of other tasks.
@@ -54,7 +73,10 @@ func (g *Gateway) assignment(ctx context.Context, id, pod string) (*protocol.Ass
 		return nil, err
 	}
 	a := &lease.Assignment.Assignment
-	a.Scope = lease.Scope
+	a.Scope, a.Namespace = lease.Scope, lease.Assignment.Root.Namespace
+	if lease.Assignment.Root.Kind == v1alpha1.KindWorkflow {
+		a.Workflow = lease.Assignment.Root.Name
+	}
 	chain, err := g.models.Chain(ctx, lease.Assignment.Root.Namespace, lease.Assignment.Model)
 	_, unusable := errors.AsType[*agentmodel.UnusableError](err)
 	// A task can start without a fallback, and a command without any model.
@@ -74,12 +96,12 @@ func (g *Gateway) assignment(ctx context.Context, id, pod string) (*protocol.Ass
 	return a, g.addCreated(ctx, a)
 }
 
-// addCreated puts after each blocker the tasks that it created.
+// addCreated puts after each blocker the tasks that it created, and adds the items of fan-outs.
 func (g *Gateway) addCreated(ctx context.Context, a *protocol.Assignment) error {
 	var upstream []protocol.Result
 	for _, blocker := range a.Upstream {
 		upstream = append(upstream, blocker)
-		if blocker.RunID == "" {
+		if blocker.RunID == "" || blocker.FanOut {
 			continue
 		}
 		created, err := g.journal.Created(ctx, blocker.RunID)
@@ -92,11 +114,22 @@ func (g *Gateway) addCreated(ctx context.Context, a *protocol.Assignment) error 
 		}
 	}
 	a.Upstream = upstream
-	return nil
+	return g.addItems(ctx, a)
 }
 
 // resultsIn returns an assignment's results, in the order in which they get their share of a hand-over.
 func resultsIn(a *protocol.Assignment) []*protocol.Result {
+	results := taskResultsIn(a)
+	for _, run := range slices.Sorted(maps.Keys(a.Items)) {
+		for i := range a.Items[run].Results {
+			results = append(results, &a.Items[run].Results[i])
+		}
+	}
+	return results
+}
+
+// taskResultsIn is resultsIn without the items of fan-outs.
+func taskResultsIn(a *protocol.Assignment) []*protocol.Result {
 	var results []*protocol.Result
 	for _, list := range [][]protocol.Result{a.Feedback, a.Upstream} {
 		for i := range list {
@@ -125,11 +158,12 @@ func memoryToHandOver(a *protocol.Assignment) int64 {
 	results := resultsIn(a)
 	each, all := outputLimits(a)
 	size := len(a.Description) + len(a.Agent.Instructions) + len(a.OutputSchema) + min(all, each*len(results))
+	size += len(a.Item)
 	for _, input := range a.Inputs {
 		size += len(input)
 	}
 	for _, r := range results {
-		size += resultBytes + len(r.Subject) + len(r.Output)
+		size += resultBytes + len(r.Subject) + len(r.Item) + len(r.Output)
 	}
 	if a.Lineage != nil {
 		size += resultBytes * (len(a.Lineage.Tasks) + len(a.Lineage.SiblingsWorked))
@@ -141,20 +175,34 @@ func memoryToHandOver(a *protocol.Assignment) int64 {
 	return need
 }
 
-// handedResult returns the result that a lease was handed of a task, or nil. Any agent may read those.
-func (g *Gateway) handedResult(ctx context.Context, lease journal.Lease, task string) (*protocol.Result, error) {
+// readHanded returns a page of a result that a lease was handed, or "" if it has none of that task. Any agent may
+// read those.
+func (g *Gateway) readHanded(
+	ctx context.Context, lease journal.Lease, room *memory.Reservation, task string, at pageRange,
+) (string, error) {
 	whole, err := g.journal.Lease(ctx, lease.ID, lease.Pod)
 	if err != nil {
-		return nil, err
+		return "", err
 	}
 	a := &whole.Assignment.Assignment
 	if err := g.addCreated(ctx, a); err != nil {
-		return nil, err
+		return "", err
 	}
-	for _, r := range resultsIn(a) {
-		if r.Task == task {
-			return new(*r), nil
-		}
+	results := resultsIn(a)
+	i := slices.IndexFunc(results, func(r *protocol.Result) bool { return r.Task == task })
+	if i < 0 {
+		return "", nil
 	}
-	return nil, nil
+
+	result := *results[i]
+	heading := fmt.Sprintf("Task %s ended with %s.\n", result.Task, result.Event)
+	if items := a.Items[result.Run()]; items != nil && len(items.Results) > 0 {
+		page, err := g.readItems(ctx, room, items.Results, at)
+		return heading + "Each line is one result. Where one is cut, TaskOutput with its task reads all of it.\n" + page, err
+	}
+	if result.Item != "" && at.offset == 0 {
+		heading += "Its item: " + result.Item + "\n"
+	}
+	page, err := g.readPage(ctx, room, result, at)
+	return heading + page, err
 }

@@ -44,6 +44,14 @@ func (g *Gateway) readOutput(ctx context.Context, r *protocol.Result, limit int)
 // pageRange is the part of an output that a runner asks for, in bytes. A limit of 0 stands for outputPage.
 type pageRange struct{ offset, limit int }
 
+// size returns the most bytes that the page may have.
+func (p pageRange) size() int {
+	if p.limit <= 0 {
+		return outputPage
+	}
+	return min(max(p.limit, utf8.UTFMax), outputPage)
+}
+
 // readPage returns the part of a result's output that starts at a byte, and says how to read on.
 func (g *Gateway) readPage(
 	ctx context.Context, room *memory.Reservation, r protocol.Result, page pageRange,
@@ -58,12 +66,8 @@ func (g *Gateway) readPage(
 	if err := g.readOutput(ctx, &r, protocol.MaxBody); err != nil {
 		return "", err
 	}
-	limit := outputPage
-	if page.limit > 0 {
-		limit = min(max(page.limit, utf8.UTFMax), outputPage)
-	}
 	offset := len(protocol.Cut(r.Output, max(page.offset, 0)))
-	text := protocol.Cut(r.Output[offset:], limit)
+	text := protocol.Cut(r.Output[offset:], page.size())
 	next := offset + len(text)
 	if next < len(r.Output) {
 		text += fmt.Sprintf("\n[Bytes %d to %d of %d. Call TaskOutput with offset %d for more.]",

@@ -25,13 +25,9 @@ func (g *Gateway) ask(
 	key, readsOutput, page := r.Key, r.TaskOutput != nil, pageRange{}
 	if readsOutput {
 		page = pageRange{offset: r.TaskOutput.Offset, limit: r.TaskOutput.Limit}
-		result, err := g.handedResult(ctx, lease, r.TaskOutput.TaskID)
-		if err != nil {
-			return protocol.Reply{}, err
-		}
-		if result != nil {
-			text, err := g.readPage(ctx, room, *result, page)
-			return protocol.Reply{Text: fmt.Sprintf("Task %s ended with %s.\n%s", result.Task, result.Event, text)}, err
+		text, err := g.readHanded(ctx, lease, room, r.TaskOutput.TaskID, page)
+		if err != nil || text != "" {
+			return protocol.Reply{Text: text}, err
 		}
 	}
 

@@ -12,6 +12,7 @@ import (
 // failures has the words for each reason that a message may give for a failure.
 var failures = map[string]string{
 	v1alpha1.ReasonEndedByTransition: "a transition has ended it",
+	v1alpha1.ReasonFinallyFailed:     "its work has completed, and a finally task has not",
 	v1alpha1.ReasonInvalidSpec:       "its spec is invalid",
 	v1alpha1.ReasonLoopLimitExceeded: "a transition has reached its limit",
 	v1alpha1.ReasonRestored:          "it was restored from a backup, and runs nothing until it is retried",
@@ -53,6 +54,8 @@ func (n news) sentence() string {
 		return fmt.Sprintf("%s is WaitingInput: its task %s has a question.", subject, n.task)
 	case n.question != nil:
 		return subject + " is WaitingInput: it has a question."
+	case n.reason == v1alpha1.ReasonItemsFailed:
+		return subject + " is Completed, though some of its items have failed (ItemsFailed)."
 	case n.phase != v1alpha1.Failed:
 		return fmt.Sprintf("%s is %s.", subject, n.phase)
 	case namesTask:
@@ -78,6 +81,8 @@ func (n news) commands() []string {
 			return []string{status, answer("approve"), answer("reject")}
 		}
 		return []string{status, answer("answer") + " ANSWER"}
+	case n.reason == v1alpha1.ReasonItemsFailed:
+		return []string{belay("output", n.about.Name), belay("retry", n.about.Name)}
 	case n.phase == v1alpha1.Completed:
 		return []string{belay("output", n.about.Name)}
 	case n.reason == v1alpha1.ReasonBudgetExceeded, n.reason == v1alpha1.ReasonInvalidSpec:

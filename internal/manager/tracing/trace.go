@@ -156,7 +156,13 @@ func (tr *trace) roundMoved(stored protocol.Record, round *statelog.Round, t sta
 		count("belay.round", int64(round.Number)).count("belay.attempt", int64(t.Attempt)).
 		text("belay.phase", string(status.Phase)).text("belay.outcome", round.Result.Outcome)
 	agent, hasAgent := tr.agents[round.ID]
-	if round.Created != nil {
+	switch {
+	case round.Kind == statelog.KindFanOut:
+		hasAgent = false
+	case round.IsItem():
+		agent, hasAgent = tr.agents[round.Created.By]
+		about = about.count("belay.item", int64(round.Created.Item.Position))
+	case round.Created != nil:
 		agent, hasAgent = round.Created.Agent, true
 	}
 	if hasAgent {

@@ -83,6 +83,10 @@ func printHistory(s *screen, root string, steps []viewmodel.Step, full bool) {
 					field("input", name+": "+string(inputs[name]))
 				}
 			}
+			field("item", in.Item)
+			if in.Ending.Phase != "" {
+				field("ending", viewmodel.Describe(in.Ending))
+			}
 			field("upstream", strings.Join(in.Upstream, ", "))
 			field("feedback", strings.Join(in.Feedback, ", "))
 		}

@@ -186,8 +186,13 @@ func bracket(tasks []*viewmodel.Task, i int) string {
 }
 
 func after(task *viewmodel.Task) string {
-	if task.CreatedBy != "" && len(task.BlockedBy) == 0 {
+	switch {
+	case task.IsItem():
+		return "item of " + task.CreatedBy
+	case task.CreatedBy != "" && len(task.BlockedBy) == 0:
 		return "made by " + task.CreatedBy
+	case task.CreatedBy == "" && task.Finally:
+		return viewmodel.Few(append([]string{"all others"}, task.BlockedBy...), 3)
 	}
 	return viewmodel.Few(task.BlockedBy, 3)
 }

@@ -102,7 +102,7 @@ func (c *Client) jobOutput(ctx context.Context, job *v1alpha1.BackgroundJob) (st
 }
 
 // workflowResults returns the outputs of an ended workflow's last tasks. Unless it completed, the causes of its failed
-// tasks follow.
+// tasks follow, and else those of the failed items that no other task was told of.
 func (c *Client) workflowResults(ctx context.Context, workflow *v1alpha1.AgentWorkflow) ([]Result, error) {
 	s := viewmodel.Summarize(workflow)
 	noResult := fmt.Errorf("workflow %s has no result, since it is %s", s.Name, viewmodel.Describe(s.Status))
@@ -114,12 +114,12 @@ func (c *Client) workflowResults(ctx context.Context, workflow *v1alpha1.AgentWo
 		return nil, err
 	}
 	results, err := c.lastOutputs(ctx, overview)
-	if err != nil || s.Succeeded() {
+	if err != nil || s.Succeeded() && s.Reason != v1alpha1.ReasonItemsFailed {
 		return results, err
 	}
 	for _, task := range overview.Tasks {
 		round := task.Current()
-		if round.Phase != v1alpha1.Failed {
+		if round.Phase != v1alpha1.Failed || s.Succeeded() && !overview.IsLastItem(task) {
 			continue
 		}
 		text, _, err := c.failure(ctx, workflow.UID, round.Summary, round.RunID)

@@ -5,11 +5,11 @@ import (
 )
 
 // Edge leads from one task to another, by their IDs. A transition may also lead from "any task" or
-// to an end, which are no tasks.
+// to an end, and a finally task follows "any end". Those are no tasks.
 type Edge struct {
 	From string `json:"from"`
 	To   string `json:"to"`
-	// Label is empty for a blocker. Otherwise it is a transition's event, or "creates".
+	// Label is empty for a blocker. Otherwise it is a transition's event, "creates", "for each" or "finally".
 	Label string `json:"label,omitempty"`
 }
 
@@ -20,8 +20,13 @@ func (o *Overview) Edges() []Edge {
 		for _, blocker := range t.BlockedBy {
 			edges = append(edges, Edge{From: blocker, To: t.ID})
 		}
-		if t.CreatedBy != "" && len(t.BlockedBy) == 0 {
+		switch {
+		case t.IsItem():
+			edges = append(edges, Edge{t.CreatedBy, t.ID, "for each"})
+		case t.CreatedBy != "" && len(t.BlockedBy) == 0:
 			edges = append(edges, Edge{t.CreatedBy, t.ID, "creates"})
+		case t.CreatedBy == "" && t.Finally:
+			edges = append(edges, Edge{"any end", t.ID, "finally"})
 		}
 	}
 	for _, row := range o.Transitions {

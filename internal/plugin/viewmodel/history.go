@@ -44,6 +44,9 @@ type Input struct {
 	Inputs      map[string]v1alpha1.Text `json:"inputs,omitempty"`
 	Upstream    []string                 `json:"upstream,omitempty"`
 	Feedback    []string                 `json:"feedback,omitempty"`
+	// Item is JSON, and is set for an item of a fan-out. Ending is set for a finally task.
+	Item   string          `json:"item,omitempty"`
+	Ending statelog.Status `json:"ending,omitzero"`
 	// From is set if the attempt goes on with an earlier conversation.
 	From *protocol.Origin `json:"from,omitempty"`
 }

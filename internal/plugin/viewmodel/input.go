@@ -71,6 +71,24 @@ func (h *handOver) hasResult(id string) bool {
 	return round != nil && round.Event() != ""
 }
 
+// declared returns the round of the declared task that a round is of, or descends from.
+func (h *handOver) declared(round *statelog.Round) *statelog.Round {
+	for round.Created != nil && h.current[round.Created.By] != nil {
+		round = h.current[round.Created.By]
+	}
+	return round
+}
+
+// inputsOf returns the inputs that a task is handed. The items of a fan-out do not get its whole list.
+func (h *handOver) inputsOf(task v1alpha1.WorkflowTask) map[string]v1alpha1.Text {
+	if task.ForEach == nil || task.ForEach.Input == "" {
+		return h.spec.Inputs
+	}
+	inputs := maps.Clone(h.spec.Inputs)
+	delete(inputs, task.ForEach.Input)
+	return inputs
+}
+
 // isOutdated reports whether a round was about other inputs than the workflow has now.
 func (h *handOver) isOutdated(key statelog.Key) bool {
 	began, started := h.attemptBegan[key]
@@ -80,16 +98,22 @@ func (h *handOver) isOutdated(key statelog.Key) bool {
 // input returns what a round was handed, whose attempt has begun in the commit that is being told.
 func (t *teller) input(round *statelog.Round) *Input {
 	handed := &t.handed
-	task := handed.tasks[round.ID]
-	in := &Input{Description: task.Description, Inputs: handed.spec.Inputs}
+	declared := handed.declared(round)
+	task := handed.tasks[declared.ID]
+	in := &Input{Description: task.Description, Inputs: handed.inputsOf(task), Ending: declared.Lead.Ending}
 	var blockedBy []string
 	for _, name := range task.BlockedBy {
 		blockedBy = append(blockedBy, string(name))
 	}
-	if round.Created != nil {
+	sentBy := round.Lead.SentBy()
+	switch {
+	case round.IsItem() && task.ForEach != nil:
+		in.Item, sentBy = round.Created.Item.Value, declared.Lead.SentBy()
+		blockedBy = slices.DeleteFunc(blockedBy, func(id string) bool { return id == string(task.ForEach.Task) })
+	case round.Created != nil:
 		in.Description = round.Created.Description
 		blockedBy = round.Created.BlockedBy
-	} else {
+	default:
 		in.Upstream = slices.Clone(handed.spec.External)
 	}
 	for _, id := range blockedBy {
@@ -97,7 +121,7 @@ func (t *teller) input(round *statelog.Round) *Input {
 			in.Upstream = append(in.Upstream, t.latest(handed.current[id].Key).Name)
 		}
 	}
-	for _, key := range round.Lead.SentBy() {
+	for _, key := range sentBy {
 		// The version that wrote format 2 handed on feedback whatever it was about.
 		if t.old || !handed.isOutdated(key) {
 			in.Feedback = append(in.Feedback, t.latest(key).Name)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -25,14 +26,18 @@ type Overview struct {
 
 // Task is a node of an Overview.
 type Task struct {
-	// ID is the task's name in the workflow, statelog.LoneID, or a number for a task that an agent created.
+	// ID is the task's name in the workflow, statelog.LoneID, a number for a task that an agent created, or a
+	// fan-out's name, a dot and a number for an item.
 	ID        string   `json:"id"`
 	Title     string   `json:"title"`
 	Agent     string   `json:"agent,omitempty"`
 	Human     bool     `json:"human,omitempty"`
 	OnDemand  bool     `json:"onDemand,omitempty"`
 	BlockedBy []string `json:"blockedBy,omitempty"`
-	// CreatedBy is known only from the journal.
+	// FanOut marks a task with forEach. Its items have it as their CreatedBy.
+	FanOut  bool `json:"fanOut,omitempty"`
+	Finally bool `json:"finally,omitempty"`
+	// CreatedBy is otherwise known only from the journal.
 	CreatedBy string `json:"createdBy,omitempty"`
 	// Depth is the length of the longest chain of blockers and creators.
 	Depth int `json:"depth"`
@@ -94,10 +99,15 @@ func NewOverview(root client.Object, owned []*v1alpha1.AgentTask) *Overview {
 	})
 	for _, object := range owned {
 		id := idOf[object.Name]
-		if tasks[id] == nil && createdNumber(object) > 0 && !object.Status.Superseded {
-			tasks[id] = createdTask(object, idOf)
-			o.Tasks = append(o.Tasks, tasks[id])
+		if tasks[id] != nil || createdNumber(object) == 0 || object.Status.Superseded {
+			continue
 		}
+		if fanOut := tasks[object.Labels[v1alpha1.LabelItemOf]]; fanOut != nil {
+			tasks[id] = itemTask(object, fanOut)
+		} else {
+			tasks[id] = createdTask(object, idOf)
+		}
+		o.Tasks = append(o.Tasks, tasks[id])
 	}
 	for _, object := range owned {
 		if task, ok := tasks[idOf[object.Name]]; ok {
@@ -124,10 +134,15 @@ func declaredTask(spec v1alpha1.WorkflowTask) *Task {
 		Agent:    string(spec.Agent),
 		Human:    spec.Human,
 		OnDemand: spec.OnDemand,
+		FanOut:   spec.ForEach != nil,
+		Finally:  spec.Finally,
 		Rounds:   []Round{},
 	}
 	for _, blocker := range spec.BlockedBy {
 		task.BlockedBy = append(task.BlockedBy, string(blocker))
+	}
+	if task.FanOut {
+		task.Title += " (for each)"
 	}
 	return task
 }
@@ -142,9 +157,17 @@ func createdTask(object *v1alpha1.AgentTask, idOf map[string]string) *Task {
 	return task
 }
 
-// createdNumber returns the number of a task that an agent has created, and 0 for any other.
+// itemTask returns an item of a fan-out, with no rounds yet.
+func itemTask(object *v1alpha1.AgentTask, fanOut *Task) *Task {
+	id := object.Labels[v1alpha1.LabelTask]
+	return &Task{ID: id, Title: id + " " + object.Spec.Subject, Agent: fanOut.Agent, Human: fanOut.Human,
+		Finally: fanOut.Finally, CreatedBy: fanOut.ID, Rounds: []Round{}}
+}
+
+// createdNumber returns the number of an item or of a task that an agent has created, and 0 for any other.
 func createdNumber(object *v1alpha1.AgentTask) int {
-	number, _ := strconv.Atoi(object.Labels[v1alpha1.LabelTask])
+	id := object.Labels[v1alpha1.LabelTask]
+	number, _ := strconv.Atoi(id[strings.LastIndex(id, ".")+1:])
 	return number
 }
 
@@ -172,20 +195,32 @@ func (t *Task) add(object *v1alpha1.AgentTask) {
 // order sorts by depth. An invalid spec may have cycles and unknown blockers, and is still shown.
 func (o *Overview) order(tasks map[string]*Task) {
 	seen := map[*Task]bool{}
+	afterWork := 0
 	var measure func(*Task) int
 	measure = func(t *Task) int {
 		if !seen[t] {
 			seen[t] = true
 			t.Depth = 0
+			if t.Finally {
+				t.Depth = afterWork
+			}
 			if creator, ok := tasks[t.CreatedBy]; ok {
 				t.Depth = measure(creator) + 1
 			}
 			t.BlockedBy = slices.DeleteFunc(t.BlockedBy, func(id string) bool { return tasks[id] == nil })
 			for _, id := range t.BlockedBy {
 				t.Depth = max(t.Depth, measure(tasks[id])+1)
+				if tasks[id].FanOut {
+					t.Depth = max(t.Depth, tasks[id].Depth+2) // Its items come in between.
+				}
 			}
 		}
 		return t.Depth
+	}
+	for _, t := range o.Tasks {
+		if !t.Finally {
+			afterWork = max(afterWork, measure(t)+1)
+		}
 	}
 	for _, t := range o.Tasks {
 		measure(t)
@@ -202,8 +237,9 @@ func (o *Overview) Annotate(history *History) {
 		if t == nil {
 			continue
 		}
-		if r.Created != nil {
+		if r.Created != nil && !r.IsItem() {
 			t.CreatedBy = r.Created.By
+			t.Finally = tasks[t.CreatedBy] != nil && tasks[t.CreatedBy].Finally
 			if o.Kind == v1alpha1.KindWorkflow { // A lone task's agent has no name.
 				t.Agent = r.Created.Agent
 			}
@@ -230,12 +266,21 @@ func (o *Overview) Annotate(history *History) {
 	o.order(tasks)
 }
 
-// Results returns the completed rounds whose outputs no other completed task has taken up.
+// Results returns the completed rounds whose outputs no other completed task has taken up. A fan-out's items
+// stand for it, and a finally task neither gives a result nor takes one up.
 func (o *Overview) Results() (results []Round) {
 	used := map[string]bool{}
 	for _, t := range slices.Backward(o.Tasks) {
+		if t.Finally {
+			continue
+		}
 		done := t.Current().Phase == v1alpha1.Completed
-		if done && !used[t.ID] && !t.Created() {
+		isLast := done && !used[t.ID] && !t.Created()
+		if t.IsItem() {
+			// What follows a fan-out is deeper than its items, so it has been seen by now.
+			isLast = done && !used[t.CreatedBy]
+		}
+		if isLast && !t.FanOut {
 			results = append(results, t.Current())
 		}
 		for _, id := range t.BlockedBy {
@@ -246,10 +291,21 @@ func (o *Overview) Results() (results []Round) {
 	return results
 }
 
+// IsLastItem reports whether a task is an item whose result is among the workflow's, since no other task takes it up.
+func (o *Overview) IsLastItem(item *Task) bool {
+	takesUp := func(t *Task) bool {
+		return !t.Finally && slices.Contains(t.BlockedBy, item.CreatedBy) && t.Current().Phase == v1alpha1.Completed
+	}
+	return item.IsItem() && !item.Finally && !slices.ContainsFunc(o.Tasks, takesUp)
+}
+
 // Open reports whether any task has yet to end.
 func (o *Overview) Open() bool {
 	return slices.ContainsFunc(o.Tasks, func(t *Task) bool { return !t.Current().Phase.Ended() })
 }
+
+// IsItem reports whether the task is an item of a fan-out. No other ID has a dot.
+func (t *Task) IsItem() bool { return strings.Contains(t.ID, ".") }
 
 // Created reports whether an agent created the task. A workflow's own names start with a letter.
 func (t *Task) Created() bool {
