@@ -35,7 +35,7 @@ func OwnLabels(from map[string]string) map[string]string {
 	return labels
 }
 
-// Labels returns those of a Pod that is made from a template and inherits some. An agent's podLabels win over its
+// Labels returns those of a Pod that is made from a template and inherits some. An agent's labels win over its
 // workflow's own labels, and Belay's win over both.
 func Labels(template corev1.PodTemplateSpec, inherited map[string]string) map[string]string {
 	labels := maps.Clone(template.Labels)

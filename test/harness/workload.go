@@ -14,8 +14,8 @@ import (
 	"belay.dev/belay/test/scripted"
 )
 
-// Workload returns a workflow that uses created tasks, rework, a background job and an approval, and
-// beside them a chain of notes that need only the model. Whatever befalls it, it must pass Audit.
+// Workload returns a workflow that uses created tasks, a fan-out, rework, a background job, an approval and a
+// finally task, and beside them a chain of notes that need only the model. Whatever befalls it, it must pass Audit.
 func Workload(name string, notes int) string {
 	const agent = "recovery: {backoff: 200ms}, resources: {limits: {memory: 64Mi}}"
 	var spec strings.Builder
@@ -33,6 +33,8 @@ spec:
   - {name: write, agent: worker, description: write, blockedBy: [plan]}
   - {name: review, agent: worker, description: review, blockedBy: [write], outcomes: [approved, needs-fix]}
   - {name: ship, agent: shipper, description: ship, blockedBy: [review]}
+  - {name: each, agent: thinker, description: each, blockedBy: [plan], forEach: {task: plan, parallelism: 1}}
+  - {name: tidy, agent: thinker, description: tidy, blockedBy: [each], finally: true}
 `, name, agent)
 	for i, blocker := 0, "plan"; i < notes; i++ {
 		fmt.Fprintf(&spec, "  - {name: note%d, agent: thinker, description: note, blockedBy: [%s]}\n", i, blocker)
@@ -42,12 +44,26 @@ spec:
 }
 
 // workloadOutputs are by the end of each task's name, and workloadEffects are the workspace's file "effects".
-var workloadOutputs = map[string]string{"plan": "planned", "1": "first part", "2": "second part", "write": "drafted",
-	"review": "found a flaw", "write-r2": "mended", "review-r2": "found none", "ship": "shipped"}
+var workloadOutputs = map[string]string{"plan": workloadList, "1": "first part", "2": "second part", "write": "drafted",
+	"review": "found a flaw", "write-r2": "mended", "review-r2": "found none", "ship": "shipped",
+	"each": "2 of 2 items completed.", "each-1": "did left", "each-2": "did right", "tidy": "tidied"}
+
+const workloadList = `["left", "right"]`
 
 const workloadEffects = "draft\ncheck\nmend\nship\n"
 
 var description = regexp.MustCompile(`<task_description[^>]*>\n(\w+)`)
+
+var item = regexp.MustCompile(`(?s)<task_item>\n(.*)\n</task_item>`)
+
+// ItemOf returns the item of a fan-out that a request is about, or "".
+func ItemOf(r *scripted.Request) string {
+	match := item.FindStringSubmatch(r.Prompt())
+	if match == nil {
+		return ""
+	}
+	return match[1]
+}
 
 // WorkloadModel is the model for a Workload. It refuses a task that was not handed what came before
 // it, and after an interrupted command or a failed job it looks before it repeats.
@@ -83,7 +99,7 @@ func WorkloadModel(r *scripted.Request) scripted.Reply {
 	switch task := description.FindStringSubmatch(r.Prompt())[1]; {
 	case task == "plan":
 		turns = []scripted.Reply{create("first"), create("second"),
-			scripted.Use("TaskUpdate", scripted.Args{"taskId": "2", "addBlockedBy": []string{"1"}}), scripted.Say("planned")}
+			scripted.Use("TaskUpdate", scripted.Args{"taskId": "2", "addBlockedBy": []string{"1"}}), scripted.Say(workloadList)}
 	case task == "first", task == "second" && r.Mentions("first part"):
 		return scripted.Say(task + " part")
 	case task == "write" && r.Mentions("found a flaw") && r.Mentions("drafted"):
@@ -107,6 +123,10 @@ func WorkloadModel(r *scripted.Request) scripted.Reply {
 		return scripted.Use("Bash", scripted.Args{"command": command, "run_in_background": true})
 	case task == "ship" && r.Mentions("found none"):
 		turns = []scripted.Reply{effect("ship"), scripted.Say("shipped")}
+	case task == "each":
+		return scripted.Say("did " + ItemOf(r))
+	case task == "tidy" && r.Mentions("did left") && r.Mentions("did right") && r.Mentions(`phase="Completed"`):
+		return scripted.Say("tidied")
 	case task == "note":
 		return scripted.Say("noted")
 	}

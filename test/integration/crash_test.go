@@ -62,7 +62,7 @@ func inLanes(lanes int, prepare func(lane int, s *harness.Space) (run func())) {
 	all.Wait()
 }
 
-var _ = Describe("A workflow with created tasks, rework, a background job and an approval ends with the same results", func() {
+var _ = Describe("A workflow with created tasks, a fan-out, rework, a background job, an approval and a finally task ends with the same results", func() {
 	It("when its runner is killed before or after any one write", func(ctx context.Context) {
 		run := func(s *harness.Space, name string, chosen func(harness.Point) bool) []harness.Point {
 			wire := harness.NewTripwire(chosen)
