@@ -1081,6 +1081,53 @@ spec:
                           maxLength: 262144
                           minLength: 1
                           type: string
+                        finally:
+                          description: |-
+                            finally makes the task run after all others have stopped, however the workflow ends. Its timeout
+                            defaults to 10m.
+                          type: boolean
+                        forEach:
+                          description: |-
+                            forEach makes one task for each item of a list. outcomes, outputSchema, timeout and retries then
+                            apply to each item.
+                          properties:
+                            input:
+                              description: input is the name of the input that holds
+                                the list.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                            maxFailures:
+                              description: maxFailures is how many items may fail
+                                without failing the task. Defaults to 0.
+                              format: int32
+                              maximum: 1000
+                              minimum: 0
+                              type: integer
+                            parallelism:
+                              description: |-
+                                parallelism is the most items that are under way at once. Defaults to the workflow's parallelism,
+                                which also bounds it.
+                              format: int32
+                              maximum: 1000
+                              minimum: 1
+                              type: integer
+                            path:
+                              description: path is a JSON Pointer to the list, such
+                                as /issues. Defaults to the whole output or input.
+                              maxLength: 256
+                              pattern: ^(/([^~/]|~[01])*)*$
+                              type: string
+                            task:
+                              description: task is the blocker whose output holds
+                                the list.
+                              maxLength: 63
+                              pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                              type: string
+                          type: object
+                          x-kubernetes-validations:
+                          - message: set either task or input
+                            rule: has(self.task) != has(self.input)
                         human:
                           description: human makes this a task for a person, who sets
                             spec.answer on its AgentTask.
@@ -1242,14 +1289,25 @@ spec:
                         - ReadWriteMany
                         type: string
                       checkpoints:
-                        description: checkpoints keeps the files of each turn, on
-                          the volume, for rewinds. Defaults to true.
+                        description: checkpoints keeps the files of each turn in the
+                          manager's store. Defaults to true.
                         type: boolean
                       claimName:
                         description: claimName uses an existing PersistentVolumeClaim,
                           which Belay never deletes and never checkpoints.
                         maxLength: 253
                         type: string
+                      exclude:
+                        description: |-
+                          exclude leaves paths out of checkpoints, by patterns as in a .gitignore, such as node_modules, /build or *.log.
+                          Those paths exist only on the volume.
+                        items:
+                          maxLength: 255
+                          minLength: 1
+                          type: string
+                        maxItems: 64
+                        type: array
+                        x-kubernetes-list-type: atomic
                       git:
                         description: git is cloned into the workspace once, before
                           the first task.
@@ -1323,6 +1381,10 @@ spec:
                       rule: '!has(self.claimName) || !(has(self.storageClassName)
                         || has(self.accessMode) || has(self.retention) || has(self.size)
                         || has(self.checkpoints))'
+                    - message: 'exclude needs checkpoints, and there are none with
+                        claimName or checkpoints: false'
+                      rule: '!has(self.exclude) || !has(self.claimName) && (!has(self.checkpoints)
+                        || self.checkpoints)'
                 required:
                 - tasks
                 type: object
