@@ -13,8 +13,10 @@ RUN --mount=type=cache,target=/go/pkg/mod --mount=type=cache,target=/root/.cache
     -ldflags="-s -w -X belay.dev/belay/internal/version.stamped=$VERSION" -o /out/ ./cmd/manager ./agent-runner
 
 FROM $BASE_IMAGE AS base
-RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates curl git openssh-client procps && \
-    rm -rf /var/lib/apt/lists/* && \
+# The clone sets LFS up in the repositories that want it, so git-lfs is not set up for all.
+RUN apt-get update && apt-get install -y --no-install-recommends \
+      ca-certificates curl git git-lfs jq make openssh-client patch procps python3 ripgrep && \
+    rm -rf /var/lib/apt/lists/* /etc/gitconfig && \
     groupadd --gid 65532 agent && useradd --uid 65532 --gid 65532 --no-log-init --create-home --shell /bin/bash agent
 
 FROM base AS runner

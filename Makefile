@@ -42,7 +42,7 @@ bin/scripted-model:
 # Only lint runs go vet. The one in go test would go through all the dependencies again.
 .PHONY: test
 test: ## Run the unit and envtest suites. Needs no cluster and no root.
-	@hack/tools kubernetes etcd postgresql helm seaweedfs ripgrep
+	@hack/tools kubernetes etcd postgresql helm seaweedfs ripgrep git-lfs
 	$(TEST_ENV) go test -vet=off -count=1 -timeout 30m $(ARGS) $$(go list $(PACKAGES) | grep -vE '/test/($(OWN_TARGETS))(/|$$)')
 
 # SQLite's code is translated from C and keeps its data outside Go's heap, so the detector would only slow it down.
@@ -53,7 +53,7 @@ RACE_PACKAGES := ./agent-runner/... ./internal/controller/... ./internal/manager
 # Of the envtest suite, only the specs with the label race run here.
 .PHONY: race race-build
 race: ## Run the runner's and the manager's tests under the race detector. Needs a C compiler.
-	@hack/tools kubernetes etcd postgresql ripgrep
+	@hack/tools kubernetes etcd postgresql ripgrep git-lfs
 	$(TEST_ENV) CGO_ENABLED=1 go test $(RACE_FLAGS) -vet=off -count=1 $(RACE_PACKAGES)
 	$(TEST_ENV) CGO_ENABLED=1 go test $(RACE_FLAGS) -vet=off -count=1 ./test/integration -ginkgo.label-filter=race
 

@@ -29,7 +29,7 @@ const usage = `usage: agent-runner COMMAND
 
   serve               run the tasks that the gateway assigns to this Pod
   job                 run this Pod's BackgroundJob
-  clone URL REVISION  clone a repository into the workspace
+  clone URL REVISION  clone a repository into the workspace; --depth=N, --no-submodules and --no-lfs may follow
   restore ID          make the workspace what it was at a checkpoint
   pack PATH           write a part of the workspace to standard output, as tar
   idle                wait to be stopped
@@ -91,8 +91,12 @@ func run(ctx context.Context, secrets *redact.Secrets, args []string) error {
 		}
 		return job.Run(ctx, job.Config{Client: client, Env: os.Environ(), Secrets: secrets,
 			Workspace: protocol.WorkspaceDir, Log: os.Stdout})
-	case is("clone", 2):
-		return workspace.Clone{URL: args[1], Revision: args[2], Dir: protocol.WorkspaceDir,
+	case len(args) >= 3 && args[0] == "clone":
+		content, err := workspace.ParseContent(args[3:])
+		if err != nil {
+			return err
+		}
+		return workspace.Clone{URL: args[1], Revision: args[2], Content: content, Dir: protocol.WorkspaceDir,
 			SecretDir: protocol.GitSecretDir, Env: os.Environ(), Secrets: secrets}.Run(ctx)
 	case is("restore", 1):
 		client, err := protocol.InPod()

@@ -49,7 +49,8 @@ type Clone struct {
 	URL string
 	// Revision is a branch, a tag, a commit or another ref. Empty is the default branch.
 	Revision string
-	Dir      string
+	Content
+	Dir string
 	// SecretDir has the keys of the Git Secret as files, if there is one.
 	SecretDir string
 	Env       []string
@@ -90,7 +91,7 @@ func (c Clone) Run(ctx context.Context) error {
 }
 
 func (c Clone) checkOrigin(ctx context.Context) error {
-	origin, _ := c.git(ctx, nil, "config", "--file", ".git/config", "remote.origin.url")
+	origin, _ := c.git(ctx, access{}, "config", "--file", ".git/config", "remote.origin.url")
 	if origin != c.Secrets.Values().String(c.URL) {
 		return lasting("cannot clone %s: the workspace already holds a clone of %.200q; use an empty claim",
 			c.URL, origin)
@@ -104,7 +105,7 @@ func (c Clone) fetch(ctx context.Context) error {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(private) }()
-	env, err := c.credentials(private)
+	access, err := c.newAccess(private)
 	if err != nil {
 		return err
 	}
@@ -112,14 +113,7 @@ func (c Clone) fetch(ctx context.Context) error {
 	if err := os.RemoveAll(staging); err != nil {
 		return err
 	}
-	args := []string{"clone", "--quiet", "--", c.URL, cloning}
-	if c.Revision != "" {
-		args = slices.Insert(args, 1, "--no-checkout")
-	}
-	_, err = c.git(ctx, env, args...)
-	if err == nil && c.Revision != "" {
-		err = c.checkOut(ctx, env)
-	}
+	err = download{Clone: c, access: access}.run(ctx)
 	if err == nil {
 		// Or a crash of the node could leave empty files in a clone that counts as made.
 		err = volume.Sync(staging)
@@ -130,59 +124,35 @@ func (c Clone) fetch(ctx context.Context) error {
 	return os.Rename(staging, filepath.Join(c.Dir, cloned))
 }
 
-// checkOut fetches what a clone does not bring, such as a pull request's ref.
-func (c Clone) checkOut(ctx context.Context, env []string) error {
-	if _, err := c.git(ctx, env, "-C", cloning, "checkout", "--quiet", c.Revision, "--"); err == nil {
-		return nil
-	}
-	if _, err := c.git(ctx, env, "-C", cloning, "fetch", "--quiet", "origin", c.Revision); err != nil {
-		return fmt.Errorf("revision %q: %w", c.Revision, err)
-	}
-	_, err := c.git(ctx, env, "-C", cloning, "checkout", "--quiet", "FETCH_HEAD", "--")
-	return err
+// gitError is a git command's failure, with the end of what it printed.
+type gitError struct {
+	code int
+	text string
 }
 
-// askPass answers git's prompts, "Username for …" and "Password for …", from the Secret's files.
-const askPass = `#!/bin/sh
-case $1 in Username*) cat "$BELAY_GIT/username" 2>/dev/null || echo git ;; *) cat "$BELAY_GIT/password" ;; esac
-`
+func (e gitError) Error() string { return fmt.Sprintf("git exited with code %d: %s", e.code, e.text) }
 
-// credentials returns the variables that hand the Secret to git without putting it in the clone.
-func (c Clone) credentials(private string) ([]string, error) {
-	env := []string{"BELAY_GIT=" + c.SecretDir, "BELAY_PRIVATE=" + private}
-	key, keyErr := os.ReadFile(filepath.Join(c.SecretDir, "ssh-privatekey"))
-	switch {
-	case keyErr == nil && !exists(filepath.Join(c.SecretDir, "known_hosts")):
-		return nil, lasting("the Git Secret has ssh-privatekey but no known_hosts; " +
-			"add the output of ssh-keyscan for the server")
-	case keyErr == nil:
-		// ssh wants a key that only its user can read, and that ends in a newline.
-		ssh := `GIT_SSH_COMMAND=ssh -i "$BELAY_PRIVATE/key" -o IdentitiesOnly=yes -o BatchMode=yes` +
-			` -o StrictHostKeyChecking=yes -o UserKnownHostsFile="$BELAY_GIT/known_hosts"`
-		return append(env, ssh), os.WriteFile(filepath.Join(private, "key"), append(key, '\n'), 0o600)
-	case exists(filepath.Join(c.SecretDir, "password")):
-		script := filepath.Join(private, "askpass")
-		return append(env, "GIT_ASKPASS="+script), os.WriteFile(script, []byte(askPass), 0o700)
-	case exists(c.SecretDir):
-		return nil, lasting("the Git Secret has neither the key password nor ssh-privatekey")
+// gitEnv has LFS files fetched in a step of their own, whatever the image's settings say.
+var gitEnv = []string{"GIT_TERMINAL_PROMPT=0", "GIT_ALLOW_PROTOCOL=https:http:ssh:git", "GIT_LFS_SKIP_SMUDGE=1",
+	"GIT_HTTP_LOW_SPEED_LIMIT=1", "GIT_HTTP_LOW_SPEED_TIME=300", "LC_ALL=C"}
+
+func (c Clone) git(ctx context.Context, access access, args ...string) (string, error) {
+	// Some file servers, such as EFS, give even the files that git has just made to another user.
+	command := []string{"git", "-c", "safe.directory=*"}
+	for _, setting := range access.settings {
+		command = append(command, "-c", setting)
 	}
-	return nil, nil
-}
-
-func (c Clone) git(ctx context.Context, env []string, args ...string) (string, error) {
 	processes := process.NewGroup(c.Dir, c.Env)
 	defer processes.Close()
 	kept := &clip.Buffer{Tail: 800}
 	out := c.Secrets.Writer(kept)
 	code, err := processes.Run(ctx, process.Command{
-		Args: append([]string{"git"}, args...), Stdout: out,
-		Env: append([]string{"GIT_TERMINAL_PROMPT=0", "GIT_ALLOW_PROTOCOL=https:http:ssh:git",
-			"GIT_HTTP_LOW_SPEED_LIMIT=1", "GIT_HTTP_LOW_SPEED_TIME=300", "LC_ALL=C"}, env...),
+		Args: append(command, args...), Stdout: out, Env: slices.Concat(gitEnv, access.env),
 	})
 	_ = out.Flush()
 	text := strings.TrimSpace(kept.String())
 	if err == nil && code != 0 {
-		err = fmt.Errorf("git exited with code %d: %s", code, text)
+		err = gitError{code: code, text: text}
 		if lastingGitFault.MatchString(text) {
 			err = LastingError{err}
 		}

@@ -18,4 +18,7 @@ func lasting(format string, args ...any) error { return LastingError{fmt.Errorf(
 var lastingGitFault = regexp.MustCompile(`Authentication failed|could not read (Username|Password)|` +
 	`returned error: 40[134]|repository '.*' not found|Repository not found|does not appear to be a git repository|` +
 	`Permission denied \(|Host key verification failed|transport '.*' not allowed|` +
-	`couldn't find remote ref|not our ref|unadvertised object|invalid refspec`)
+	`couldn't find remote ref|not our ref|unadvertised object|invalid refspec|did not contain [0-9a-f]+|` +
+	// These are from git-lfs, or about it.
+	`Git credentials for .* not found|Authentication required|Authorization error|Repository or object not found|` +
+	`\[4(04|10|22)\]|'lfs' is not a git command`)

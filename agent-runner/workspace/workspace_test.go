@@ -27,10 +27,23 @@ var dir string
 
 var _ = BeforeEach(func() { dir = GinkgoT().TempDir() })
 
+// gitEnv is a clean environment in which git finds git-lfs.
+func gitEnv() []string {
+	GinkgoHelper()
+	lfs, err := exec.LookPath("git-lfs")
+	Expect(err).NotTo(HaveOccurred(), "run this suite through make")
+	return []string{"PATH=" + filepath.Dir(lfs) + ":/usr/bin:/bin"}
+}
+
+func isLasting(err error) bool {
+	_, lasting := errors.AsType[workspace.LastingError](err)
+	return lasting
+}
+
 func sh(script string) string {
 	GinkgoHelper()
 	cmd := exec.Command("bash", "-ec", script)
-	cmd.Dir, cmd.Env = dir, []string{"PATH=/usr/bin:/bin"}
+	cmd.Dir, cmd.Env = dir, gitEnv()
 	out, err := cmd.CombinedOutput()
 	Expect(err).NotTo(HaveOccurred(), string(out))
 	return strings.TrimSpace(string(out))
@@ -47,7 +60,7 @@ var _ = Describe("a clone", func() {
 		repo = gitserver.Start("127.0.0.1", `commit() { echo $1 >file; git add file; git commit -qm $1; }
 			commit tagged; git tag v1; git checkout -qb side; commit side
 			git checkout -q --detach; commit pull; git update-ref refs/pull/7/head HEAD; git checkout -q main; commit main`)
-		clone = workspace.Clone{URL: repo.URL, Dir: dir, SecretDir: GinkgoT().TempDir(), Env: []string{"PATH=/usr/bin:/bin"}}
+		clone = workspace.Clone{URL: repo.URL, Dir: dir, SecretDir: GinkgoT().TempDir(), Env: gitEnv()}
 		setKey("username", gitserver.User)
 		setKey("password", gitserver.Password+"\n")
 	})
@@ -62,6 +75,19 @@ var _ = Describe("a clone", func() {
 	},
 		Entry(nil, "", "main", "main"), Entry(nil, "main", "main", "main"), Entry(nil, "side", "side", "side"),
 		Entry(nil, "v1", "tagged", "HEAD"), Entry(nil, "commit", "tagged", "HEAD"), Entry(nil, "refs/pull/7/head", "pull", "HEAD"),
+	)
+
+	DescribeTable("of depth 1 has only the revision's commit", func(revision, subject, branch string) {
+		clone.Depth, clone.Revision = 1, revision
+		if revision == "commit" {
+			clone.Revision = repo.Run(`git rev-parse side`)
+		}
+		Expect(clone.Run(ctx)).To(Succeed())
+		Expect(sh(`git log --format=%s; git status --short; git rev-parse --abbrev-ref HEAD`)).
+			To(Equal(subject + "\n" + branch))
+	},
+		Entry(nil, "", "main", "main"), Entry(nil, "side", "side", "side"), Entry(nil, "v1", "tagged", "HEAD"),
+		Entry(nil, "commit", "side", "HEAD"), Entry(nil, "refs/pull/7/head", "pull", "HEAD"),
 	)
 
 	It("is made once", func() {
@@ -87,11 +113,6 @@ var _ = Describe("a clone", func() {
 		Expect(sh(`cat file`)).To(Equal("mine"))
 	})
 
-	isLasting := func(err error) bool {
-		_, lasting := errors.AsType[workspace.LastingError](err)
-		return lasting
-	}
-
 	It("is worth another try while its server is down", func() {
 		closed := httptest.NewServer(nil)
 		closed.Close()
@@ -109,6 +130,7 @@ var _ = Describe("a clone", func() {
 		Entry("a Secret with other keys", func() { clone.SecretDir = GinkgoT().TempDir() }, "neither the key password"),
 		Entry("an SSH key for an unknown host", func() { setKey("ssh-privatekey", "key") }, "no known_hosts"),
 		Entry("an unknown revision", func() { clone.Revision = "nope" }, `revision "nope"`),
+		Entry("an unknown revision with a depth", func() { clone.Revision, clone.Depth = "nope", 1 }, `revision "nope"`),
 		Entry("an unknown commit", func() { clone.Revision = strings.Repeat("a", 40) }, "revision"),
 		Entry("an unknown repository", func() { clone.URL += "/none" }, "not found"),
 		Entry("an option as the revision", func() { clone.Revision = "--help" }, "is not a branch"),

@@ -130,7 +130,7 @@ type MCPServer struct {
 // PodSettings are the parts of a Pod that users choose.
 type PodSettings struct {
 	// image is any Linux image; the runner program is brought into it. Defaults to Belay's runner
-	// image, which has bash, git and curl.
+	// image, which has bash, git, curl and python3.
 	// +kubebuilder:validation:MaxLength=512
 	// +optional
 	Image string `json:"image,omitempty"`

@@ -217,9 +217,19 @@ type GitSource struct {
 	// +optional
 	RevisionInput string `json:"revisionInput,omitempty"`
 	// secretRef names a Secret with username and password, or with ssh-privatekey and known_hosts.
-	// Only the Pod that clones sees it.
+	// Only the Pod that clones sees it, and shows it only to the host of url.
 	// +optional
 	SecretRef *corev1.LocalObjectReference `json:"secretRef,omitempty"`
+	// depth is how many commits of history are fetched, in submodules too. Defaults to all.
+	// +kubebuilder:validation:Minimum=1
+	// +optional
+	Depth int32 `json:"depth,omitempty"`
+	// submodules says whether they are cloned too, with their own. Defaults to true.
+	// +optional
+	Submodules *bool `json:"submodules,omitempty"`
+	// lfs says whether files in Git LFS are fetched, or left as pointers. Defaults to true.
+	// +optional
+	LFS *bool `json:"lfs,omitempty"`
 }
 
 // AgentWorkflowStatus sums up a workflow's tasks.

@@ -86,7 +86,7 @@ func (c Config) Clone(o Options, git v1alpha1.GitSource) (corev1.PodTemplateSpec
 	own := forWorkspace(o)
 	own.Settings.Env, own.Settings.EnvFrom, own.Settings.Mounts = o.Settings.Env, o.Settings.EnvFrom, o.Settings.Mounts
 	own.SecretVars = o.SecretVars
-	p, err := c.build(own, RoleWorkspace, "clone", git.URL, git.Revision)
+	p, err := c.build(own, RoleWorkspace, cloneArgs(git)...)
 	if err == nil && git.SecretRef != nil {
 		secret := &corev1.SecretVolumeSource{SecretName: git.SecretRef.Name}
 		p.mount("git", protocol.GitSecretDir, corev1.VolumeSource{Secret: secret})

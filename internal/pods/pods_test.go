@@ -88,6 +88,12 @@ var _ = Describe("a Pod template", func() {
 		}
 	})
 
+	It("tells the clone what to leave out", func() {
+		git := v1alpha1.GitSource{URL: "u", Depth: 3, Submodules: new(false), LFS: new(false)}
+		Expect(built(config.Clone(pods.Options{}, git)).Spec.Containers[0].Args).
+			To(Equal([]string{"clone", "u", "", "--depth=3", "--no-submodules", "--no-lfs"}))
+	})
+
 	It("clones in Belay's image, with the Git Secret but no token and no device", func() {
 		s := limits("nvidia.com/gpu", "1")
 		s.Image = "node"

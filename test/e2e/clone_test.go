@@ -10,6 +10,30 @@ import (
 	"belay.dev/belay/test/gitserver"
 )
 
+var _ = It("A shallow clone has its submodules and LFS files, even on a volume of another owner", func() {
+	const script = `echo large >large.bin; lfs large.bin; git add .; git commit -qm Start`
+	server := gitserver.Start(cluster.Host, script)
+	server.Link("library", "../library", server.Add("library", script))
+	s := cluster.Space(nil)
+	s.Apply(fmt.Sprintf(`{apiVersion: v1, kind: Secret, metadata: {name: git}, stringData: {username: %s, password: %s}}`,
+		gitserver.User, gitserver.Password))
+	// The variable makes git act as it does where a file server gives every file to one user.
+	s.ApplyWorkflow(fmt.Sprintf(`
+agents:
+- name: a
+  env: [{name: GIT_TEST_ASSUME_DIFFERENT_OWNER, value: "true"}]
+  command:
+  - bash
+  - -euc
+  - |
+    cat large.bin library/large.bin; touch large.bin; git status --short; git log --format=%%s
+    python3 -c 'import json, sqlite3, ssl; print(json.dumps("tools"))' | jq -r . | rg tools
+    make --version >/dev/null; patch --version >/dev/null
+tasks: [{name: a}]
+workspace: {git: {url: %q, revision: main, depth: 1, secretRef: {name: git}}}`, server.URL))
+	Expect(s.AwaitTask("wf-a", v1alpha1.Completed).Status.Output).To(Equal("large\nlarge\nAdd library\ntools"))
+})
+
 var _ = Describe("A clone that cannot work", func() {
 	It("fails with the cause, and goes on once the login and the revision are mended", func() {
 		repo := gitserver.Start(cluster.Host, `echo hello >file; git add .; git commit -qm Start`)

@@ -3,11 +3,14 @@ package gitserver
 import (
 	"bytes"
 	"crypto/ed25519"
+	"encoding/base64"
+	"encoding/json"
 	"encoding/pem"
 	"errors"
 	"io"
 	"net"
 	"os/exec"
+	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -25,6 +28,7 @@ func (s *Server) StartSSH() (url, privateKey, knownHosts string) {
 	block, err := ssh.MarshalPrivateKey(key, "")
 	Expect(err).NotTo(HaveOccurred())
 	config := &ssh.ServerConfig{PublicKeyCallback: func(_ ssh.ConnMetadata, offered ssh.PublicKey) (*ssh.Permissions, error) {
+		s.Logins.Add(1)
 		if !bytes.Equal(offered.Marshal(), signer.PublicKey().Marshal()) {
 			return nil, errors.New("unknown key")
 		}
@@ -36,15 +40,14 @@ func (s *Server) StartSSH() (url, privateKey, knownHosts string) {
 	DeferCleanup(listener.Close)
 	go func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
-			go s.uploadPack(conn, config)
+			go s.serveSSH(conn, config)
 		}
 	}()
 	address := listener.Addr().String()
 	return "ssh://git@" + address + "/repo", string(pem.EncodeToMemory(block)), knownhosts.Line([]string{address}, signer.PublicKey())
 }
 
-// uploadPack answers any command with the repository.
-func (s *Server) uploadPack(conn net.Conn, config *ssh.ServerConfig) {
+func (s *Server) serveSSH(conn net.Conn, config *ssh.ServerConfig) {
 	_, channels, global, err := ssh.NewServerConn(conn, config)
 	if err != nil {
 		return
@@ -59,13 +62,38 @@ func (s *Server) uploadPack(conn net.Conn, config *ssh.ServerConfig) {
 			if _ = request.Reply(request.Type == "exec", nil); request.Type != "exec" {
 				continue
 			}
-			cmd := exec.Command("git", "upload-pack", s.Dir)
-			cmd.Stdout, cmd.Env = channel, cleanEnv
-			stdin, _ := cmd.StdinPipe()
-			go func() { _, _ = io.Copy(stdin, channel) }()
-			_ = cmd.Run()
-			_, _ = channel.SendRequest("exit-status", false, ssh.Marshal(struct{ Code uint32 }{uint32(cmd.ProcessState.ExitCode())}))
+			var command struct{ Line string }
+			_ = ssh.Unmarshal(request.Payload, &command) // An empty line is refused like any unknown command.
+			status := struct{ Code uint32 }{}
+			if s.runCommand(command.Line, channel) != nil {
+				status.Code = 1
+			}
+			_, _ = channel.SendRequest("exit-status", false, ssh.Marshal(status))
 			_ = channel.Close()
 		}
 	}
+}
+
+// runCommand answers the two commands that a forge does for a fetch. The second sends git-lfs on to HTTP.
+func (s *Server) runCommand(line string, channel ssh.Channel) error {
+	program, arguments, _ := strings.Cut(line, " ")
+	path, _, _ := strings.Cut(arguments, " ")
+	found, ok := s.repositories.Load(strings.Trim(path, "'/"))
+	if !ok {
+		return errors.New("no such repository")
+	}
+	repository := found.(*Repository)
+	switch program {
+	case "git-upload-pack":
+		cmd := exec.Command("git", "upload-pack", repository.Dir)
+		cmd.Stdout, cmd.Env = channel, cleanEnv
+		stdin, _ := cmd.StdinPipe()
+		go func() { _, _ = io.Copy(stdin, channel) }()
+		return cmd.Run()
+	case "git-lfs-authenticate":
+		login := "Basic " + base64.StdEncoding.EncodeToString([]byte(User+":"+Password))
+		link := lfsLink{Href: repository.LFSURL(), Header: map[string]string{"Authorization": login}}
+		return json.NewEncoder(channel).Encode(link)
+	}
+	return errors.New("no such command")
 }

@@ -249,7 +249,7 @@ spec:
                   image:
                     description: |-
                       image is any Linux image; the runner program is brought into it. Defaults to Belay's runner
-                      image, which has bash, git and curl.
+                      image, which has bash, git, curl and python3.
                     maxLength: 512
                     type: string
                   imagePullSecrets:
@@ -1043,6 +1043,16 @@ spec:
                     description: git is cloned into the workspace once, before the
                       first task.
                     properties:
+                      depth:
+                        description: depth is how many commits of history are fetched,
+                          in submodules too. Defaults to all.
+                        format: int32
+                        minimum: 1
+                        type: integer
+                      lfs:
+                        description: lfs says whether files in Git LFS are fetched,
+                          or left as pointers. Defaults to true.
+                        type: boolean
                       revision:
                         description: revision is a branch, tag or commit. Defaults
                           to the default branch.
@@ -1055,7 +1065,7 @@ spec:
                       secretRef:
                         description: |-
                           secretRef names a Secret with username and password, or with ssh-privatekey and known_hosts.
-                          Only the Pod that clones sees it.
+                          Only the Pod that clones sees it, and shows it only to the host of url.
                         properties:
                           name:
                             default: ""
@@ -1068,6 +1078,10 @@ spec:
                             type: string
                         type: object
                         x-kubernetes-map-type: atomic
+                      submodules:
+                        description: submodules says whether they are cloned too,
+                          with their own. Defaults to true.
+                        type: boolean
                       url:
                         description: url of the repository, over https, http, ssh
                           or git.

@@ -206,7 +206,7 @@ spec:
               image:
                 description: |-
                   image is any Linux image; the runner program is brought into it. Defaults to Belay's runner
-                  image, which has bash, git and curl.
+                  image, which has bash, git, curl and python3.
                 maxLength: 512
                 type: string
               imagePullSecrets:
