@@ -146,6 +146,8 @@ bench: up build bin/ginkgo ## Measure latency, throughput and memory. Needs chro
 	$(call suite,bench,-v --timeout=2h)
 	$(call suite,ui,-v --label-filter=bench)
 	@hack/tools ripgrep
+	@hack/tools restic
+	$(TEST_ENV) go test -vet=off -count=1 -timeout 1h -v ./test/bench/files
 	go test -p 1 -run '^$$' -bench . ./agent-runner/... ./internal/...
 
 ##@ Install in the cluster of your kubeconfig

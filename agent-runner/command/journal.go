@@ -67,7 +67,7 @@ func (j *journal) checkpoint(ctx context.Context, turn int32) error {
 	}
 	id, err := j.save(ctx)
 	if err != nil {
-		text := fmt.Sprintf("the workspace was not saved, so no rewind can go back to here: %v", err)
+		text := fmt.Sprintf("the files are only on the volume, so no rewind can go back to here: %v", err)
 		return j.append(ctx, protocol.Entry{
 			Kind: protocol.EntryRecovery, Turn: turn, Reason: protocol.ReasonCheckpointFailed, Text: text,
 		})

@@ -207,6 +207,20 @@ Write the report.
 				undisturbed: func(w *world) { Expect(saves(w)).To(Equal([]string{"0:files-", "1:files-a", "3:files-ac"})) }})
 		})
 
+		It("saves at the end what a program that was left running wrote, or what the store had refused", func() {
+			w := start(api, calls(bash("a"), done))
+			files := "files-"
+			w.config.Checkpoint = func(context.Context) (string, error) { return files + strings.Join(w.effects, ""), nil }
+			w.config.StopPrograms = func() error { files = "logs-"; return nil }
+			Expect(saves(w.run())).To(Equal([]string{"0:files-", "1:files-a", "2:logs-a"}))
+
+			w = start(api, calls(bash("a"), done))
+			id, refusal := "", errors.New("the store is full")
+			w.config.Checkpoint = func(context.Context) (string, error) { return id, refusal }
+			w.config.StopPrograms = func() error { id, refusal = "all", nil; return nil }
+			Expect(saves(w.run())).To(Equal([]string{"2:all"}))
+		})
+
 		It("reports one that fails, and goes on", func() {
 			survives(api, scenario{script: calls(look("a"), done), end: completeWith("Done."), reasons: "CheckpointFailed", check: makesCalls(2),
 				setup: func(w *world) {

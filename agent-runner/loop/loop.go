@@ -140,7 +140,7 @@ func (a *agent) end(ctx context.Context, finish *protocol.Finish, fail *protocol
 			return err
 		}
 	}
-	if err := a.checkpoint(ctx); err != nil {
+	if err := a.lastCheckpoint(ctx); err != nil {
 		return err
 	}
 	if err := a.flush(ctx); err != nil {
@@ -148,26 +148,4 @@ func (a *agent) end(ctx context.Context, finish *protocol.Finish, fail *protocol
 	}
 	_, err := a.Session.Ask(ctx, protocol.Request{Key: protocol.KeyEnd, Finish: finish, Fail: fail})
 	return err
-}
-
-func (a *agent) checkpointDue() bool { return a.Checkpoint != nil && a.state.Dirty }
-
-// checkpoint saves the files if they may have changed. The task does not fail for want of that.
-func (a *agent) checkpoint(ctx context.Context) error {
-	if !a.checkpointDue() {
-		return nil
-	}
-	id, err := a.Checkpoint(ctx)
-	switch {
-	case ctx.Err() != nil:
-		return context.Cause(ctx)
-	case err != nil:
-		text := fmt.Sprintf("the workspace was not saved after turn %d, so no rewind can go back to here: %v",
-			a.state.Turn, err)
-		entry := protocol.Entry{Kind: protocol.EntryRecovery, Reason: protocol.ReasonCheckpointFailed, Text: text}
-		a.record(entry, note{})
-	default:
-		a.record(protocol.Entry{Kind: protocol.EntryCheckpoint, Text: id}, note{})
-	}
-	return nil
 }

@@ -50,6 +50,8 @@ type state struct {
 	Files tools.Knowledge `json:"files,omitzero"`
 	// Dirty means that files may have changed since the last checkpoint.
 	Dirty bool `json:"dirty,omitempty"`
+	// Saved is the id of the last checkpoint, or empty if that has failed.
+	Saved string `json:"saved,omitempty"`
 
 	// Jobs are those whose end the model has not been told of. Waiting holds the next turn for one.
 	Jobs     []job `json:"jobs,omitempty"`
@@ -122,7 +124,7 @@ func (s *state) apply(entry protocol.Entry, n note) {
 	case protocol.EntryRecovery:
 		s.applyRecovery(entry, n)
 	case protocol.EntryCheckpoint:
-		s.Dirty = false
+		s.Dirty, s.Saved = false, entry.Text
 	}
 	s.Files.Add(n.Finding)
 	if n.JobStarted != nil {
@@ -171,7 +173,7 @@ func (s *state) applyReply(entry protocol.Entry, n note) {
 
 func (s *state) applyRecovery(entry protocol.Entry, n note) {
 	if entry.Reason == protocol.ReasonCheckpointFailed {
-		s.Dirty = false
+		s.Dirty, s.Saved = false, ""
 	}
 	if n.Recovery != nil {
 		s.Calls++

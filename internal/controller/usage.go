@@ -28,7 +28,7 @@ type usageReader struct {
 }
 
 // observe comes after the inbox is read, so that a task's last status has its last call.
-func (r *usageReader) observe(ctx context.Context, p *pass, _ *plan.State, world *plan.World) error {
+func (r *usageReader) observe(ctx context.Context, p *pass, state *plan.State, world *plan.World) error {
 	if err := r.read(ctx, p, world.Inbox); err != nil {
 		return err
 	}
@@ -42,7 +42,16 @@ func (r *usageReader) observe(ctx context.Context, p *pass, _ *plan.State, world
 		}
 	}
 	world.Overspent = plan.Overspent(p.root.controls().Budget, r.total.Tokens(), r.total.Cost)
-	return nil
+	return observeSaving(ctx, p, state, world)
+}
+
+// observeSaving reads how long command agents have waited for their checkpoints.
+func observeSaving(ctx context.Context, p *pass, state *plan.State, world *plan.World) (err error) {
+	isCommand := func(agent v1alpha1.NamedAgent) bool { return len(agent.Command) > 0 }
+	if state.Spec != nil && state.Spec.Checkpoints() && slices.ContainsFunc(state.Spec.Spec.Agents, isCommand) {
+		world.Saving, err = p.Journal.SavingTimes(ctx, p.scopeID())
+	}
+	return err
 }
 
 func (r *usageReader) read(ctx context.Context, p *pass, inbox []plan.Request) error {

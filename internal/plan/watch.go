@@ -61,7 +61,7 @@ func (p *pass) deadline(round *Round) (time.Time, bool) {
 	if attempt.Clock.Since.IsZero() || round.Kind == statelog.KindPerson && round.Def.Timeout == "" {
 		return time.Time{}, false
 	}
-	allowed := round.Def.Timeout.Or(defaultTimeout) + p.world.Queued[attempt.RunID]
+	allowed := round.Def.Timeout.Or(defaultTimeout) + p.world.Queued[attempt.RunID] + p.world.Saving[attempt.RunID]
 	return p.now.Add(allowed - elapsed(attempt.Clock, p.now)), true
 }
 

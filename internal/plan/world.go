@@ -49,6 +49,8 @@ type World struct {
 
 	// Queued is the time that each run's calls have waited for the rate limit.
 	Queued map[string]time.Duration
+	// Saving is the time that each run of a command has spent on its checkpoints.
+	Saving map[string]time.Duration
 	// Progress is the journal's figure for each run whose runner is lost. It grows as the run gets on.
 	Progress map[string]int64
 	// Overspent says what of the budget is spent, if anything is.

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 
@@ -14,12 +15,15 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/clock"
 
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/manager"
 	"belay.dev/belay/internal/manager/archive"
 	"belay.dev/belay/internal/manager/journal"
+	"belay.dev/belay/internal/manager/store"
 	"belay.dev/belay/internal/protocol"
+	"belay.dev/belay/internal/snapshot"
 	"belay.dev/belay/test/harness"
 	"belay.dev/belay/test/scripted"
 )
@@ -45,7 +49,8 @@ var _ = DescribeTable("The archive's settings are refused with", func(url, name,
 
 var _ = Describe("The archive", Ordered, ContinueOnFailure, func() {
 	var (
-		s3 *minio.Client
+		s3     *minio.Client
+		bucket *archive.Bucket
 		// The manager reaches SeaweedFS through a proxy, which can be down or can garble what is read.
 		down, garbled atomic.Bool
 		spoiled       atomic.Int64
@@ -73,8 +78,7 @@ var _ = Describe("The archive", Ordered, ContinueOnFailure, func() {
 			proxy.ServeHTTP(w, r)
 		}))
 		DeferCleanup(front.Close)
-		bucket, err := archiveAt(front.URL + "/" + harness.S3Bucket + "/belay/")
-		Expect(err).NotTo(HaveOccurred())
+		bucket = succeeded(archiveAt(front.URL + "/" + harness.S3Bucket + "/belay/"))
 		local.Restart(func() {
 			local.JournalDir, local.Configure = GinkgoT().TempDir(), func(o *manager.Options) { o.Archive = bucket }
 		})
@@ -157,6 +161,54 @@ var _ = Describe("The archive", Ordered, ContinueOnFailure, func() {
 		Expect(s.Requests("Last again.")[0].Prompt()).To(ContainSubstring("one"))
 		archived(uid)
 		Expect(local.History(s, uid, "kind=call")).To(HaveLen(8))
+	})
+
+	It("holds the files too, and a task goes on with its volume while it is down", func(ctx context.Context) {
+		outage, repair := scripted.NewGate(), scripted.NewGate()
+		s := local.Space(scripted.Turns(runs("echo one >f"), runs("echo two >f").Behind(outage), runs("cat f").Behind(repair), scripted.Say("Done.")))
+		s.ApplyWorkflow(writing)
+		Eventually(outage.Reached).Should(Equal(1))
+		Eventually(copies).WithArguments(s).Should(HaveExactElements(ContainSubstring("/packs/")))
+		uid := s.Workflow("wf").UID
+		Eventually(checkpointsOf).WithArguments(ctx, uid).Should(HaveLen(2))
+		down.Store(true)
+		outage.Open()
+		Eventually(s.Events).Should(ContainElement(HaveField("Message", ContainSubstring("the store's bucket is unavailable"))))
+		down.Store(false)
+		repair.Open()
+		workflow := s.AwaitWorkflow("wf", v1alpha1.Completed)
+		Expect(filepath.Join(local.JournalDir, "packs")).NotTo(BeADirectory())
+
+		archived(uid)
+		s.Model.SetScript(scripted.Turns(glob, runs("cat f"), scripted.Say("Done.")))
+		Expect(s.Ask("wf", v1alpha1.ActionRewind, "write", 2)).To(BeEmpty())
+		s.AwaitTask("wf-write-r2", v1alpha1.Completed)
+		Expect(s.Model.Calls()[5].Result()).To(Equal("one\n"))
+
+		Expect(s.Client.Delete(ctx, workflow)).To(Succeed())
+		Eventually(copies).WithArguments(s).Should(BeEmpty())
+	})
+
+	It("takes over the files that were stored before it, and tells a lost one from an outage", func(ctx context.Context) {
+		j := succeeded(journal.OpenSQLite(ctx, GinkgoT().TempDir()))
+		DeferCleanup(j.Close)
+		s := &harness.Space{Name: "earlier"}
+		Expect(j.Commit(ctx, journal.Commit{Scope: journal.Scope{ID: "uid", Namespace: s.Name, Name: "wf"}})).To(Succeed())
+		without := store.New(j, nil, store.Limits{}, clock.RealClock{})
+		writer := succeeded(snapshot.Open(ctx, without.Of("uid"))).NewWriter(ctx)
+		defer writer.Close()
+		id := succeeded(writer.Commit(succeeded((&snapshot.Scanner{Dir: harness.Root("config")}).Scan(ctx, writer))))
+
+		with := store.New(j, bucket, store.Limits{}, clock.RealClock{})
+		Expect(with.MoveToBucket(ctx)).To(Succeed())
+		Expect(with.Verify(ctx, "uid", id)).To(Succeed())
+		Expect(without.Verify(ctx, "uid", id)).To(MatchError(ContainSubstring("no longer has BELAY_ARCHIVE_URL")))
+		down.Store(true)
+		Expect(with.Verify(ctx, "uid", id)).To(MatchError(ContainSubstring("bucket is unavailable")))
+		down.Store(false)
+		Expect(with.Verify(ctx, "uid", id)).To(Succeed())
+		Expect(s3.RemoveObject(ctx, harness.S3Bucket, copies(s)[0], minio.RemoveObjectOptions{})).To(Succeed())
+		Expect(with.Verify(ctx, "uid", id)).To(MatchError(snapshot.ErrDamaged))
 	})
 
 	It("is not needed for results, and is waited for in plain words when it is down or no longer set", func() {

@@ -25,9 +25,6 @@ type slowCheckpoint struct {
 }
 
 func (c *slowCheckpoint) hook(_ *corev1.Pod, gateway *protocol.Client, _ func()) bool {
-	if gateway == nil {
-		return true // The Pod that restores the files calls no gateway.
-	}
 	next := gateway.Transport
 	gateway.Transport = harness.Transport(func(r *http.Request) (*http.Response, error) {
 		if r.GetBody != nil {
