@@ -35,6 +35,7 @@ linters:
           files: ["**/agent-runner/**", "!$test"]
           allow:
             - belay.dev/belay/agent-runner/
+            - belay.dev/belay/internal/addresses
             - belay.dev/belay/internal/outputschema
             - belay.dev/belay/internal/protocol
             - belay.dev/belay/internal/providererror
@@ -46,7 +47,7 @@ linters:
         # What the runner shares with the manager brings nothing else into it.
         shared:
           list-mode: lax
-          files: ["**/internal/outputschema/**", "**/internal/protocol/**", "**/internal/providererror/**", "**/internal/snapshot/**", "!$test"]
+          files: ["**/internal/addresses/**", "**/internal/outputschema/**", "**/internal/protocol/**", "**/internal/providererror/**", "**/internal/snapshot/**", "!$test"]
           allow:
             - belay.dev/belay/internal/protocol
           deny:

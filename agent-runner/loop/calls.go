@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"belay.dev/belay/agent-runner/provider"
+	"belay.dev/belay/agent-runner/toolargs"
 	"belay.dev/belay/agent-runner/tools"
 	"belay.dev/belay/internal/protocol"
 )
@@ -26,11 +27,31 @@ func (a *agent) offer() (offered []provider.Tool) {
 	if a.goal.needsFinish() {
 		offered = append(offered, a.goal.tool())
 	}
+	if len(offered) > 0 && a.hasRoomForContext() {
+		offered = append(offered, describeFail())
+	}
 	// Their size counts towards the estimate, so it must be the same when they are read back.
 	for i := range offered {
 		offered[i].Schema = marshal(offered[i].Schema)
 	}
 	return offered
+}
+
+func namesOf(offered []provider.Tool) (names []string) {
+	for _, tool := range offered {
+		names = append(names, tool.Name)
+	}
+	return names
+}
+
+// resolveTool returns the name of the tool that a model means, such as Bash for bash or functions.Bash.
+func resolveTool(name string, offered []provider.Tool) string {
+	names := namesOf(offered)
+	meant := toolargs.Resolve(strings.TrimPrefix(strings.TrimPrefix(name, "functions."), "functions_"), names)
+	if slices.Contains(names, meant) {
+		return meant
+	}
+	return name
 }
 
 // runCall gives the next open call its result.
@@ -43,6 +64,7 @@ func (a *agent) runCall(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
+	a.checkRepeats()
 	return a.collectJobs(ctx)
 }
 
@@ -71,11 +93,14 @@ func (a *agent) dispatch(ctx context.Context, call protocol.ToolCall) error {
 	case started && !background:
 		a.interrupted(call)
 		return nil
-	case !slices.ContainsFunc(s.Tools, func(tool provider.Tool) bool { return tool.Name == call.Name }):
+	case !slices.Contains(namesOf(s.Tools), call.Name):
 		a.refuse(call, "There is no tool named %s. Use only the tools that you were given.", call.Name)
 		return nil
 	case call.Name == finishTool:
 		a.finish(call)
+		return nil
+	case call.Name == failTool:
+		a.giveUp(call)
 		return nil
 	case local < 0 && asked < 0:
 		a.refuse(call, "The tool %s is no longer available. Go on without it.", call.Name)

@@ -51,7 +51,17 @@ func (a *agent) finish(call protocol.ToolCall) {
 
 // acceptAnswer returns the task's output if the model's last text is that, and tells the model if not.
 func (a *agent) acceptAnswer() (output string, ok bool) {
-	output, ok = a.goal.outputIn(a.state.Output, a.state.Tools)
+	text := withoutReasoning(a.state.Output)
+	if blank(text) || leaksCall(text, a.state.Tools) {
+		a.rejectLeak()
+		return "", false
+	}
+	fail := a.state.failureIn(text)
+	if fail != nil {
+		a.say(afterFailure, note{Fail: fail})
+		return "", false
+	}
+	output, ok = a.goal.outputIn(a.state.withHeld(text))
 	switch {
 	case !ok:
 		n := a.reject(protocol.ReasonFinishNotCalled, errors.New("the agent ended its turn without calling Finish"))
@@ -63,6 +73,23 @@ func (a *agent) acceptAnswer() (output string, ok bool) {
 		return output, true
 	}
 	return "", false
+}
+
+// rejectLeak sends back a reply that has a tool call in its text, or only reasoning. Such replies are counted
+// in a row, since a server that misses one call in fifty can still get a long task done.
+func (a *agent) rejectLeak() {
+	const prompt = "Your last reply was no answer: it had only thoughts, or a tool call as plain text, which did not run. " +
+		"Make the call as a proper tool call, or give the task's result. To quote such markup, put it in backticks."
+	const cause = "the reply had a tool call or thoughts as text"
+	if a.state.Leaks >= maxCorrections {
+		message := fmt.Sprintf("after %d corrections, %s; check that the model's server parses its tool calls",
+			maxCorrections, cause)
+		a.say(prompt, note{Fail: &protocol.Fail{Reason: protocol.ReasonInvalidOutput, Message: message}})
+		return
+	}
+	text := fmt.Sprintf("%s; the model is asked again (%d of %d)", cause, a.state.Leaks+1, maxCorrections)
+	a.record(protocol.Entry{Kind: protocol.EntryRecovery, Reason: protocol.ReasonOutputRejected, Text: text}, note{})
+	a.say(prompt, note{Leaked: true})
 }
 
 // reject returns the note for the entry that sends a result back. That entry is written even when

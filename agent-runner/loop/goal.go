@@ -18,6 +18,7 @@ import (
 // A goal is what a task's result must be like.
 type goal struct {
 	outcomes []string
+	meanings map[string]string
 	// schema is nil for none.
 	schema *outputschema.Output
 }
@@ -27,7 +28,8 @@ func (g goal) needsFinish() bool { return len(g.outcomes) > 0 || g.schema != nil
 func (g goal) tool() provider.Tool {
 	var parameters toolargs.Parameters
 	if len(g.outcomes) > 0 {
-		parameters = append(parameters, toolargs.Required("outcome", "How the task ended.", g.outcomes...))
+		description := withMeanings("How the task ended.", g.outcomes, g.meanings)
+		parameters = append(parameters, toolargs.Required("outcome", description, g.outcomes...))
 	}
 	parameters = append(parameters,
 		toolargs.Required("output", "The task's whole result, as later tasks are to read it."))
@@ -39,8 +41,17 @@ func (g goal) tool() provider.Tool {
 	return provider.Tool{Name: finishTool, Description: description, Schema: input}
 }
 
-// check returns the result in the input of a Finish call, or what is wrong with it.
-func (g goal) check(input json.RawMessage) (finish protocol.Finish, err error) {
+// check returns the result in the input of a Finish call, or what is wrong with it. A result that is right
+// as it stands is not touched.
+func (g goal) check(input json.RawMessage) (protocol.Finish, error) {
+	finish, err := g.checkAsWritten(input)
+	if err == nil {
+		return finish, nil
+	}
+	return g.checkAsWritten(toolargs.Conform(g.tool().Schema, input))
+}
+
+func (g goal) checkAsWritten(input json.RawMessage) (finish protocol.Finish, err error) {
 	if len(g.outcomes) > 0 {
 		finish.Outcome = gjson.GetBytes(input, "outcome").String()
 		if !slices.Contains(g.outcomes, finish.Outcome) {
@@ -67,17 +78,12 @@ func (g goal) check(input json.RawMessage) (finish protocol.Finish, err error) {
 
 // outputIn returns the result in a reply that calls no tool, if that meets the goal. Some models cannot call
 // tools, and answer a schema with the JSON alone. An outcome is never taken from text.
-func (g goal) outputIn(text string, offered []provider.Tool) (output string, ok bool) {
+func (g goal) outputIn(text string) (output string, ok bool) {
 	switch {
 	case len(g.outcomes) > 0:
 		return "", false
 	case g.schema == nil:
 		return text, true
-	}
-	// A server may fail to see a tool call and pass it on as text, which a loose schema would let through.
-	name := gjson.Get(text, "name").Str
-	if slices.ContainsFunc(offered, func(tool provider.Tool) bool { return tool.Name == name }) {
-		return "", false
 	}
 	output, err := g.validate(text)
 	return output, err == nil

@@ -17,6 +17,8 @@ const (
 )
 
 const (
+	interruptedPrompt = "This call was interrupted, and its outcome is unknown: " +
+		"it may have run in full, in part or not at all. Check its effects before you repeat it."
 	needLess    = "If the call used up the Pod's memory or disk, it will do so again. Find a way that needs less."
 	spareRunner = "If the call signalled the Pod's other processes, or left them no memory or CPU, " +
 		"it will do so again. Find another way."
@@ -45,8 +47,7 @@ func (a *agent) interrupted(call protocol.ToolCall) {
 	}
 	a.record(entry, note{Killed: killed})
 
-	text := "This call was interrupted, and its outcome is unknown: it may have run in full, in part or not at all. " +
-		"Check its effects before you repeat it."
+	text := interruptedPrompt
 	if lost != "" {
 		text += "\nThe Pod that ran it was lost: " + escapeTags(lost)
 	}

@@ -3,7 +3,6 @@ package loop
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -23,6 +22,8 @@ const (
 type job struct {
 	ID      string `json:"id"`
 	Command string `json:"command"`
+	// Reminded is true once the model has been told that the job keeps the task from ending.
+	Reminded bool `json:"reminded,omitempty"`
 }
 
 func jobID(n int) string { return fmt.Sprintf("bg_%04d", n) }
@@ -98,7 +99,7 @@ func (a *agent) reportJob(
 func (a *agent) untilOneEnds(ctx context.Context, ids []string) ([]protocol.Job, error) {
 	for {
 		jobs, err := a.Session.Jobs(ctx, protocol.JobQuery{IDs: ids, Wait: true})
-		if err != nil || slices.ContainsFunc(jobs, func(job protocol.Job) bool { return job.Ended }) {
+		if err != nil || anyEnded(jobs) {
 			return jobs, err
 		}
 	}
@@ -115,15 +116,6 @@ func (a *agent) collectJobs(ctx context.Context) error {
 	return err
 }
 
-func (a *agent) awaitJobs(ctx context.Context) error {
-	if err := a.flush(ctx); err != nil {
-		return err
-	}
-	jobs, err := a.untilOneEnds(ctx, a.jobIDs())
-	a.notify(jobs)
-	return err
-}
-
 func (a *agent) jobIDs() (ids []string) {
 	for _, job := range a.state.Jobs {
 		ids = append(ids, job.ID)
@@ -136,7 +128,7 @@ func (a *agent) notify(jobs []protocol.Job) {
 	for _, job := range jobs {
 		if job.Ended {
 			text := frame(tagNotification, a.describeJob(job, noticeTail), "id", job.ID)
-			a.say(text, note{JobEnded: job.ID, Finding: a.fromElsewhere(text)})
+			a.interject(text, note{JobEnded: job.ID, Finding: a.fromElsewhere(text)})
 		}
 	}
 }

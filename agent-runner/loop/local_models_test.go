@@ -33,7 +33,7 @@ var _ = Describe("A last reply in place of a call of Finish", func() {
 			end: failWith("FinishNotCalled", "without calling Finish"), reasons: thrice}),
 		Entry("is sent back if it is a tool call that the server took for text", scenario{
 			setup: schema, script: calls(scripted.Say(`{"name": "Look", "n": 60, "arguments": {}}`)),
-			end: failWith("FinishNotCalled", "without calling Finish"), reasons: thrice}),
+			end: failWith("InvalidOutput", "tool call"), reasons: thrice}),
 		Entry("is sent back if the task needs an outcome too", scenario{
 			setup: schemaAndOutcomes, script: calls(scripted.Say(`{"n": 60}`)),
 			end: failWith("FinishNotCalled", "without calling Finish"), reasons: thrice}),

@@ -37,6 +37,10 @@ type Config struct {
 	Memory *tools.Memory
 	// Outputs is shared with the tools too. Without it, the results of a turn have no bound as a whole.
 	Outputs *tools.Outputs
+	// Survey looks around the workspace when a conversation begins. It is nil for an agent without one.
+	Survey func(notesRoom int) tools.Place
+	// After is time.After if nil.
+	After func(time.Duration) <-chan time.Time
 	// Checkpoint saves the workspace's files. It is nil where none are saved.
 	Checkpoint func(context.Context) (id string, err error)
 	// StopPrograms stops what the tools have left running, and returns once all that it wrote is on
@@ -73,7 +77,7 @@ func (a *agent) run(ctx context.Context) (err error) {
 	if len(a.policy.Models) == 0 {
 		return errors.New("the assignment names no model")
 	}
-	a.goal.outcomes = a.Assignment.Outcomes
+	a.goal.outcomes, a.goal.meanings = a.Assignment.Outcomes, a.Assignment.OutcomeDescriptions
 	a.goal.schema, err = outputschema.ForOutput(a.Assignment.OutputSchema)
 	if err != nil {
 		return err
@@ -118,10 +122,7 @@ func (a *agent) open(ctx context.Context) error {
 		}
 	}
 	if a.state.Task == "" {
-		start := protocol.Entry{Kind: protocol.EntryStart, Text: a.systemPrompt()}
-		a.record(start, note{Tools: a.offer(), Since: time.Now(), Strict: true})
-		task := handover(a.Assignment)
-		a.say(task, note{Finding: a.fromElsewhere(task)})
+		a.begin()
 	}
 	// A journal need not say when its conversation began.
 	if a.state.Files.Since.IsZero() {

@@ -143,6 +143,10 @@ func (a *agent) recordReply(reply provider.Reply, n note) {
 	if reply.InputTokens > 0 {
 		n.Tokens = reply.InputTokens + reply.OutputTokens
 	}
+	// The journal has the names that were meant, so that approvals and all else go by those.
+	for i, call := range reply.Calls {
+		reply.Calls[i].Name = resolveTool(call.Name, a.state.Tools)
+	}
 	turn := a.state.Turn + 1
 	a.record(protocol.Entry{Kind: protocol.EntryAssistant, Turn: turn, Text: reply.Text, Calls: reply.Calls}, n)
 }

@@ -40,6 +40,12 @@ type note struct {
 	// Of an interruption. Killed adds its turn to Kills.
 	Killed bool `json:"killed,omitempty"`
 
+	// Of what the model is told after a reply without calls. Held keeps that reply, and Leaked counts it.
+	// Reminded marks the jobs that are running.
+	Held     bool `json:"held,omitempty"`
+	Leaked   bool `json:"leaked,omitempty"`
+	Reminded bool `json:"reminded,omitempty"`
+
 	// Of any entry.
 	JobStarted *job             `json:"jobStarted,omitempty"`
 	JobEnded   string           `json:"jobEnded,omitempty"`

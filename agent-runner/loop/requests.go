@@ -12,7 +12,10 @@ import (
 )
 
 func (a *agent) mayAsk(name string) bool {
-	return slices.Contains(a.Assignment.Agent.Tools, name) || name == "TaskOutput" && handsOverCut(a.Assignment)
+	if slices.Contains(a.Assignment.Agent.Tools, name) {
+		return true
+	}
+	return name == "TaskOutput" && (handsOverCut(a.Assignment) || a.readsEarlierTasks())
 }
 
 // describe offers the choice of an agent only where there is one.
@@ -23,7 +26,7 @@ func (t requestTool) describe(agent protocol.Agent) provider.Tool {
 			if len(agent.DelegatesTo) == 0 {
 				continue
 			}
-			p.Enum = agent.DelegatesTo
+			p.Enum, p.Description = agent.DelegatesTo, withMeanings(p.Description, agent.DelegatesTo, agent.Delegates)
 		}
 		parameters = append(parameters, p)
 	}

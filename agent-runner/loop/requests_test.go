@@ -45,7 +45,7 @@ var _ = Describe("The tools that the controller carries out", func() {
 	It("name the argument that is wrong, and ask nothing", func() {
 		w := start(api, calls(scripted.Use("TaskGet", nil).And("TaskOutput", scripted.Args{"task_id": "1", "block": "maybe"}), done))
 		withTools(w)
-		Expect(w.run().results()).To(Equal([]string{"taskId is required.", "block must be of type boolean."}))
+		Expect(w.run().results()).To(Equal([]string{"task_id is required.", "block must be of type boolean."}))
 		Expect(w.Requests).To(BeEmpty())
 	})
 

@@ -26,6 +26,16 @@ func newRequestTool[T any](
 	return requestTool{name: name, description: description, parameters: parameters, request: request}
 }
 
+// taskReference gives the model one spelling for all tools. Stored requests have taskId for some.
+type taskReference struct {
+	ID string `json:"task_id"`
+}
+
+type taskUpdate struct {
+	taskReference
+	protocol.TaskUpdate
+}
+
 var requestTools = []requestTool{
 	newRequestTool("AskUser",
 		"Asks a person a question and waits for the answer, which may take long. "+
@@ -36,7 +46,9 @@ var requestTools = []requestTool{
 	newRequestTool("TaskCreate",
 		"Adds a pending task and returns its id. Create the tasks first, then order them with TaskUpdate. "+
 			"You may claim a task and do it yourself. "+
-			"Those that you leave unclaimed go to other agents once you finish or wait in TaskOutput.",
+			"Those that you leave unclaimed go to other agents once you finish or wait in TaskOutput. "+
+			"By default that is a new agent with your instructions and tools, but not this conversation. "+
+			"Your own task ends only after them, and fails if one of them fails and you have not deleted it.",
 		func(in *protocol.TaskCreate) protocol.Request {
 			in.Description = cmp.Or(in.Description, in.Subject)
 			return protocol.Request{TaskCreate: in}
@@ -45,7 +57,7 @@ var requestTools = []requestTool{
 		toolargs.Optional("description", toolargs.Text,
 			"All that is needed to do the task. Another agent does not see this conversation."),
 		toolargs.Optional("activeForm", toolargs.Text, `Shown while the task runs, such as "Running the tests".`),
-		toolargs.Optional("agent", toolargs.Text, "The agent that is to do the task. Defaults to one like you.")),
+		toolargs.Optional("agent", toolargs.Text, "The agent that is to do the task. Leave it out for a copy of you.")),
 
 	newRequestTool("TaskList",
 		"Lists the workflow's tasks, each with its id, subject, status, owner and open blockers.",
@@ -53,14 +65,19 @@ var requestTools = []requestTool{
 
 	newRequestTool("TaskGet",
 		"Returns one task in full, with the tasks that it blocks and is blocked by.",
-		func(in *protocol.TaskGet) protocol.Request { return protocol.Request{TaskGet: in} },
-		toolargs.Required("taskId", "The task's id.")),
+		func(in *taskReference) protocol.Request {
+			return protocol.Request{TaskGet: &protocol.TaskGet{TaskID: in.ID}}
+		},
+		toolargs.Required("task_id", "The task's id.")),
 
 	newRequestTool("TaskUpdate",
 		"Changes a task that an agent created: claims, completes, releases or deletes it, or adds dependencies. "+
 			"A claim is refused while a blocker is open or another agent has the task. Give only what is to change.",
-		func(in *protocol.TaskUpdate) protocol.Request { return protocol.Request{TaskUpdate: in} },
-		toolargs.Required("taskId", "The task's id."),
+		func(in *taskUpdate) protocol.Request {
+			in.TaskID = in.ID
+			return protocol.Request{TaskUpdate: &in.TaskUpdate}
+		},
+		toolargs.Required("task_id", "The task's id."),
 		toolargs.Optional("owner", toolargs.Text, `"self" claims the task, and "" releases it.`),
 		toolargs.Optional("status", toolargs.Text, "The new status.", "pending", "in_progress", "completed", "deleted"),
 		toolargs.Optional("addBlockedBy", toolargs.List, "The ids of tasks that must complete before this one."),

@@ -58,6 +58,11 @@ type state struct {
 	JobCount int   `json:"jobCount,omitempty"`
 	Waiting  bool  `json:"waiting,omitempty"`
 
+	// Held is an answer that came while jobs were running.
+	Held string `json:"held,omitempty"`
+
+	// Leaks counts the replies in a row that had a tool call as text.
+	Leaks      int              `json:"leaks,omitempty"`
 	Rejections int              `json:"rejections,omitempty"`
 	Finish     *protocol.Finish `json:"finish,omitempty"`
 	Fail       *protocol.Fail   `json:"fail,omitempty"`
@@ -104,6 +109,10 @@ func (s *state) apply(entry protocol.Entry, n note) {
 		s.System, s.Tools, s.Dirty = entry.Text, n.Tools, true
 		s.Files.Since, s.Strict = n.Since, n.Strict
 	case protocol.EntryUser:
+		// What is said after a whole answer starts new work, to which a held reply does not belong.
+		if s.answered() && !s.Cut && !n.Held && !n.Leaked {
+			s.Held = ""
+		}
 		if s.Task == "" {
 			s.Task = entry.Text
 		} else {
@@ -135,6 +144,18 @@ func (s *state) apply(entry protocol.Entry, n note) {
 		s.Jobs = slices.DeleteFunc(s.Jobs, func(j job) bool { return j.ID == n.JobEnded })
 		s.Waiting, s.Dirty = false, true
 	}
+	if n.Reminded {
+		s.Waiting = false
+		for i := range s.Jobs {
+			s.Jobs[i].Reminded = true
+		}
+	}
+	if n.Held {
+		s.hold()
+	}
+	if n.Leaked {
+		s.Leaks++
+	}
 	if n.Rejected {
 		s.Rejections++
 	}
@@ -159,6 +180,9 @@ func (s *state) applyReply(entry protocol.Entry, n note) {
 	s.Output += entry.Text
 	if n.NotOutput || len(entry.Calls) > 0 {
 		s.Output = ""
+	}
+	if len(entry.Calls) > 0 {
+		s.Leaks = 0
 	}
 	// A reply that is cut has a recovery step after it, which ends its call.
 	s.Cut = n.Cut
@@ -198,7 +222,7 @@ func (s *state) applyRecovery(entry protocol.Entry, n note) {
 func (s *state) inherit(retry bool, now time.Time) {
 	if retry {
 		s.FirstTurn = s.Turn
-		s.Recovery, s.Rejections, s.Kills = recovery.State{}, 0, nil
+		s.Recovery, s.Rejections, s.Leaks, s.Kills = recovery.State{}, 0, 0, nil
 	} else {
 		// A rewind has just put the files back, which makes them look changed.
 		s.Files.Since = now
@@ -252,10 +276,16 @@ func (s *state) toolOf(callID string) string {
 	return ""
 }
 
-// nextCall returns the open call to run now. Finish comes last, so that it knows of every job.
+// nextCall returns the open call to run now. Those that end the task come last: Fail, and then Finish, so that
+// it knows of every job.
 func (s *state) nextCall() protocol.ToolCall {
 	for _, call := range s.Open {
-		if call.Name != finishTool {
+		if call.Name != finishTool && call.Name != failTool {
+			return call
+		}
+	}
+	for _, call := range s.Open {
+		if call.Name == failTool {
 			return call
 		}
 	}

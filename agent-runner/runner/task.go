@@ -93,13 +93,14 @@ func (r *runner) runLoop(
 		return err == nil && alone
 	}
 	workspace := tools.Workspace{Dir: r.Workspace, Processes: processes, Secrets: r.Secrets, Memory: memory,
-		Outputs: outputs, Mounts: a.Agent.Mounts, ReadsAnywhere: readsAnywhere(a.Agent)}
+		Outputs: outputs, Mounts: a.Agent.Mounts, ReadsAnywhere: mayUse(a.Agent, "Bash")}
 	return loop.Run(ctx, loop.Config{
 		Assignment: a,
 		Session:    session,
-		Tools:      append(workspace.Tools(toolNames(a.Agent)), servers.Tools...),
+		Tools:      slices.Concat(ownTools(workspace, a.Agent), servers.Tools),
 		Memory:     memory,
 		Outputs:    outputs,
+		Survey:     survey(workspace, a.Agent),
 		Checkpoint: r.checkpointer(session, a),
 		StopPrograms: func() error {
 			processes.Close()

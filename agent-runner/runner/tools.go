@@ -18,17 +18,37 @@ func newOutputs(a protocol.Assignment) *tools.Outputs {
 	return &tools.Outputs{Dir: filepath.Join(os.TempDir(), "belay-output", fmt.Sprintf("%x", sum[:6]))}
 }
 
-// toolNames returns the agent's tools, and a way to read long results if it may get some and has none.
-func toolNames(agent protocol.Agent) []string {
-	has := func(tool string) bool { return slices.Contains(agent.Tools, tool) }
-	getsLongResults := len(agent.MCPServers) > 0 || has("WebFetch")
-	if getsLongResults && !has("Read") && !has("Bash") {
-		return append(slices.Clone(agent.Tools), tools.ReadOutputName)
+// ownTools returns the built-in tools that act in the Pod: those that the agent lists, a way to read long
+// results if it may get some and has none, and a way to load its skills.
+func ownTools(workspace tools.Workspace, agent protocol.Agent) []tools.Tool {
+	names := agent.Tools
+	getsLongResults := len(agent.MCPServers) > 0 || hasAny(agent, "WebFetch")
+	if getsLongResults && !hasAny(agent, "Read", "Bash") {
+		names = append(slices.Clone(names), tools.ReadOutputName)
 	}
-	return agent.Tools
+	return append(workspace.Tools(names), workspace.SkillTools(readsFiles(agent))...)
 }
 
-// readsAnywhere reports whether Read would show the agent nothing that it could not get from Bash unasked.
-func readsAnywhere(agent protocol.Agent) bool {
-	return slices.Contains(agent.Tools, "Bash") && !slices.Contains(agent.RequireApproval, "Bash")
+// survey returns nil for an agent with no tool that acts on files.
+func survey(workspace tools.Workspace, agent protocol.Agent) func(int) tools.Place {
+	switch {
+	case readsFiles(agent):
+		return workspace.Survey
+	case hasAny(agent, "Bash", "Read", "Write", "Edit", "Glob", "Grep"):
+		return func(int) tools.Place { return workspace.Survey(0) }
+	}
+	return nil
+}
+
+// readsFiles reports whether the agent can see what is in the workspace's files without a person's approval.
+func readsFiles(agent protocol.Agent) bool {
+	return mayUse(agent, "Read") || mayUse(agent, "Grep") || mayUse(agent, "Bash")
+}
+
+func hasAny(agent protocol.Agent, names ...string) bool {
+	return slices.ContainsFunc(names, func(name string) bool { return slices.Contains(agent.Tools, name) })
+}
+
+func mayUse(agent protocol.Agent, tool string) bool {
+	return hasAny(agent, tool) && !slices.Contains(agent.RequireApproval, tool)
 }

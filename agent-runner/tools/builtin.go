@@ -29,20 +29,24 @@ type Workspace struct {
 	ReadsAnywhere bool
 }
 
-var builtins = []builtin{bash, read, write, edit, glob, grep, readOutput}
+var builtins = []builtin{bash, read, write, edit, glob, grep, webFetch, readOutput}
 
 // Tools returns those of the named tools that act in the Pod, always in the same order.
 func (w Workspace) Tools(names []string) []Tool {
 	var tools []Tool
 	for _, b := range builtins {
 		if slices.Contains(names, b.Name) {
-			b.Run = Guard(w.Secrets, w.Outputs, func(ctx context.Context, input json.RawMessage) (string, error) {
-				return b.run(w, ctx, input)
-			})
-			tools = append(tools, b.Tool)
+			tools = append(tools, w.bind(b))
 		}
 	}
 	return tools
+}
+
+func (w Workspace) bind(b builtin) Tool {
+	b.Run = Guard(w.Secrets, w.Outputs, func(ctx context.Context, input json.RawMessage) (string, error) {
+		return b.run(w, ctx, input)
+	})
+	return b.Tool
 }
 
 // Guard makes a Tool's Run of any function: the text is redacted, valid and bounded, and an error

@@ -3,12 +3,16 @@ package v1alpha1
 import corev1 "k8s.io/api/core/v1"
 
 // Tool is a built-in tool.
-// +kubebuilder:validation:Enum=Bash;Read;Write;Edit;Glob;Grep;TaskCreate;TaskList;TaskGet;TaskUpdate;TaskOutput;TaskStop;AskUser
+// +kubebuilder:validation:Enum=Bash;Read;Write;Edit;Glob;Grep;WebFetch;TaskCreate;TaskList;TaskGet;TaskUpdate;TaskOutput;TaskStop;AskUser
 type Tool string
 
 // Agent says who does a task: a model with instructions and tools, or a program.
 // +kubebuilder:validation:XValidation:rule="!has(self.command) || !(has(self.tools) || has(self.mcpServers) || has(self.requireApproval) || has(self.delegatesTo) || has(self.maxTurns) || has(self.recovery))",message="a command agent runs its own loop, so it takes no tools, mcpServers, requireApproval, delegatesTo, maxTurns or recovery"
 type Agent struct {
+	// description says what the agent is for. The agents that may delegate to it are told. Changing it reruns nothing.
+	// +kubebuilder:validation:MaxLength=1024
+	// +optional
+	Description string `json:"description,omitempty"`
 	// instructions are the agent's system prompt.
 	// +kubebuilder:validation:MaxLength=262144
 	// +optional
@@ -150,7 +154,7 @@ type PodSettings struct {
 	// +listType=atomic
 	// +optional
 	EnvFrom []corev1.EnvFromSource `json:"envFrom,omitempty"`
-	// mounts put Secrets and ConfigMaps in the file system.
+	// mounts put Secrets and ConfigMaps in the file system. One that has a SKILL.md is a skill of the agent.
 	// +kubebuilder:validation:MaxItems=16
 	// +listType=map
 	// +listMapKey=path

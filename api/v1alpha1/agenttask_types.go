@@ -30,6 +30,10 @@ type Work struct {
 	// +listType=set
 	// +optional
 	Outcomes []string `json:"outcomes,omitempty"`
+	// outcomeDescriptions tell the model what its outcomes mean, by their names.
+	// +kubebuilder:validation:MaxProperties=32
+	// +optional
+	OutcomeDescriptions map[string]OutcomeDescription `json:"outcomeDescriptions,omitempty"`
 	// outputSchema is a JSON Schema that the output must meet.
 	// +kubebuilder:validation:Type=object
 	// +optional
@@ -50,6 +54,11 @@ type Work struct {
 	// +optional
 	Human bool `json:"human,omitempty"`
 }
+
+// OutcomeDescription says when to pick an outcome.
+// +kubebuilder:validation:MinLength=1
+// +kubebuilder:validation:MaxLength=1024
+type OutcomeDescription string
 
 // AgentTaskSpec is one task. On a task that Belay made, only answer, suspend and cancel are for users to set.
 // +kubebuilder:validation:XValidation:rule="has(self.agent) != (has(self.human) && self.human)",message="set either agent or human: true"

@@ -72,6 +72,9 @@ const (
 	// ReasonWaitingForOutput means that the agent waits for another task with TaskOutput.
 	// +phase=Running
 	ReasonWaitingForOutput = "WaitingForOutput"
+	// ReasonWaitingForJobs means that the agent has answered, and background jobs that it started have not ended.
+	// +phase=Running
+	ReasonWaitingForJobs = "WaitingForJobs"
 	// ReasonWaitingForTasks means that the agent has finished, and tasks that it created have not.
 	// +phase=Running
 	ReasonWaitingForTasks = "WaitingForTasks"

@@ -25,13 +25,17 @@ const (
 	ReasonFinishNotCalled = "FinishNotCalled"
 	// ReasonMaxTurnsExceeded means that the agent has taken maxTurns turns.
 	ReasonMaxTurnsExceeded = "MaxTurnsExceeded"
+	// ReasonNoProgress means that the model kept making a call that failed in the same way, though it was told.
+	ReasonNoProgress = "NoProgress"
+	// ReasonAgentGaveUp means that the model has said that it cannot do the task. The message has its reason.
+	ReasonAgentGaveUp = "AgentGaveUp"
 )
 
 // The reasons of a task that its runner has failed for another cause.
 // +phase=Failed
 const (
 	// ReasonInvalidOutput means that a command's output does not meet the outputSchema. For a model, the outcome
-	// or the output was still wrong after three corrections.
+	// or the output was still wrong after three corrections, or its tool calls kept coming as text.
 	ReasonInvalidOutput = "InvalidOutput"
 	// ReasonOutputTooLarge means that the output is over 1 MiB.
 	ReasonOutputTooLarge = "OutputTooLarge"

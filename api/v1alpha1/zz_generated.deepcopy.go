@@ -1331,6 +1331,13 @@ func (in *Work) DeepCopyInto(out *Work) {
 		*out = make([]string, len(*in))
 		copy(*out, *in)
 	}
+	if in.OutcomeDescriptions != nil {
+		in, out := &in.OutcomeDescriptions, &out.OutcomeDescriptions
+		*out = make(map[string]OutcomeDescription, len(*in))
+		for key, val := range *in {
+			(*out)[key] = val
+		}
+	}
 	if in.OutputSchema != nil {
 		in, out := &in.OutputSchema, &out.OutputSchema
 		*out = new(apiextensionsv1.JSON)

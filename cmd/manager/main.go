@@ -20,8 +20,8 @@ import (
 	logf "sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager/signals"
 
+	"belay.dev/belay/internal/addresses"
 	"belay.dev/belay/internal/manager"
-	"belay.dev/belay/internal/manager/addresses"
 	"belay.dev/belay/internal/manager/archive"
 	"belay.dev/belay/internal/manager/memory"
 	"belay.dev/belay/internal/manager/store"

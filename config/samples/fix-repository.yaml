@@ -61,6 +61,9 @@ spec:
     description: Review the patch.
     blockedBy: [code]
     outcomes: [approved, needs-fix]
+    outcomeDescriptions:
+      approved: The patch fixes the bug as planned, and a test shows it.
+      needs-fix: Something must change before the patch is pushed.
   - name: approve
     human: true
     description: Push the fix as a new branch?

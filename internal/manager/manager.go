@@ -27,8 +27,8 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"belay.dev/belay/api/v1alpha1"
+	"belay.dev/belay/internal/addresses"
 	"belay.dev/belay/internal/controller"
-	"belay.dev/belay/internal/manager/addresses"
 	"belay.dev/belay/internal/manager/archive"
 	"belay.dev/belay/internal/manager/gateway"
 	"belay.dev/belay/internal/manager/journal"

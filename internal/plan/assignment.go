@@ -20,6 +20,7 @@ func (s *State) Assignment(round *Round, external map[string]External) protocol.
 		Upstream: s.upstreamResults(round, external), Feedback: s.feedback(round), Remarks: s.remarksFor(round),
 		Lineage: s.lineage(round), Exclude: s.Spec.Workspace.Exclude,
 	}
+	s.brief(round, &a)
 	// The model is told of a lost runner, and has no use for the name of its Pod.
 	lost := round.resumedAfter
 	a.LostReason = lost.Reason

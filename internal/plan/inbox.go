@@ -47,7 +47,7 @@ func (p *pass) serve(round *Round, request Request) {
 	may := round.Def.Agent.has
 	// A wait for an output is journaled too. One that has begun is served to its end.
 	beginsWait := request.TaskOutput != nil && round.Attempt.Held.Request == 0
-	growsLog := request.TaskCreate != nil || request.TaskUpdate != nil || beginsWait
+	growsLog := request.TaskCreate != nil || request.TaskUpdate != nil || beginsWait || request.Waiting != nil
 	switch {
 	case request.Budget && p.world.Overspent != "":
 		p.hold(round, request, wait{kind: forBudget})
@@ -66,10 +66,12 @@ func (p *pass) serve(round *Round, request Request) {
 		p.serveGet(round, request)
 	case request.TaskUpdate != nil && may(toolTaskUpdate):
 		p.serveUpdate(round, request)
-	case request.TaskOutput != nil && may(toolTaskOutput):
+	case request.TaskOutput != nil && (may(toolTaskOutput) || p.isFurtherUpstream(round, request.TaskOutput.TaskID)):
 		p.serveOutput(round, request)
 	case request.TaskStop != nil && may(toolTaskStop) && may(toolTaskUpdate):
 		p.serveStop(round, request)
+	case request.Waiting != nil && may(toolBash):
+		p.serveWaiting(round, request)
 	default:
 		p.refuse(round, request, "This agent may not do that.")
 	}

@@ -169,6 +169,9 @@ func (d *Definition) hashWith(agentHash, inputs string) string {
 	if d.Finally {
 		parts = append(parts, "finally")
 	}
+	if len(d.OutcomeDescriptions) > 0 {
+		parts = append(parts, digest(d.OutcomeDescriptions))
+	}
 	return digest(parts)
 }
 

@@ -80,7 +80,7 @@ func (p *pass) explainWait(round *Round) Problem {
 	case forRunner:
 		return Problem{v1alpha1.ReasonWaitingForRunner, "waiting for a runner Pod"}
 	}
-	return Problem{}
+	return explainJobWait(round)
 }
 
 func explainItems(count tally) string {

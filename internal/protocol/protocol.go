@@ -105,6 +105,11 @@ type Assignment struct {
 	Items map[string]*ItemResults `json:"items,omitempty"`
 	// Upstream are the results of the blockers and of the tasks that those created.
 	Upstream []Result `json:"upstream,omitempty"`
+	// Earlier names completed tasks that come before the blockers. TaskOutput reads their outputs.
+	Earlier []string `json:"earlier,omitempty"`
+	// OutcomeDescriptions say what some of the Outcomes mean, and Timeout is that of an attempt.
+	OutcomeDescriptions map[string]string `json:"outcomeDescriptions,omitempty"`
+	Timeout             time.Duration     `json:"timeout,omitempty"`
 	// Previous is the task's own result in its last round.
 	Previous *Result `json:"previous,omitempty"`
 	// Feedback are the results of the tasks whose transitions led here.
@@ -174,6 +179,8 @@ type Agent struct {
 	MCPServers      []MCPServer `json:"mcpServers,omitempty"`
 	Command         []string    `json:"command,omitempty"`
 	Recovery        Recovery    `json:"recovery"`
+	// Delegates has the description of each agent in DelegatesTo.
+	Delegates map[string]string `json:"delegates,omitempty"`
 	// Mounts are the folders of its Secrets and ConfigMaps.
 	Mounts []string `json:"mounts,omitempty"`
 }

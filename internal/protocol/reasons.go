@@ -15,6 +15,8 @@ const (
 	ReasonContextOverflow   = "ContextOverflow"
 	ReasonFinishNotCalled   = "FinishNotCalled"
 	ReasonMaxTurnsExceeded  = "MaxTurnsExceeded"
+	ReasonNoProgress        = "NoProgress"
+	ReasonAgentGaveUp       = "AgentGaveUp"
 	ReasonInvalidOutcome    = "InvalidOutcome"
 	ReasonInvalidOutput     = "InvalidOutput"
 	ReasonOutputTooLarge    = "OutputTooLarge"

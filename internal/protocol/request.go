@@ -23,6 +23,7 @@ type Request struct {
 	TaskUpdate *TaskUpdate `json:"taskUpdate,omitempty"`
 	TaskOutput *TaskOutput `json:"taskOutput,omitempty"`
 	TaskStop   *TaskStop   `json:"taskStop,omitempty"`
+	Waiting    *Waiting    `json:"waiting,omitempty"`
 	// Budget is asked by the gateway for a call that found the budget spent.
 	Budget bool `json:"budget,omitempty"`
 }
@@ -52,6 +53,11 @@ type Fail struct {
 	// Transient is true when the conversation is sound and the provider was not. Another attempt
 	// then goes on from it instead of starting again.
 	Transient bool `json:"transient,omitempty"`
+}
+
+// Waiting names the background jobs that the agent waits for, for its status. With none, the wait is over.
+type Waiting struct {
+	Jobs []string `json:"jobs,omitempty"`
 }
 
 // The types below are the arguments of the tools of the same names.

@@ -5,6 +5,7 @@ package speccheck
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -131,6 +132,12 @@ func (c *checker) checkTask(task v1alpha1.WorkflowTask) {
 		c.require(outcome != v1alpha1.EventFailed && outcome != v1alpha1.EventTimeout,
 			"%s has the outcome %q, which is an event of Belay's own; call it something else", who, outcome)
 	}
+	for _, outcome := range slices.Sorted(maps.Keys(task.OutcomeDescriptions)) {
+		c.require(slices.Contains(task.Outcomes, outcome),
+			"%s describes the outcome %q, which is not one of its outcomes", who, outcome)
+	}
+	c.require(len(task.OutcomeDescriptions) == 0 || !task.Human && !c.runsCommand(task),
+		"%s has outcomeDescriptions, which only a model reads; say in its description what they mean", who)
 	if task.OutputSchema != nil {
 		_, err := outputschema.ForOutput(task.OutputSchema.Raw)
 		c.require(err == nil, "%s has an outputSchema that cannot be checked: %v", who, err)

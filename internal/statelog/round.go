@@ -172,6 +172,8 @@ type Lease struct {
 	PodUID types.UID `json:"podUID"`
 	// Approvals is the agent's requireApproval as the runner was told it.
 	Approvals string `json:"approvals,omitempty"`
+	// AwaitedJobs lists the background jobs that the runner says it waits for.
+	AwaitedJobs string `json:"awaitedJobs,omitempty"`
 }
 
 // Held is the runner's request that the attempt waits on.

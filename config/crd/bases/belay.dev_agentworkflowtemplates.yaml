@@ -213,6 +213,12 @@ spec:
                           maxItems: 64
                           type: array
                           x-kubernetes-list-type: set
+                        description:
+                          description: description says what the agent is for. The
+                            agents that may delegate to it are told. Changing it reruns
+                            nothing.
+                          maxLength: 1024
+                          type: string
                         env:
                           description: env are environment variables.
                           items:
@@ -493,7 +499,7 @@ spec:
                           type: string
                         mounts:
                           description: mounts put Secrets and ConfigMaps in the file
-                            system.
+                            system. One that has a SKILL.md is a skill of the agent.
                           items:
                             description: Mount is a Secret or a ConfigMap as a read-only
                               folder.
@@ -883,6 +889,7 @@ spec:
                             - Edit
                             - Glob
                             - Grep
+                            - WebFetch
                             - TaskCreate
                             - TaskList
                             - TaskGet
@@ -1142,6 +1149,16 @@ spec:
                           description: onDemand makes the task run only when a transition
                             leads to it.
                           type: boolean
+                        outcomeDescriptions:
+                          additionalProperties:
+                            description: OutcomeDescription says when to pick an outcome.
+                            maxLength: 1024
+                            minLength: 1
+                            type: string
+                          description: outcomeDescriptions tell the model what its
+                            outcomes mean, by their names.
+                          maxProperties: 32
+                          type: object
                         outcomes:
                           description: |-
                             outcomes are the results that the agent or person picks from. The first lets dependents start.

@@ -238,6 +238,7 @@ spec:
                 type: object
               mounts:
                 description: mounts put Secrets and ConfigMaps in the file system.
+                  One that has a SKILL.md is a skill of the agent.
                 items:
                   description: Mount is a Secret or a ConfigMap as a read-only folder.
                   properties:

@@ -16,7 +16,7 @@ import (
 
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
-	"belay.dev/belay/internal/manager/addresses"
+	"belay.dev/belay/internal/addresses"
 	"belay.dev/belay/internal/manager/journal"
 	"belay.dev/belay/internal/manager/secrets"
 )

@@ -22,7 +22,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"belay.dev/belay/api/v1alpha1"
-	"belay.dev/belay/internal/manager/addresses"
+	"belay.dev/belay/internal/addresses"
 	"belay.dev/belay/internal/manager/journal"
 	"belay.dev/belay/internal/manager/notify"
 	"belay.dev/belay/internal/manager/secrets"

@@ -15,7 +15,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"belay.dev/belay/api/v1alpha1"
-	"belay.dev/belay/internal/manager/addresses"
+	"belay.dev/belay/internal/addresses"
 	"belay.dev/belay/internal/manager/memory"
 )
 

@@ -13,7 +13,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 
 	"belay.dev/belay/api/v1alpha1"
-	"belay.dev/belay/internal/manager/addresses"
+	"belay.dev/belay/internal/addresses"
 	"belay.dev/belay/internal/protocol"
 	"belay.dev/belay/test/scripted"
 )

@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"time"
 
-	"belay.dev/belay/internal/manager/addresses"
+	"belay.dev/belay/internal/addresses"
 )
 
 // checkHost refuses an IP address at which a node hands out its own credentials. A name passes.

@@ -7,7 +7,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
-	"belay.dev/belay/internal/manager/addresses"
+	"belay.dev/belay/internal/addresses"
 )
 
 func TestAddresses(t *testing.T) {

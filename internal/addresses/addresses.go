@@ -1,4 +1,4 @@
-// Package addresses says which network addresses the manager may call on a user's word. It does no I/O.
+// Package addresses says which network addresses Belay may call on the word of a user or a model. It does no I/O.
 package addresses
 
 import (

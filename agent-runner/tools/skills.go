@@ -1,0 +1,182 @@
+package tools
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"belay.dev/belay/agent-runner/toolargs"
+	"belay.dev/belay/internal/protocol"
+)
+
+// Skills follow https://agentskills.io/specification. The model is told their names and descriptions, and
+// loads the rest when it needs it.
+
+const (
+	skillFile           = "SKILL.md"
+	maxSkills           = 100
+	maxSkillDescription = 1024
+)
+
+// skillFolders are where a repository keeps its skills, one in each folder.
+var skillFolders = []string{".agents/skills", ".claude/skills"}
+
+type skill struct {
+	Name        string `yaml:"name"`
+	Description string `yaml:"description"`
+
+	// dir is the skill's folder, as the model knows it.
+	dir string
+}
+
+type skillInput struct {
+	readInput
+	Name string `json:"name"`
+}
+
+// SkillTools returns the tool that loads skills, if there are any. A skill in one of the agent's mounts hides
+// one of the same name in the workspace.
+func (w Workspace) SkillTools(fromWorkspace bool) []Tool {
+	var skills []skill
+	for _, mount := range w.Mounts {
+		skills = w.addSkill(skills, mount, ".")
+	}
+	for _, folder := range skillFolders {
+		if fromWorkspace {
+			for _, dir := range w.entriesOf(folder) {
+				skills = w.addSkill(skills, w.Dir, dir)
+			}
+		}
+	}
+	if len(skills) == 0 {
+		return nil
+	}
+
+	var names []string
+	description := "Loads a skill: instructions for one kind of work. Before you do work that a skill is for, " +
+		"load it and follow it. The skills are:"
+	for _, s := range skills {
+		names = append(names, s.Name)
+		description += "\n- " + s.Name + ": " + s.Description
+	}
+	parameters := append(toolargs.Parameters{
+		toolargs.Required("name", "The skill.", names...),
+		toolargs.Optional("file_path", toolargs.Text, "Another file of the skill, by its path in the skill's folder."),
+	}, pageParameters...)
+	load := func(w Workspace, ctx context.Context, in skillInput) (string, error) {
+		i := slices.Index(names, in.Name)
+		if i < 0 {
+			return "", fmt.Errorf("there is no skill %.70q; the skills are %s", in.Name, strings.Join(names, ", "))
+		}
+		return w.loadSkill(ctx, skills[i], in.readInput)
+	}
+	return []Tool{w.bind(define(Tool{Name: "Skill", Description: description, ReadOnly: true}, parameters, load))}
+}
+
+// entriesOf returns the paths of what is in a folder of the workspace, by name.
+func (w Workspace) entriesOf(folder string) (paths []string) {
+	f, err := w.filesIn(w.Dir)
+	if err != nil {
+		return nil
+	}
+	defer func() { _ = f.Close() }()
+	name, err := f.locate(folder)
+	if err != nil {
+		return nil
+	}
+	info, err := f.Stat(name)
+	if err != nil || !info.IsDir() {
+		return nil
+	}
+	entries, _ := fs.ReadDir(f.FS(), name)
+	for _, entry := range entries {
+		paths = append(paths, path.Join(folder, entry.Name()))
+	}
+	return paths
+}
+
+// addSkill adds the skill in a folder within root, if that has one.
+func (w Workspace) addSkill(skills []skill, root, dir string) []skill {
+	f, err := w.filesIn(root)
+	if err != nil {
+		return skills
+	}
+	defer func() { _ = f.Close() }()
+	text, _ := f.readStart(path.Join(dir, skillFile), MaxText)
+	if text == "" {
+		return skills
+	}
+	s, err := parseSkill(text)
+	s.dir = filepath.Join(root, dir)
+	if err == nil && len(skills) == maxSkills {
+		err = fmt.Errorf("an agent has at most %d skills", maxSkills)
+	}
+	switch {
+	case err != nil:
+		slog.Warn("a skill is left out", "folder", s.dir, "cause", err)
+	case !slices.ContainsFunc(skills, func(other skill) bool { return other.Name == s.Name }):
+		skills = append(skills, s)
+	}
+	return skills
+}
+
+var (
+	frontMatter = regexp.MustCompile(`(?s)\A---[ \t]*\r?\n(.*?\n)---[ \t]*(\r?\n|\z)`)
+	skillName   = regexp.MustCompile(`^[\p{Ll}\p{Lo}\p{N}]+(-[\p{Ll}\p{Lo}\p{N}]+)*$`)
+	// bareDescription finds a description without quotes. Many have a colon in them, which YAML does not allow.
+	bareDescription = regexp.MustCompile(`(?m)^description:[ \t]+([^"'|>\s])`)
+)
+
+func parseSkill(text string) (s skill, err error) {
+	const longestName = 64
+	match := frontMatter.FindStringSubmatch(text)
+	if match == nil {
+		return s, errors.New(skillFile + " does not start with YAML between two lines of ---")
+	}
+	err = yaml.Unmarshal([]byte(match[1]), &s)
+	if err != nil {
+		err = yaml.Unmarshal([]byte(bareDescription.ReplaceAllString(match[1], "description: >-\n  $1")), &s)
+	}
+	s.Description = strings.Join(strings.Fields(s.Description), " ")
+	if characters := []rune(s.Description); len(characters) > maxSkillDescription {
+		s.Description = string(characters[:maxSkillDescription])
+	}
+	switch {
+	case err != nil:
+		return s, err
+	case !skillName.MatchString(s.Name) || len([]rune(s.Name)) > longestName:
+		return s, fmt.Errorf("its name %q is not up to %d small letters and digits, with single hyphens between",
+			protocol.Cut(s.Name, longestName), longestName)
+	case s.Description == "":
+		return s, errors.New("it has no description")
+	}
+	return s, nil
+}
+
+func (w Workspace) loadSkill(ctx context.Context, s skill, in readInput) (string, error) {
+	file := cmp.Or(in.FilePath, skillFile)
+	if !filepath.IsLocal(file) {
+		return "", fmt.Errorf("%s is not a path within the skill's folder", file)
+	}
+	in.FilePath = filepath.Join(s.dir, file)
+	// The agent may have no workspace, and gains no way to read its other mounts.
+	within := Workspace{Dir: w.Dir, Secrets: w.Secrets, Outputs: w.Outputs}
+	if slices.ContainsFunc(w.Mounts, func(mount string) bool { return filepath.Clean(mount) == s.dir }) {
+		within.Dir = s.dir
+	}
+	text, err := withFiles(files.read)(within, ctx, in)
+	if err != nil {
+		return "", err
+	}
+	return "The skill's paths start from " + s.dir + ".\n" + text, nil
+}
