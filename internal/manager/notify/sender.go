@@ -99,7 +99,7 @@ func (s *Sender) release(receiver journal.Receiver) {
 // serve tries a receiver's messages until none is due.
 func (s *Sender) serve(ctx context.Context, receiver journal.Receiver) {
 	defer s.release(receiver)
-	for s.Leading() {
+	for ctx.Err() == nil && s.Leading() {
 		n, err := s.Journal.NextNotification(ctx, receiver, s.Clock.Now())
 		if err != nil {
 			return
