@@ -4,6 +4,7 @@ go 1.27.0
 
 require (
 	belay.dev/belay/api v0.0.0
+	cel.dev/cel-go v0.33.5
 	code.dny.dev/ssrf v0.3.0
 	github.com/JohannesKaufmann/html-to-markdown/v2 v2.5.2
 	github.com/anthropics/anthropic-sdk-go/v2 v2.27.0

@@ -20,6 +20,7 @@ type input struct {
 	Outcomes     []string          `json:"outcomes,omitempty"`
 	OutputSchema json.RawMessage   `json:"outputSchema,omitempty"`
 	Inputs       map[string]string `json:"inputs"`
+	Untrusted    []string          `json:"untrustedInputs,omitempty"`
 	Item         json.RawMessage   `json:"item,omitempty"`
 	Ending       *protocol.Ending  `json:"ending,omitempty"`
 	Upstream     map[string]result `json:"upstream"`
@@ -77,7 +78,8 @@ func inputFile(path string, a protocol.Assignment) (*os.File, error) {
 		RunID: a.RunID, Namespace: a.Namespace, Workflow: a.Workflow, Task: a.Task, Round: a.Round,
 		Description: a.Description, Instructions: a.Agent.Instructions,
 		Outcomes: a.Outcomes, OutputSchema: a.OutputSchema,
-		Inputs: a.Inputs, Item: a.Item, Ending: a.Ending,
+		Untrusted: a.UntrustedInputs,
+		Inputs:    a.Inputs, Item: a.Item, Ending: a.Ending,
 		Upstream: byTask(a.Upstream, a.Items), Feedback: byTask(a.Feedback, a.Items),
 	}
 	if in.Inputs == nil {

@@ -37,6 +37,12 @@ type AgentWorkflowTemplateSpec struct {
 	// +listType=atomic
 	// +optional
 	Schedules []Schedule `json:"schedules,omitempty"`
+	// webhooks start runs when another system posts to them.
+	// +kubebuilder:validation:MaxItems=16
+	// +listType=map
+	// +listMapKey=name
+	// +optional
+	Webhooks []Webhook `json:"webhooks,omitempty"`
 	// concurrency says what happens when a run is due and an earlier one has not ended.
 	// +optional
 	Concurrency Concurrency `json:"concurrency,omitzero"`

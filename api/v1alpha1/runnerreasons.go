@@ -104,7 +104,7 @@ const (
 	ReasonUsable = "Usable"
 	// ReasonModelMissing means that the fallback does not exist.
 	ReasonModelMissing = "ModelMissing"
-	// ReasonSecretMissing means that a Secret which the model names does not exist, or has no value for the key.
+	// ReasonSecretMissing means that a Secret which the model or a webhook names does not exist, or has no value for the key.
 	ReasonSecretMissing = "SecretMissing"
 	// ReasonProviderRefused means that the provider refused the key, the account or the model's name. It ends with
 	// the next call that succeeds, or with a change of the spec or of a Secret.

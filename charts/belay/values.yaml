@@ -75,6 +75,20 @@ tracing:
   # A Secret whose key "headers" is sent with the spans, as in authorization=Bearer%20TOKEN.
   headersSecretName: ""
 
+# Webhooks are served by the Service belay-hooks. An Ingress or an HTTPRoute opens /hooks to senders outside the cluster.
+hooks:
+  host: ""
+  ingress:
+    enabled: false
+    className: ""
+    annotations: {}
+    # The Secret with the host's certificate.
+    tlsSecretName: ""
+  httpRoute:
+    enabled: false
+    # The Gateways, such as [{name: public, namespace: gateways}].
+    parentRefs: []
+
 notify:
   # The private addresses that a workflow's notify may post to, such as 10.96.0.0/16 for the cluster's Services.
   # Anyone who may edit workflows chooses the URL. Public addresses need no entry.
@@ -87,6 +101,8 @@ networkPolicy:
   apiServerCIDRs: []
   # Only this namespace may read the metrics.
   metricsNamespace: monitoring
+  # Who may reach the webhooks, as the peers of a NetworkPolicy: your ingress controller, say. Empty means anyone.
+  hooksFrom: []
   # The namespaces in which Belay's Pods may reach only DNS and the gateway. Defaults to `namespaces`.
   agentNamespaces: []
   # More egress rules for those Pods: Git hosts, MCP servers, package registries.

@@ -111,5 +111,9 @@ func run(ctx context.Context, settings flags) (err error) {
 	if err != nil {
 		return err
 	}
+	o.Hooks, err = new(net.ListenConfig).Listen(ctx, "tcp", ":8082")
+	if err != nil {
+		return err
+	}
 	return manager.Run(ctx, o)
 }

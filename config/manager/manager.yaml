@@ -34,6 +34,20 @@ spec:
 apiVersion: v1
 kind: Service
 metadata:
+  name: belay-hooks
+  namespace: belay-system
+  labels:
+    app.kubernetes.io/name: belay
+spec:
+  selector:
+    app.kubernetes.io/name: belay
+    app.kubernetes.io/component: manager
+  ports:
+  - {name: http, port: 80, targetPort: hooks}
+---
+apiVersion: v1
+kind: Service
+metadata:
   name: belay-metrics
   namespace: belay-system
   labels:
@@ -99,6 +113,7 @@ spec:
         - secretRef: {name: "belay-archive", optional: true}
         ports:
         - {name: gateway, containerPort: 8443}
+        - {name: hooks, containerPort: 8082}
         - {name: metrics, containerPort: 8080}
         - {name: health, containerPort: 8081}
         # Runners wait while no manager is ready, so readiness is noticed quickly and given up slowly.

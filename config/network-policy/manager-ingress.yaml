@@ -19,3 +19,4 @@ spec:
     from:
     - namespaceSelector:
         matchLabels: {kubernetes.io/metadata.name: "monitoring"}
+  - ports: [{port: hooks}]

@@ -39,6 +39,7 @@ import (
 	"belay.dev/belay/internal/manager/store"
 	"belay.dev/belay/internal/manager/templates"
 	"belay.dev/belay/internal/manager/tracing"
+	"belay.dev/belay/internal/manager/webhooks"
 	"belay.dev/belay/internal/pods"
 )
 
@@ -59,6 +60,8 @@ type Options struct {
 	// Gateway is where the gateway listens, and GatewayURL where Pods reach that.
 	Gateway    net.Listener
 	GatewayURL string
+	// Hooks is where webhooks are served. It is nil for nowhere.
+	Hooks net.Listener
 	// MetricsAddress and ProbeAddress are "0" for none.
 	MetricsAddress, ProbeAddress string
 	Clock                        clock.PassiveClock
@@ -140,12 +143,19 @@ func run(ctx context.Context, o Options) error {
 	archived := archive.New(o.Journal, o.Archive, o.Clock)
 	files := store.New(o.Journal, o.Archive, o.Store, o.Clock)
 	resolver := agentmodel.NewResolver(mgr.GetClient(), direct)
-	quota := memory.NewQuota(cmp.Or(o.MemoryLimit, memory.DefaultLimit))
+	memoryLimit := cmp.Or(o.MemoryLimit, memory.DefaultLimit)
+	quota := memory.NewQuota(memoryLimit)
 	server := &server{gateway: gateway.New(mgr.GetClient(), o.Journal, archived, files, resolver, quota),
 		listener: o.Gateway, authority: authority, cache: mgr.GetCache(), drained: make(chan struct{})}
 	leading := func() bool { return !o.Journal.Shared() || term.runs() }
 	secretValues := secrets.NewReader(direct)
 	poster := notify.NewPoster(secretValues, o.NotifyAllowed, http.ProxyFromEnvironment)
+	if o.Hooks != nil {
+		handler := webhooks.NewHandler(mgr.GetClient(), secretValues, o.Journal, memoryLimit/8, o.Clock)
+		if err := mgr.Add(&webhooks.Server{Handler: handler, Listener: o.Hooks, Cache: mgr.GetCache()}); err != nil {
+			return err
+		}
+	}
 	if err := errors.Join(
 		controller.Setup(ctx, mgr, controller.Deps{
 			Client: mgr.GetClient(), Live: direct, Journal: o.Journal, Archive: archived,

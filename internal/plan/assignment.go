@@ -2,6 +2,7 @@ package plan
 
 import (
 	"encoding/json"
+	"slices"
 	"strings"
 
 	"belay.dev/belay/internal/protocol"
@@ -21,6 +22,7 @@ func (s *State) Assignment(round *Round, external map[string]External) protocol.
 		Lineage: s.lineage(round), Exclude: s.Spec.Workspace.Exclude,
 	}
 	s.brief(round, &a)
+	a.UntrustedInputs = s.Spec.UntrustedInputs
 	// The model is told of a lost runner, and has no use for the name of its Pod.
 	lost := round.resumedAfter
 	a.LostReason = lost.Reason
@@ -33,6 +35,7 @@ func (s *State) Assignment(round *Round, external map[string]External) protocol.
 	}
 	if round.IsItem() {
 		a.Item = json.RawMessage(round.Created.Item.Value)
+		a.UntrustedItem = slices.Contains(a.UntrustedInputs, s.creator(round).Def.forEach.Input)
 		a.Upstream, a.Feedback = s.itemUpstream(round), s.feedback(declared)
 	}
 	if ending := declared.Lead.Ending; def.Finally {

@@ -103,6 +103,9 @@ type Assignment struct {
 	Ending *Ending         `json:"ending,omitempty"`
 	// Items belong to the fan-outs in Upstream and Feedback, and go by the Run of each.
 	Items map[string]*ItemResults `json:"items,omitempty"`
+	// UntrustedInputs names the Inputs that a stranger may have written. UntrustedItem is true if Item is from one.
+	UntrustedInputs []string `json:"untrustedInputs,omitempty"`
+	UntrustedItem   bool     `json:"untrustedItem,omitempty"`
 	// Upstream are the results of the blockers and of the tasks that those created.
 	Upstream []Result `json:"upstream,omitempty"`
 	// Earlier names completed tasks that come before the blockers. TaskOutput reads their outputs.

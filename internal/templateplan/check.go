@@ -15,6 +15,7 @@ func Check(template *v1alpha1.AgentWorkflowTemplate) error {
 	faults := slices.Concat(
 		checkParameters(&template.Spec),
 		checkSchedules(template),
+		checkWebhooks(&template.Spec),
 		checkWorkflow(&template.Spec),
 	)
 	if len(faults) == 0 {

@@ -3,7 +3,7 @@
 //
 // CHAOS_SEED orders the faults and sets their lengths and victims. CHAOS_FAULTS and CHAOS_TASKS are the
 // least that each database gets. Without CHAOS_FAULTS the run is short: the databases share one fault
-// of each kind.
+// of each kind. CHAOS_DELIVERIES is how many webhook deliveries each database gets.
 package chaos
 
 import (
@@ -55,6 +55,9 @@ var _ = BeforeSuite(func() {
 var _ = Describe("On SQLite", Ordered, ContinueOnFailure, func() {
 	It("every promise holds through a storm of faults", func(ctx context.Context) { weather(ctx, nil) })
 	It("a manager that is replaced under load drops no task, and repeats no call", restartsWhenBusy)
+	It("repeated deliveries start one run each while the manager is killed", func(ctx context.Context) {
+		startsOneRunEach(ctx, func(*harness.Space) corev1.Pod { return awaitManagers(ctx)[0] })
+	})
 	It("a second manager is refused, and says why", refusesSecondManager)
 	It("a full disk is shown, reruns nothing, and is over when space returns", outlastsFullDisk)
 	It("deleting a workflow clears a full disk, also while no manager runs", clearsFullDisk)
@@ -67,6 +70,9 @@ var _ = Describe("On PostgreSQL with two managers", Ordered, ContinueOnFailure, 
 	BeforeAll(func() { database, address = installOnPostgres() })
 
 	It("losing the leader stalls work for at most 20 s", outlastsLeader)
+	It("repeated deliveries start one run each while the leader is killed", func(ctx context.Context) {
+		startsOneRunEach(ctx, leader)
+	})
 	It("a rolling upgrade drains the calls in flight, and repeats none", drainsCalls)
 	It("every promise holds through a storm of faults", func(ctx context.Context) { weather(ctx, database) })
 	It("another installation's journal is refused until it is adopted", func(ctx context.Context) {

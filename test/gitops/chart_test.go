@@ -139,6 +139,26 @@ var _ = Describe("The chart", func() {
 		))
 	})
 
+	It("opens only the webhooks to the outside, and only when asked", func() {
+		Expect(chart("")).NotTo(Or(HaveKey("Ingress/belay-hooks"), HaveKey("HTTPRoute/belay-hooks")))
+		all := chart("hooks.host=belay.example.com,hooks.ingress.enabled=true,hooks.ingress.tlsSecretName=tls," +
+			"hooks.httpRoute.enabled=true,hooks.httpRoute.parentRefs[0].name=public,notify.allowCIDRs={10.0.0.0/8,fd00::/8}," +
+			"networkPolicy.enabled=true,networkPolicy.hooksFrom[0].ipBlock.cidr=192.0.2.0/24")
+		Expect(get[corev1.Service](all, "Service/belay-hooks").Spec.Ports).To(ConsistOf(
+			And(HaveField("Port", int32(80)), HaveField("TargetPort.StrVal", "hooks"))))
+		ingress := get[networkingv1.Ingress](all, "Ingress/belay-hooks").Spec
+		Expect(ingress.TLS).To(ConsistOf(networkingv1.IngressTLS{Hosts: []string{"belay.example.com"}, SecretName: "tls"}))
+		Expect(ingress.Rules[0].HTTP.Paths).To(ConsistOf(And(HaveField("Path", "/hooks"), HaveField("Backend.Service.Name", "belay-hooks"))))
+		Expect(all["HTTPRoute/belay-hooks"].Object["spec"]).To(And(
+			HaveKeyWithValue("hostnames", ConsistOf("belay.example.com")),
+			HaveKeyWithValue("parentRefs", ConsistOf(HaveKeyWithValue("name", "public"))),
+			HaveKeyWithValue("rules", ConsistOf(HaveKeyWithValue("backendRefs", ConsistOf(HaveKeyWithValue("name", "belay-hooks")))))))
+		Expect(get[networkingv1.NetworkPolicy](all, "NetworkPolicy/belay-manager").Spec.Ingress).To(ContainElement(And(
+			HaveField("Ports", ConsistOf(HaveField("Port.StrVal", "hooks"))), HaveField("From", ConsistOf(HaveField("IPBlock.CIDR", "192.0.2.0/24"))))))
+		Expect(get[appsv1.Deployment](all, "Deployment/belay-manager").Spec.Template.Spec.Containers[0].Env).
+			To(ContainElement(corev1.EnvVar{Name: "BELAY_NOTIFY_ALLOW_CIDRS", Value: "10.0.0.0/8,fd00::/8"}))
+	})
+
 	DescribeTable("refuses values that cannot work",
 		func(values, message string) {
 			output, err := command("helm", helmTemplate(values)...).CombinedOutput()
@@ -147,6 +167,9 @@ var _ = Describe("The chart", func() {
 		},
 		Entry("replicas on SQLite", "replicas=2", "set journal.driver to PostgreSQL"),
 		Entry("an unknown driver", "journal.driver=mysql", "must be one of 'SQLite', 'PostgreSQL'"),
+		Entry("an Ingress without a host", "hooks.ingress.enabled=true", "set hooks.host"),
+		Entry("a route without a Gateway", "hooks.httpRoute.enabled=true", "hooks.httpRoute.parentRefs"),
+		Entry("an address that is no CIDR", "notify.allowCIDRs={10.0.0.1}", "'10.0.0.1' does not match"),
 		Entry("a misspelt key", "namespace=red", "'namespace' not allowed"),
 		Entry("a name that is no namespace's", "namespaces={Red Team}", "'Red Team' does not match"),
 	)

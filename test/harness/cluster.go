@@ -23,6 +23,9 @@ type Cluster struct {
 	Clientset *kubernetes.Clientset
 	// Host is the address of this process, as the manager and the Pods reach it.
 	Host string
+
+	// hooksAddress is where a Local serves webhooks.
+	hooksAddress string
 }
 
 // Real returns the local cluster. The test must run under "hack/cluster exec".

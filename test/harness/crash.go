@@ -127,7 +127,8 @@ type life struct {
 	context.Context
 	crash   func()
 	journal *journal.Journal
-	address string
+	// address is the gateway's, and hooks that of the webhooks.
+	address, hooks string
 	// copied is set once the next life has its copy of the journal, and succeeded closed once it runs.
 	copied    atomic.Bool
 	succeeded chan struct{}
@@ -164,7 +165,7 @@ func init() {
 func (l *Local) StartCrashing(s *Space, wire *Tripwire) *Crashing {
 	c := &Crashing{local: l, space: s, wire: wire, dir: GinkgoT().TempDir()}
 	l.Kubelet.SetHook(s.Name, func(_ *corev1.Pod, gateway *protocol.Client, _ func()) bool {
-		gateway.Transport = c.service(gateway.Transport)
+		gateway.Transport = c.service(gateway.Transport, func(l *life) string { return l.address })
 		return true
 	})
 	ctx, cancel := context.WithCancel(context.Background())
@@ -184,8 +185,13 @@ func (c *Crashing) Now() (*journal.Journal, []Span) {
 	return c.life.journal, slices.Clone(c.crashes)
 }
 
-// service leads a Pod to the manager that runs now.
-func (c *Crashing) service(next http.RoundTripper) Transport {
+// Hooks leads a delivery to the manager that runs now.
+func (c *Crashing) Hooks() Transport {
+	return c.service(&http.Transport{DisableKeepAlives: true}, func(l *life) string { return l.hooks })
+}
+
+// service leads a request to an address of the manager that runs now.
+func (c *Crashing) service(next http.RoundTripper, address func(*life) string) Transport {
 	return func(r *http.Request) (*http.Response, error) {
 		c.mu.Lock()
 		life := c.life
@@ -194,7 +200,7 @@ func (c *Crashing) service(next http.RoundTripper) Transport {
 		defer cancel()
 		defer context.AfterFunc(life, cancel)()
 		r = r.Clone(ctx)
-		r.URL.Host = life.address
+		r.URL.Host = address(life)
 		if response, err := whole(next, r); life.Err() == nil {
 			return response, err
 		}
@@ -208,7 +214,9 @@ func (c *Crashing) live(ctx context.Context, all *sync.WaitGroup, number int) {
 	Expect(os.MkdirAll(folder(number), 0o700)).To(Succeed())
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	Expect(err).NotTo(HaveOccurred())
-	l := &life{address: listener.Addr().String(), succeeded: make(chan struct{})}
+	hooks, err := net.Listen("tcp", "127.0.0.1:0")
+	Expect(err).NotTo(HaveOccurred())
+	l := &life{address: listener.Addr().String(), hooks: hooks.Addr().String(), succeeded: make(chan struct{})}
 	l.Context, l.crash = context.WithCancel(ctx)
 	commitHooks.Store(folder(number), func(tables []string) int32 { return c.commit(l, tables) })
 	l.journal, err = journal.OpenSQLite(context.WithoutCancel(ctx), folder(number))
@@ -223,7 +231,7 @@ func (c *Crashing) live(ctx context.Context, all *sync.WaitGroup, number int) {
 	go func() {
 		stopped <- manager.Run(l, manager.Options{Config: config, Journal: l.journal, Namespace: "belay-system", Namespaces: []string{c.space.Name},
 			RunnerImage: "localhost/belay-runner:dev", Gateway: listener, GatewayURL: "https://127.0.0.1", MetricsAddress: "0", ProbeAddress: "0",
-			Clock: clock.RealClock{}, NotifyAllowed: Loopback})
+			Clock: clock.RealClock{}, NotifyAllowed: Loopback, Hooks: hooks})
 	}()
 	all.Go(func() {
 		defer GinkgoRecover()
@@ -238,6 +246,7 @@ func (c *Crashing) live(ctx context.Context, all *sync.WaitGroup, number int) {
 			GinkgoWriter.Println("a crashed manager ended with:", err)
 		}
 		_ = listener.Close()
+		_ = hooks.Close()
 		Expect(l.journal.Close()).To(Succeed())
 		if ctx.Err() == nil {
 			Expect(os.RemoveAll(folder(number))).To(Succeed()) // each journal holds a reserve on the disk

@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net"
@@ -84,6 +85,9 @@ func (l *Local) StartManager() {
 		Gateway: listener, GatewayURL: l.GatewayURL, MetricsAddress: "0", ProbeAddress: "0", Clock: clock.RealClock{}}
 	options.Installation = installation
 	options.NotifyAllowed = Loopback
+	options.Hooks, err = net.Listen("tcp", cmp.Or(l.hooksAddress, "127.0.0.1:0"))
+	Expect(err).NotTo(HaveOccurred())
+	l.hooksAddress = options.Hooks.Addr().String()
 	if l.Configure != nil {
 		l.Configure(&options)
 	}
@@ -93,6 +97,7 @@ func (l *Local) StartManager() {
 		cancel()
 		Eventually(stopped).Should(Receive(Succeed()))
 		_ = listener.Close() // a manager that never came to serve has left it open
+		_ = options.Hooks.Close()
 		Expect(options.Journal.Close()).To(Succeed())
 	}
 }

@@ -26,4 +26,9 @@ spec:
     from:
     - namespaceSelector:
         matchLabels: {kubernetes.io/metadata.name: {{ quote .Values.networkPolicy.metricsNamespace }}}
+  - ports: [{port: hooks}]
+    {{- with .Values.networkPolicy.hooksFrom }}
+    from:
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
 {{- end }}

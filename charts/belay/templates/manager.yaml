@@ -106,8 +106,15 @@ spec:
         - secretRef: {name: {{ quote .Values.archiveSecretName }}, optional: true}
         ports:
         - {name: gateway, containerPort: 8443}
+        - {name: hooks, containerPort: 8082}
         - {name: metrics, containerPort: 8080}
         - {name: health, containerPort: 8081}
+        {{- if not $sqlite }}
+        # GitHub sends a delivery only once, so a manager goes on taking them until its Service has let it go.
+        lifecycle:
+          preStop:
+            sleep: {seconds: 3}
+        {{- end }}
         # Runners wait while no manager is ready, so readiness is noticed quickly and given up slowly.
         readinessProbe:
           httpGet: {path: /readyz, port: health}
@@ -176,6 +183,16 @@ spec:
     {{- include "belay.managerLabels" . | nindent 4 }}
   ports:
   - {name: https, port: 443, targetPort: gateway}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "belay.metadata" (list $ "belay-hooks") | nindent 2 }}
+spec:
+  selector:
+    {{- include "belay.managerLabels" . | nindent 4 }}
+  ports:
+  - {name: http, port: 80, targetPort: hooks}
 ---
 apiVersion: v1
 kind: Service

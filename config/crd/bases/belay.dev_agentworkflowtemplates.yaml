@@ -176,6 +176,73 @@ spec:
                 description: suspend stops schedules and webhooks from starting runs.
                   Runs that exist go on, and a person can start more.
                 type: boolean
+              webhooks:
+                description: webhooks start runs when another system posts to them.
+                items:
+                  description: Webhook starts a run for each delivery that it accepts.
+                    The template's workflow must have a budget.
+                  properties:
+                    inputsFrom:
+                      additionalProperties:
+                        description: Expression is written in CEL. It sees a delivery's
+                          JSON as body, and its headers as headers.
+                        maxLength: 4096
+                        minLength: 1
+                        type: string
+                      description: |-
+                        inputsFrom gives parameters their values, which agents are told not to trust. A null leaves the default, and
+                        anything else but a string becomes its JSON text.
+                      maxProperties: 64
+                      type: object
+                    name:
+                      description: name ends the path, which is /hooks/NAMESPACE/TEMPLATE/NAME.
+                      maxLength: 63
+                      pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    scheme:
+                      description: scheme is GitHub, GitLab, Standard (Standard Webhooks)
+                        or Bearer.
+                      enum:
+                      - GitHub
+                      - GitLab
+                      - Standard
+                      - Bearer
+                      type: string
+                    secretRef:
+                      description: secretRef holds the secret that the sender has
+                        too.
+                      properties:
+                        key:
+                          description: key within the Secret.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                        name:
+                          description: name of the Secret.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                      required:
+                      - key
+                      - name
+                      type: object
+                    when:
+                      description: when must be true for a delivery to start a run.
+                        A signature proves the sender, and not who wrote the payload.
+                      maxLength: 4096
+                      minLength: 1
+                      type: string
+                  required:
+                  - name
+                  - scheme
+                  - secretRef
+                  - when
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               workflow:
                 description: workflow is the spec of each run. Its workspace.retention
                   defaults to 1s.

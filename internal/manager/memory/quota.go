@@ -45,14 +45,17 @@ type Quota struct {
 }
 
 // NewQuota divides two thirds of a manager's memory. The rest is for the controllers and the garbage collector.
-func NewQuota(limit int64) *Quota {
+func NewQuota(limit int64) *Quota { return NewQuotaBuffering(limit, bufferedBytes) }
+
+// NewQuotaBuffering is NewQuota with another bound on all its Buffers together.
+func NewQuotaBuffering(limit, buffered int64) *Quota {
 	return &Quota{
 		places:   newPool(limit / 4),
 		quick:    newPool(limit / 16),
 		large:    newPool(limit / 4),
 		uploads:  newPool(limit / 32),
 		resident: semaphore.NewWeighted(limit / 16),
-		buffered: newPool(bufferedBytes),
+		buffered: newPool(buffered),
 	}
 }
 

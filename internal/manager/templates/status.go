@@ -55,7 +55,8 @@ func (p *pass) eventOf(trigger journal.Trigger) journal.Event {
 		event.Object.UID = p.template.UID
 	}
 	if trigger.Reason != "" {
-		event.Reason, event.Message, event.Warning = trigger.Reason, whyNoRun(trigger), true
+		event.Reason, event.Message = trigger.Reason, whyNoRun(trigger)
+		event.Warning = trigger.Reason != v1alpha1.ReasonDeliveryIgnored
 	}
 	return event
 }

@@ -1,0 +1,69 @@
+# Fixes an issue when a member gives it the label "belay", pushes the fix as a branch, and tells a chat.
+#
+#   kubectl create secret generic hook --from-literal=secret="$(openssl rand -hex 32)"
+#   kubectl create secret generic git --from-literal=username=USER --from-literal=password=TOKEN
+#   kubectl create secret generic chat --from-literal=url=SLACK_WEBHOOK_URL
+#
+# On GitHub, add a webhook for issues with that secret and the URL https://HOST/hooks/NAMESPACE/fix-issue/github.
+# Anyone may have written the issue, so the coder gets no credential, and a script pushes its patch from a fresh clone.
+apiVersion: belay.dev/v1alpha1
+kind: AgentWorkflowTemplate
+metadata:
+  name: fix-issue
+spec:
+  parameters: [{name: number}, {name: title}, {name: text, default: ""}]
+  webhooks:
+  - name: github
+    scheme: GitHub
+    secretRef: {name: hook, key: secret}
+    # Only those with triage rights can label another's issue. An issue form labels an issue in its author's name,
+    # so an author who labels their own must be a member.
+    when: >-
+      body.action == "labeled" && body.label.name == "belay" && body.sender.type == "User" &&
+      (body.sender.id != body.issue.user.id || body.issue.author_association in ["OWNER", "MEMBER", "COLLABORATOR"])
+    inputsFrom:
+      number: body.issue.number
+      title: body.issue.title
+      text: body.issue.body
+  concurrency: {policy: Skip, by: number}
+  workflow:
+    budget: {tokens: 2000000}
+    notify:
+    - phases: [Completed, Failed, WaitingInput]
+      urlSecretRef: {name: chat, key: url}
+      format: Slack
+    workspace:
+      git:
+        url: &repository https://github.com/example/project.git
+        secretRef: {name: git}
+    agents:
+    - name: coder
+      # Set image to one with the project's toolchain, such as golang:1.27.
+      instructions: >-
+        You make the smallest fix for an issue, with a test. Then commit, and save your commits with:
+        git format-patch --stdout @{upstream} >.git/fix.patch
+      tools: [Bash, Read, Write, Edit, Glob, Grep]
+    - name: pusher
+      env:
+      - {name: REPOSITORY, value: *repository}
+      mounts:
+      - {path: /etc/git-login, secret: git}
+      command:
+      - sh
+      - -ec
+      - |
+        git config --global credential.helper \
+          '!f() { echo "username=$(cat /etc/git-login/username)"; echo "password=$(cat /etc/git-login/password)"; }; f'
+        cd "$(mktemp -d)"
+        git clone --quiet "$REPOSITORY" .
+        git am --quiet /workspace/.git/fix.patch
+        branch=belay/$BELAY_RUN_ID
+        git push --quiet --force origin "HEAD:refs/heads/$branch"
+        echo "Pushed $branch"
+    tasks:
+    - name: fix
+      agent: coder
+      description: Fix the issue.
+    - name: push
+      agent: pusher
+      blockedBy: [fix]
