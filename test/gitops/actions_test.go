@@ -53,6 +53,19 @@ var _ = Describe("Argo CD's actions", func() {
 		Expect(resumed["spec"]).To(MatchJSON(must(json.Marshal(running.Spec))))
 	})
 
+	It("run a template under a new id each time, if it needs no inputs, and leave its spec as it is", func() {
+		t := template(progress(v1alpha1.Completed))
+		t.Spec.Parameters = []v1alpha1.Parameter{{Name: "note", Default: new(v1alpha1.Text(""))}}
+		Expect(enabled(t)).To(ConsistOf("run", "suspend"))
+		asked := must(act("run", t, nil))
+		Expect(asked.Spec).To(Equal(t.Spec))
+		Expect(asked.Annotations[v1alpha1.AnnotationRequest]).To(MatchJSON(`{"id": "argocd-41", "action": "Run"}`))
+		Expect(enabled(must(act("suspend", t, nil)))).To(ConsistOf("run", "resume"))
+
+		t.Spec.Parameters = append(t.Spec.Parameters, v1alpha1.Parameter{Name: "repo"})
+		Expect(enabled(t)).To(ConsistOf("suspend"))
+	})
+
 	It("cancel a workflow, a task and a job", func() {
 		p := progress(v1alpha1.Running)
 		Expect(must(act("cancel", workflow(p), nil)).Spec.Cancel).To(BeTrue())

@@ -52,10 +52,17 @@ var _ = Describe("Health, in Argo CD and by kstatus", func() {
 		expectHealth(model(progress(v1alpha1.Failed)), "Degraded", kstatus.FailedStatus)
 	})
 
+	It("follows a template's own state, and not that of its runs", func() {
+		t := template(progress(v1alpha1.Completed))
+		t.Status.LastRun = &v1alpha1.RunStatus{Name: "report-1", Phase: v1alpha1.Failed}
+		expectHealth(t, "Healthy", kstatus.CurrentStatus)
+		expectHealth(template(progress(v1alpha1.Failed)), "Degraded", kstatus.FailedStatus)
+	})
+
 	DescribeTable("does not believe a status of another generation",
 		func(p v1alpha1.Progress, generation int) {
 			p.ObservedGeneration = int64(generation)
-			for _, object := range []runtime.Object{workflow(p), task(p), job(p), model(p)} {
+			for _, object := range []runtime.Object{workflow(p), task(p), job(p), model(p), template(p)} {
 				expectHealth(object, "Progressing", kstatus.InProgressStatus)
 			}
 		},

@@ -39,6 +39,14 @@ func workflow(p v1alpha1.Progress) *v1alpha1.AgentWorkflow {
 	}
 }
 
+func template(p v1alpha1.Progress) *v1alpha1.AgentWorkflowTemplate {
+	return &v1alpha1.AgentWorkflowTemplate{
+		TypeMeta: typeMeta(v1alpha1.KindTemplate), ObjectMeta: objectMeta(),
+		Spec:   v1alpha1.AgentWorkflowTemplateSpec{Workflow: workflow(p).Spec},
+		Status: v1alpha1.AgentWorkflowTemplateStatus{Observed: p.Observed},
+	}
+}
+
 func task(p v1alpha1.Progress) *v1alpha1.AgentTask {
 	return &v1alpha1.AgentTask{
 		TypeMeta: typeMeta(v1alpha1.KindTask), ObjectMeta: objectMeta(),
