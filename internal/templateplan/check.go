@@ -63,15 +63,18 @@ func checkWorkflow(spec *v1alpha1.AgentWorkflowTemplateSpec) (faults []string) {
 
 // example returns the spec of a run, with a stand-in for the value of each required parameter.
 func example(spec *v1alpha1.AgentWorkflowTemplateSpec) v1alpha1.AgentWorkflowSpec {
-	const standIn = "value"
 	run := *spec.Workflow.DeepCopy()
 	if run.Inputs == nil {
 		run.Inputs = map[string]v1alpha1.Text{}
 	}
 	for _, parameter := range spec.Parameters {
-		run.Inputs[parameter.Name] = standIn
-		if parameter.Default != nil {
+		switch git := run.Workspace.Git; {
+		case parameter.Default != nil:
 			run.Inputs[parameter.Name] = *parameter.Default
+		case git != nil && git.RevisionInput == parameter.Name:
+			run.Inputs[parameter.Name] = "main"
+		default:
+			run.Inputs[parameter.Name] = "" // Package speccheck lets this pass for the list of a forEach.
 		}
 	}
 	return run

@@ -12,7 +12,7 @@ import (
 	"belay.dev/belay/internal/templateplan"
 )
 
-var noon = at("2026-06-01 12:00")
+var noon = time.Date(2026, 6, 1, 12, 0, 0, 0, time.UTC)
 
 // runsOf returns runs in the order of their creation, from texts such as "a2 Running". The first letter is the value
 // of the input "repo", and a run with no phase is queued.

@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"belay.dev/belay/api/v1alpha1"
+	"belay.dev/belay/internal/pods"
 	"belay.dev/belay/internal/speccheck"
 )
 
@@ -80,17 +81,19 @@ func parameterNames(spec *v1alpha1.AgentWorkflowTemplateSpec) string {
 
 // NewRun returns a run to create, or what is wrong with the inputs. Unless the policy is Allow, the run is queued.
 //
-// It has no owner, so that deleting the template deletes no run. It has none of the template's annotations either,
+// It has no owner, so that deleting the template deletes no run. It has none of the labels and annotations
 // by which a GitOps tool would take it for its own and prune it.
 func NewRun(template *v1alpha1.AgentWorkflowTemplate, start Start) (*v1alpha1.AgentWorkflow, error) {
 	inputs, err := Inputs(template, start.Inputs)
 	if err != nil {
 		return nil, err
 	}
+	labels := map[string]string{v1alpha1.LabelTemplate: template.Name}
+	maps.Copy(labels, pods.OwnLabels(template.Labels))
 	run := &v1alpha1.AgentWorkflow{
 		Namespace: template.Namespace,
 		Name:      start.Name,
-		Labels:    map[string]string{v1alpha1.LabelTemplate: template.Name},
+		Labels:    labels,
 		Annotations: map[string]string{
 			v1alpha1.AnnotationRunOf:   runOf(template, start.Name),
 			v1alpha1.AnnotationTrigger: start.Source,
@@ -108,6 +111,9 @@ func NewRun(template *v1alpha1.AgentWorkflowTemplate, start Start) (*v1alpha1.Ag
 	hasCheckpoints := workspace.Checkpoints == nil || *workspace.Checkpoints
 	if workspace.ClaimName == "" && hasCheckpoints {
 		workspace.Retention = cmp.Or(workspace.Retention, runRetention)
+	}
+	if _, err := speccheck.Workflow(run.Spec); err != nil {
+		return nil, err
 	}
 	enqueue(run, template.Spec.Concurrency)
 	return run, nil

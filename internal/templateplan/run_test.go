@@ -59,6 +59,23 @@ var _ = Describe("A run", func() {
 		Entry(nil, "checkpoints: false", v1alpha1.Duration("")),
 	)
 
+	It("has the template's labels, except those that GitOps tools track by", func() {
+		t := template("")
+		t.Labels = map[string]string{"team": "shop", "app.kubernetes.io/instance": "agents"}
+		t.Annotations = map[string]string{"argocd.argoproj.io/tracking-id": "agents"}
+		run := must(templateplan.NewRun(t, templateplan.Start{}))
+		Expect(run.Labels).To(Equal(map[string]string{"team": "shop", v1alpha1.LabelTemplate: "nightly"}))
+		Expect(run.Annotations).To(HaveEach(Not(Equal("agents"))))
+	})
+
+	It("is not made with an input that forEach cannot take", func() {
+		t := template(`parameters: [{name: list}], workflow: {agents: [{name: a}]}`)
+		t.Spec.Workflow.Tasks = []v1alpha1.WorkflowTask{{Name: "each", Description: "Go.", ForEach: &v1alpha1.ForEach{Input: "list"}}}
+		Expect(templateplan.Check(t)).To(Succeed())
+		Expect(templateplan.NewRun(t, templateplan.Start{Inputs: map[string]string{"list": "[1]"}})).NotTo(BeNil())
+		Expect(templateplan.NewRun(t, templateplan.Start{Inputs: map[string]string{"list": "one"}})).Error().To(HaveOccurred())
+	})
+
 	It("has a name of its own that is a valid one, whatever the template's", func() {
 		name := v1alpha1.RunName(strings.Repeat("a", 39)+".b", "../ $(key)")
 		Expect(name).To(MatchRegexp(`^a{39}-[a-z2-7]{10}$`))

@@ -192,6 +192,9 @@ var _ = Describe("The dashboard and the manual", func() {
 		gate.Open()
 		s.AwaitWorkflow("wf", v1alpha1.Completed)
 		Eventually(s.Reasons("wf")).Should(ContainElement("NotifyFailed"))
+		t := withTemplate(s, gated, `schedules: [{cron: "0 0 29 2 *"}]`)
+		t.deliver(context.Background(), "1")
+		Eventually(t.status).Should(HaveField("Triggers", HaveLen(1)))
 
 		families, err := metrics.Registry.Gather()
 		Expect(err).NotTo(HaveOccurred())

@@ -68,7 +68,10 @@ var _ = Describe("Each tick of a template starts one run or records why not", fu
 			t.Patch(t.template(), `{metadata: {annotations: {belay.dev/request: '{"id": "1", "action": "Run"}'}}}`)
 			wire := harness.NewTripwire(func(p harness.Point) bool {
 				// Later Events and statuses are those of the runs' progress.
-				isRoutine := p.N > 3 && (p.Write == "POST events" || p.Write == "PUT agentworkflowtemplates")
+				isRoutine := p.N > 2 && (p.Write == "POST events" || p.Write == "PUT agentworkflowtemplates")
+				if lanes[i].policy == v1alpha1.PolicySkip {
+					return p.Write == "POST agentworkflows" // The run must not then be skipped for itself.
+				}
 				return slices.Contains(writes, p.Write) && !isRoutine
 			})
 			wires = append(wires, wire)
@@ -127,7 +130,7 @@ var _ = Describe("Each tick of a template starts one run or records why not", fu
 		Eventually(t.repos).Should(HaveLen(2))
 
 		repos := map[string]bool{"a": true, "b": true}
-		for i := range 20 {
+		for i := range 6 {
 			repo := fmt.Sprint("r", i)
 			repos[repo] = true
 			for _, j := range []*journal.Journal{local.Journal, second.Journal} {

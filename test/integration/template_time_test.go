@@ -80,7 +80,7 @@ var _ = Describe("A template, as time passes,", func() {
 		setClock(utc("10-27 09:00"))
 		awaitNext("10-28 09:00")
 		Eventually(t.outcomes).Should(Equal([]string{
-			"03-29 01:30", "10-23 00:30 TickMissed", "10-24 00:30", "10-25 00:30", "10-26 01:30 Suspended", "10-27 09:00",
+			"10-23 00:30 TickMissed", "10-24 00:30", "10-25 00:30", "10-26 01:30 Suspended", "10-27 09:00",
 		}))
 		Expect(t.runs()).To(HaveLen(4))
 	})

@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"encoding/json"
@@ -44,6 +45,8 @@ type Trigger struct {
 	// Source names the schedule, the webhook or the request, for people.
 	Source string    `json:"source"`
 	Time   time.Time `json:"time"`
+	// Noticed is set for a tick, whose Time may be long past when it is added. Its key is kept from then on.
+	Noticed time.Time `json:"-"`
 	// Schedule is the same for all ticks of one schedule, and empty for any other trigger.
 	Schedule string `json:"schedule,omitempty"`
 	// ByHand is true for a person's request, which spec.suspend does not stop.
@@ -95,9 +98,10 @@ func (j *Journal) AddTrigger(ctx context.Context, trigger Trigger) (stored Trigg
 	if trigger.Reason != "" {
 		trigger.Stage, trigger.Inputs, trigger.Untrusted = TriggerSettled, nil, nil
 	}
+	added := cmp.Or(trigger.Noticed, trigger.Time)
 	var found []Trigger
 	err = j.write(ctx, func(t *tx) {
-		isNew = t.exec(insert, template.Namespace, template.Name, trigger.Key, trigger.Time.UnixMicro(),
+		isNew = t.exec(insert, template.Namespace, template.Name, trigger.Key, added.UnixMicro(),
 			int64(trigger.Stage), encode(t, trigger), maxWaitingTriggers) > 0
 		found = t.triggers(template, ` AND name = $3`, trigger.Key)
 		if isNew {
@@ -156,7 +160,7 @@ func (j *Journal) TemplatesWithOpenTriggers(ctx context.Context) (templates []ty
 	return templates, t.err
 }
 
-// ForgetTriggers deletes the announced triggers from before a time. Their keys are then free again.
+// ForgetTriggers deletes the announced triggers that were added before a time. Their keys are then free again.
 func (j *Journal) ForgetTriggers(ctx context.Context, before time.Time) error {
 	const old = ` FROM triggers WHERE stage = 2 AND at < $1`
 	t := j.read(ctx)

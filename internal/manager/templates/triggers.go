@@ -31,6 +31,7 @@ func (p *pass) addTicks(ctx context.Context) error {
 			Source:   tick.Source,
 			Schedule: tick.Schedule,
 			Time:     tick.Time,
+			Noticed:  p.now,
 			Inputs:   tick.Inputs,
 		}
 		if tick.Missed {
