@@ -4,12 +4,16 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -265,9 +269,43 @@ var _ = Describe("A template", func() {
 		Eventually(t.runs).Should(ConsistOf(v1alpha1.Completed, v1alpha1.WaitingInput))
 	})
 
+	It("shows that a quota holds up a trigger, whose run starts once there is room", func(ctx context.Context) {
+		t := withTemplate(local.Space(done), gated)
+		none := corev1.ResourceList{"count/agentworkflows.belay.dev": resource.MustParse("0")}
+		quota := &corev1.ResourceQuota{Namespace: t.Name, Name: "runs", Spec: corev1.ResourceQuotaSpec{Hard: none}}
+		Expect(t.Client.Create(ctx, quota)).To(Succeed())
+		quota.Status = corev1.ResourceQuotaStatus{Hard: none, Used: none}
+		Expect(t.Client.Status().Update(ctx, quota)).To(Succeed())
+		probe := &v1alpha1.AgentWorkflow{Namespace: t.Name, Name: "probe", Spec: t.template().Spec.Workflow}
+		Eventually(func() error { return t.Client.Create(ctx, probe.DeepCopy(), client.DryRunAll) }).
+			Should(MatchError(ContainSubstring("exceeded quota")))
+
+		run := t.deliver(ctx, "1")
+		Eventually(t.status).Should(And(HaveField("Reason", v1alpha1.ReasonCreateFailed), HaveField("Message", ContainSubstring("exceeded quota"))))
+		Expect(t.Client.Delete(ctx, quota)).To(Succeed())
+		t.AwaitWorkflow(run, v1alpha1.WaitingInput)
+		Eventually(t.status).Should(HaveField("Reason", v1alpha1.ReasonUsable))
+	})
+
 	It("is refused a name that cannot be a label", func() {
 		name := strings.Repeat("n", 64)
 		Expect(local.Space(done).TryApply("---\n{kind: AgentWorkflowTemplate, metadata: {name: " + name + "}, spec: {" + gated + "}}")).
 			To(MatchError(ContainSubstring("at most 63 characters")))
 	})
+})
+
+var _ = It("The plugin's --input sets the inputs of a file's workflow before it is checked", func(ctx context.Context) {
+	t := &templateSpace{Space: local.Space(done)}
+	file := filepath.Join(GinkgoT().TempDir(), "wf.yaml")
+	Expect(os.WriteFile(file, []byte(`apiVersion: belay.dev/v1alpha1
+kind: AgentWorkflow
+metadata: {name: wf}
+spec:
+  inputs: {kept: a, version: old}
+  workspace: {git: {url: "https://git.test/a", revisionInput: ref}}
+  tasks: [{name: ship, human: true, description: Ship it.}]`), 0o600)).To(Succeed())
+	Expect(t.belay(ctx, "run", "-f", file, "--detach")).Error().To(MatchError(ContainSubstring(`"ref", which is not an input`)))
+	Expect(t.belay(ctx, "run", "-f", file, "--detach", "--input", "ref=main", "--input", "version=3.10")).To(Equal("agentworkflow/wf"))
+	Expect(t.AwaitWorkflow("wf", v1alpha1.WaitingInput).Spec.Inputs).To(
+		Equal(map[string]v1alpha1.Text{"kept": "a", "ref": "main", "version": "3.10"}))
 })
