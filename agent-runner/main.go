@@ -79,7 +79,7 @@ func run(ctx context.Context, secrets *redact.Secrets, args []string) error {
 			return err
 		}
 		err = runner.Serve(ctx, runner.Config{Client: client, Env: os.Environ(), Secrets: secrets,
-			Workspace: protocol.WorkspaceDir, Checkpoints: protocol.CheckpointDir, Log: os.Stderr})
+			Workspace: protocol.WorkspaceDir, Checkpoints: protocol.CheckpointDir, Log: os.Stderr, SaveOnStop: true})
 		if errors.Is(err, context.Cause(ctx)) && !errors.Is(err, runner.ErrInterrupted) {
 			return nil // being told to stop is how an idle runner ends, and no failure of its Pod
 		}

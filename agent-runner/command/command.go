@@ -27,6 +27,8 @@ type Config struct {
 	Secrets   *redact.Secrets
 	// Checkpoint saves the workspace's files. It is nil where none are saved.
 	Checkpoint func(context.Context) (id string, err error)
+	// SaveOnStop has the files saved once more when the Pod is told to stop.
+	SaveOnStop bool
 	// Log gets the program's standard error.
 	Log io.Writer
 }
@@ -43,7 +45,11 @@ func Run(ctx context.Context, c Config) error {
 	}
 	stopFollowing := journal.follow(ctx)
 	exit, err := c.run(ctx, journal)
-	if err := errors.Join(err, stopFollowing(), context.Cause(ctx)); err != nil {
+	err = errors.Join(err, stopFollowing(), context.Cause(ctx))
+	if err != nil && c.SaveOnStop {
+		err = errors.Join(err, journal.saveAfterStop(ctx))
+	}
+	if err != nil {
 		return err
 	}
 	if err := volume.Sync(c.Processes.Dir()); err != nil {

@@ -96,6 +96,9 @@ func (a *agent) dispatch(ctx context.Context, call protocol.ToolCall) error {
 	case !slices.Contains(namesOf(s.Tools), call.Name):
 		a.refuse(call, "There is no tool named %s. Use only the tools that you were given.", call.Name)
 		return nil
+	case !started && a.lossIsUntold() && (local >= 0 || call.Name == finishTool):
+		a.refuse(call, refusedForLostFiles)
+		return nil
 	case call.Name == finishTool:
 		a.finish(call)
 		return nil

@@ -20,6 +20,8 @@ type journal struct {
 	// mustFlush means that pending holds something that a resume could not get again, such as a
 	// command's result. It is then written before the next tool runs.
 	mustFlush bool
+	// broken means that a write has failed, and may or may not have been stored.
+	broken bool
 }
 
 // load reads the run's history, and reduces its entries to the state.
@@ -79,6 +81,7 @@ func (j *journal) flush(ctx context.Context) error {
 	}
 	err := j.session.Append(ctx, j.pending...)
 	j.pending, j.mustFlush = nil, false
+	j.broken = j.broken || err != nil
 	return err
 }
 

@@ -46,6 +46,10 @@ type Config struct {
 	// StopPrograms stops what the tools have left running, and returns once all that it wrote is on
 	// disk. It is called before the attempt's end is reported, and may be nil.
 	StopPrograms func() error
+	// LeftRunning reports whether a tool has left a program running. It may be nil.
+	LeftRunning func() bool
+	// SaveOnStop has the files saved once more when the Pod is told to stop.
+	SaveOnStop bool
 }
 
 // An agent is the loop at work on one Config.
@@ -64,7 +68,7 @@ func Run(ctx context.Context, config Config) error {
 		policy: recovery.Policy{Recovery: config.Assignment.Agent.Recovery, Models: config.Assignment.Models}}
 	err := a.run(ctx)
 	if err != nil && ctx.Err() != nil && !errors.Is(err, protocol.ErrLeaseLost) {
-		return context.Cause(ctx)
+		return errors.Join(context.Cause(ctx), a.saveAfterStop(ctx))
 	}
 	if refused, ok := errors.AsType[*protocol.RefusedError](err); ok {
 		fail := &protocol.Fail{Reason: protocol.ReasonGatewayRefused, Message: refused.Message}
@@ -87,6 +91,8 @@ func (a *agent) run(ctx context.Context) (err error) {
 	err = a.open(ctx)
 	for err == nil {
 		switch {
+		case a.mayTellLoss():
+			a.tellLoss()
 		case s.Finish != nil || s.Fail != nil:
 			return a.end(ctx, s.Finish, s.Fail)
 		case len(s.Open) > 0:
@@ -136,10 +142,8 @@ func (a *agent) end(ctx context.Context, finish *protocol.Finish, fail *protocol
 	if err := a.flush(ctx); err != nil {
 		return err
 	}
-	if a.StopPrograms != nil {
-		if err := a.StopPrograms(); err != nil {
-			return err
-		}
+	if err := a.stopPrograms(); err != nil {
+		return err
 	}
 	if err := a.lastCheckpoint(ctx); err != nil {
 		return err

@@ -46,6 +46,9 @@ type note struct {
 	Leaked   bool `json:"leaked,omitempty"`
 	Reminded bool `json:"reminded,omitempty"`
 
+	// Of the message that tells of files which a move of the workspace has lost.
+	ToldMove int `json:"toldMove,omitempty"`
+
 	// Of any entry.
 	JobStarted *job             `json:"jobStarted,omitempty"`
 	JobEnded   string           `json:"jobEnded,omitempty"`

@@ -53,6 +53,9 @@ func (a *agent) runRequest(ctx context.Context, call protocol.ToolCall, tool req
 	if request.TaskOutput != nil && a.callRoom() < tools.MaxText {
 		request.TaskOutput.Limit = a.callRoom()
 	}
+	if err := a.saveBeforeAsking(ctx); err != nil {
+		return err
+	}
 	request.Key = a.requestKey(call)
 	reply, err := a.ask(ctx, request)
 	if err != nil {

@@ -52,6 +52,10 @@ type state struct {
 	Dirty bool `json:"dirty,omitempty"`
 	// Saved is the id of the last checkpoint, or empty if that has failed.
 	Saved string `json:"saved,omitempty"`
+	// LastStarted is the id of the last call that has begun to run. ToldMove is the last move of the workspace whose
+	// lost files the model has been told of.
+	LastStarted string `json:"lastStarted,omitempty"`
+	ToldMove    int    `json:"toldMove,omitempty"`
 
 	// Jobs are those whose end the model has not been told of. Waiting holds the next turn for one.
 	Jobs     []job `json:"jobs,omitempty"`
@@ -122,7 +126,7 @@ func (s *state) apply(entry protocol.Entry, n note) {
 		s.applyReply(entry, n)
 		s.Files.Replied()
 	case protocol.EntryToolStart:
-		s.Started, s.Dirty = entry.CallID, true
+		s.Started, s.LastStarted, s.Dirty = entry.CallID, entry.CallID, true
 		s.Files.Started(s.toolOf(entry.CallID))
 	case protocol.EntryToolResult:
 		s.Messages = append(s.Messages, provider.Message{
@@ -155,6 +159,9 @@ func (s *state) apply(entry protocol.Entry, n note) {
 	}
 	if n.Leaked {
 		s.Leaks++
+	}
+	if n.ToldMove != 0 {
+		s.ToldMove, s.Finish = n.ToldMove, nil
 	}
 	if n.Rejected {
 		s.Rejections++

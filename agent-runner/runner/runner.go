@@ -26,6 +26,8 @@ type Config struct {
 	Secrets *redact.Secrets
 	// Log gets the standard error of command agents and MCP servers. It may be nil.
 	Log io.Writer
+	// SaveOnStop has the tasks save their files once more when Serve's context ends.
+	SaveOnStop bool
 }
 
 type runner struct {

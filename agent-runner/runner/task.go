@@ -66,7 +66,7 @@ func (r *runner) attempt(ctx context.Context, session protocol.Session, a protoc
 		return r.runLoop(ctx, session, a, processes)
 	}
 	return command.Run(ctx, command.Config{
-		Assignment: a, Session: session, Processes: processes,
+		Assignment: a, Session: session, Processes: processes, SaveOnStop: r.SaveOnStop,
 		Secrets: r.Secrets, Checkpoint: r.checkpointer(session, a), Log: r.Log,
 	})
 }
@@ -110,6 +110,8 @@ func (r *runner) runLoop(
 			}
 			return volume.Sync(r.Workspace)
 		},
+		LeftRunning: processes.LeftRunning,
+		SaveOnStop:  r.SaveOnStop,
 	})
 }
 

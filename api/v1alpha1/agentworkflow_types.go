@@ -180,8 +180,9 @@ type Workspace struct {
 	// +kubebuilder:validation:Enum=ReadWriteOnce;ReadWriteMany
 	// +optional
 	AccessMode corev1.PersistentVolumeAccessMode `json:"accessMode,omitempty"`
-	// retention is how long the volume is kept after the work has ended. Defaults to as long as the
-	// object exists.
+	// retention is how long the volume is kept after the work has ended. A retry, an edit or a
+	// rewind then gets a new one, with the files from the store. Defaults to the installation's setting,
+	// and without one to as long as the object exists.
 	// +optional
 	Retention Duration `json:"retention,omitempty"`
 	// checkpoints keeps the files of each turn in the manager's store. Defaults to true.

@@ -38,6 +38,8 @@ const (
 	JobReasonInvalidImageName = "InvalidImageName"
 	// JobReasonRefused means that the API server has refused the BackgroundJob that an agent asked for.
 	JobReasonRefused = "Refused"
+	// JobReasonNodeLost means that the node with the workspace's volume was lost, or takes no more Pods.
+	JobReasonNodeLost = "NodeLost"
 	// JobReasonJournalLost means that the journal does not know a job that may have run.
 	JobReasonJournalLost = "JournalLost"
 )

@@ -40,9 +40,11 @@ const (
 	// A task fails with it when the model and its fallbacks have failed all their tries.
 	// +phase=Pending, Running, Failed
 	ReasonModelUnavailable = "ModelUnavailable"
-	// ReasonPreparingWorkspace means that the repository is being cloned, or a checkpoint restored.
+	// ReasonPreparingWorkspace means that the repository is being cloned, a checkpoint is being restored, or the
+	// workspace is moving to a new volume.
 	ReasonPreparingWorkspace = "PreparingWorkspace"
-	// ReasonWorkspaceUnavailable means that the workspace's volume is missing or not bound.
+	// ReasonWorkspaceUnavailable means that the workspace's volume is missing, is not bound, or is on a node that
+	// it cannot leave.
 	ReasonWorkspaceUnavailable = "WorkspaceUnavailable"
 	// ReasonPodRefused means that the API server refuses to create a Pod, for a quota or a policy.
 	ReasonPodRefused = "PodRefused"
@@ -155,7 +157,7 @@ const (
 	// too, and a retry runs them again.
 	// +phase=Completed
 	ReasonItemsFailed = "ItemsFailed"
-	// ReasonWorkspaceLost means that the workspace's volume was deleted while its files were needed.
+	// ReasonWorkspaceLost means that the workspace's volume was deleted, and the store lacks files that are needed.
 	ReasonWorkspaceLost = "WorkspaceLost"
 	// ReasonWorkspaceFailed means that the clone or the restore has failed in a way that waiting cannot mend.
 	ReasonWorkspaceFailed = "WorkspaceFailed"
@@ -184,4 +186,11 @@ const (
 	ReasonRequestRefused = "RequestRefused"
 	// ReasonWorkspaceReplaced means that the volume was gone, so the tasks that wrote to it run again.
 	ReasonWorkspaceReplaced = "WorkspaceReplaced"
+	// ReasonWorkspaceMoved means that the work goes on with a new volume, which is filled from the store.
+	ReasonWorkspaceMoved = "WorkspaceMoved"
+	// ReasonWorkspaceReleased means that the volume's retention has run out. The store has its files.
+	// +event=Normal
+	ReasonWorkspaceReleased = "WorkspaceReleased"
+	// ReasonWorkspaceKept means that the files stay on their volume, since the store lacks some of them.
+	ReasonWorkspaceKept = "WorkspaceKept"
 )

@@ -94,6 +94,9 @@ const (
 	// ReasonCheckpointFailed means that the workspace could not be saved. The task goes on, but no rewind can go
 	// back to that turn.
 	ReasonCheckpointFailed = "CheckpointFailed"
+	// ReasonFilesLost means that the workspace has moved without the files of a turn or of a background job, and
+	// that the model is told which.
+	ReasonFilesLost = "FilesLost"
 )
 
 // The reasons of an AgentModel. It may also have ReasonInvalidSpec, and it has the problem of its fallback.

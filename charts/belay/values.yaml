@@ -22,6 +22,11 @@ store:
   # What all namespaces together may keep in PostgreSQL. Leave the journal room on the database's disk.
   databaseLimit: 20Gi
 
+workspace:
+  # How long after its end a workflow keeps its volume, unless it sets a retention itself, such as 1h or 7d. Its files
+  # stay in the store. Empty means for as long as the workflow exists.
+  retention: ""
+
 # An optional Secret whose keys become the manager's archive settings.
 archiveSecretName: belay-archive
 

@@ -78,6 +78,10 @@ func run(ctx context.Context, settings flags) (err error) {
 		return err
 	}
 	memory.LimitRuntime(o.MemoryLimit)
+	o.Retention, err = retentionFromEnv(os.Getenv)
+	if err != nil {
+		return err
+	}
 	o.Archive, err = archive.FromEnv(os.Getenv)
 	if err != nil {
 		return err

@@ -120,7 +120,7 @@ func (l *scopeLog) lease(p *pass, round *plan.Round, external map[string]plan.Ex
 		Model: agent.ModelName(), Origins: round.Lead.From.Chain(), Pod: agent.PodSettings,
 	}
 	if agent.UsesFiles {
-		assignment.Claim = volumeName(p.root, l.state.Spec)
+		assignment.Claim = volumeName(p.root, l.state.Spec, l.state.Scope.Workspace.Moves)
 		assignment.SharedClaim = l.state.Spec.Workspace.ClaimName != ""
 	}
 	return journal.Lease{

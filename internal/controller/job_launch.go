@@ -57,6 +57,16 @@ func (p *jobPass) createBatch(ctx context.Context) (*jobplan.Launch, error) {
 		//nolint:nilerr // An invalid spec goes into status, and is no error of the pass.
 		return &jobplan.Launch{Obstacle: jobplan.InvalidSpec, Message: invalid.Error()}, nil
 	}
+	node, err := p.agentsNode(ctx, template)
+	if err != nil {
+		return nil, err
+	}
+	if node != nil {
+		if noRoom := pods.FitBesideAgent(&template.Spec, node); noRoom != nil {
+			//nolint:nilerr // The agent is told, and that is no error of the pass.
+			return &jobplan.Launch{Obstacle: jobplan.Refused, Message: noRoom.Error()}, nil
+		}
+	}
 	err = p.Client.Create(ctx, p.newBatch(template))
 	if apierrors.IsAlreadyExists(err) {
 		message := fmt.Sprintf("another Job is named %s; delete it, or give this BackgroundJob another name",
@@ -78,6 +88,29 @@ func (p *jobPass) podOptions(ctx context.Context) (options pods.Options, err err
 	options.Existing = claim.Labels[v1alpha1.LabelScope] == ""
 	options.OneNode = !slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteMany)
 	return options, err
+}
+
+// agentsNode returns the node that an agent's job must share with its agent, for their volume. It may be nil.
+func (p *jobPass) agentsNode(ctx context.Context, template corev1.PodTemplateSpec) (*corev1.Node, error) {
+	settings, claim := p.object.Spec.Resources, template.Labels[pods.LabelClaim]
+	if p.job.Owner.UID == "" || claim == "" || len(settings.Requests)+len(settings.Limits) == 0 {
+		return nil, nil
+	}
+	var list corev1.PodList
+	err := p.Client.List(ctx, &list, client.InNamespace(p.object.Namespace),
+		client.MatchingLabels{pods.LabelClaim: claim}, client.UnsafeDisableDeepCopy)
+	placed := slices.IndexFunc(list.Items, func(pod corev1.Pod) bool {
+		return pod.Spec.NodeName != "" && !pods.Finished(&pod)
+	})
+	if err != nil || placed < 0 {
+		return nil, err
+	}
+	node := &corev1.Node{}
+	err = p.Live.Get(ctx, client.ObjectKey{Name: list.Items[placed].Spec.NodeName}, node)
+	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
+		return nil, nil
+	}
+	return node, err
 }
 
 func (p *jobPass) newBatch(template corev1.PodTemplateSpec) *batchv1.Job {

@@ -153,6 +153,7 @@ func (r root) isOrphanOf(object client.Object) bool {
 	case *v1alpha1.BackgroundJob:
 		return strings.HasPrefix(object.GetName(), r.GetName()+"-bg-")
 	default:
-		return object.GetName() == childName(r.GetName(), labels[v1alpha1.LabelScope], "workspace")
+		_, number, _ := strings.CutLast(object.GetName(), claimSuffix)
+		return object.GetName() == childName(r.GetName(), labels[v1alpha1.LabelScope], claimSuffix+number)
 	}
 }

@@ -109,6 +109,9 @@ func lastWarning(events []corev1.Event) (message string) {
 		if (warns || event.Reason == "FailedBinding") && !addsNothing {
 			message = event.Message
 		}
+		if event.Reason == "SuccessfulAttachVolume" {
+			message = "" // What kept the volume from the Pod is over.
+		}
 	}
 	return message
 }

@@ -41,6 +41,7 @@ type runnerPools struct {
 type poolSource struct {
 	spec    *plan.Spec
 	oneNode bool
+	moves   int
 }
 
 // pool is the Pods that an agent needs. Agents with the same key share them.
@@ -92,7 +93,7 @@ func (r *runnerPools) observeRoom(ctx context.Context, p *pass, state *plan.Stat
 func (r *runnerPools) shortOfRoom(p *pass) bool { return p.now.Sub(r.lastShortage) < shortageTime }
 
 func (r *runnerPools) definePools(p *pass, spec *plan.Spec) {
-	source := poolSource{spec, r.volume.needsOneNode(spec)}
+	source := poolSource{spec, r.volume.needsOneNode(spec), r.volume.moves}
 	if r.of == source {
 		return
 	}
@@ -130,6 +131,7 @@ func (r *runnerPools) problem(ctx context.Context, p *pass, pool *pool, volume p
 		seen.Problem = r.pods.problem(ctx, p, pod, r.volume.claim)
 		if seen.Problem.Exists() {
 			seen.NoRoom = seen.Problem.Reason == corev1.PodReasonUnschedulable
+			seen.Misplaced = r.volume.misplacement(p, pod)
 			break
 		}
 	}
@@ -165,7 +167,7 @@ func (r *runnerPools) sync(ctx context.Context, p *pass, state *plan.State, deci
 	}
 	for key, pool := range byKey {
 		if missing := decision.Pods[key] - have[key]; missing > 0 {
-			r.createRunners(ctx, p, pool, missing)
+			r.createRunners(ctx, p, state, pool, missing)
 		} else {
 			delete(r.refusals, key)
 		}
@@ -189,7 +191,7 @@ func (r *runnerPools) needs(p *pass, state *plan.State, decision plan.Decision) 
 	return needs
 }
 
-func (r *runnerPools) createRunners(ctx context.Context, p *pass, pool *pool, count int) {
+func (r *runnerPools) createRunners(ctx context.Context, p *pass, state *plan.State, pool *pool, count int) {
 	if r.refusals == nil {
 		r.refusals = map[string]*refusal{}
 	}
@@ -200,6 +202,9 @@ func (r *runnerPools) createRunners(ctx context.Context, p *pass, pool *pool, co
 		return
 	}
 	template, err := runnerTemplate(ctx, p, pool)
+	if err == nil && pool.options.Claim != "" {
+		r.volume.steer(&template, state)
+	}
 	if err == nil {
 		const prefixLength = 50 // The API server adds five letters, and a Pod's name is its host name.
 		name := func(pod *corev1.Pod) { pod.GenerateName = shorten(p.root.GetName(), prefixLength) + "-runner-" }

@@ -40,13 +40,15 @@ func (v *volume) observePreparation(ctx context.Context, p *pass, state *plan.St
 		problem := v.pods.problem(ctx, p, pod, v.claim)
 		v.preparation.problem = cmp.Or(problem.Message, v.preparation.problem)
 		world.Volume.Failed = problem.Exists() && pods.FailedForGood(pod)
+		world.Volume.Filling = pod.Spec.NodeName != "" && reason == ""
+		world.Volume.Misplaced = v.misplacement(p, pod)
 	}
 	world.Volume.Problem = cmp.Or(world.Volume.Problem, v.preparation.refusal.message, v.preparation.problem)
 	return nil
 }
 
 // syncPreparation runs the clone or the restore, once nothing else can touch the files.
-func (v *volume) syncPreparation(ctx context.Context, p *pass, state *plan.State) error {
+func (v *volume) syncPreparation(ctx context.Context, p *pass, state *plan.State, decision plan.Decision) error {
 	name := preparationName(p.root, state)
 	wanted := state.Scope.Workspace.Preparing && !state.Scope.Phase.Ended()
 	var doomed []types.UID
@@ -77,8 +79,9 @@ func (v *volume) syncPreparation(ctx context.Context, p *pass, state *plan.State
 		p.wakeIn(time.Second)
 		return nil
 	}
-	template, err := v.preparationTemplate(ctx, p, state)
+	template, err := v.preparationTemplate(ctx, p, state, decision.WorkspaceFor)
 	if err == nil {
+		v.steer(&template, state)
 		err = v.pods.create(ctx, p, template, 1, func(pod *corev1.Pod) { pod.Name = name })
 	}
 	v.preparation.refusal.note(p, err)
@@ -87,30 +90,40 @@ func (v *volume) syncPreparation(ctx context.Context, p *pass, state *plan.State
 
 // inUse reports whether the Pod of the given name exists, or another may still touch the files.
 func (v *volume) inUse(ctx context.Context, p *pass, name string) (bool, error) {
-	// The scope owns the Pods of its jobs only indirectly, so they are found by their label.
-	var labelled corev1.PodList
-	err := p.Client.List(ctx, &labelled, client.InNamespace(p.root.GetNamespace()),
-		client.MatchingLabels{v1alpha1.LabelScope: p.scopeID()}, client.UnsafeDisableDeepCopy)
-	return slices.ContainsFunc(slices.Concat(v.pods.list, pointers(labelled.Items)), func(pod *corev1.Pod) bool {
-		over := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-		return pod.Name == name || mounts(pod, v.claim.Name) && !over
+	labelled, err := v.podsOfScope(ctx, p)
+	return slices.ContainsFunc(slices.Concat(v.pods.list, labelled), func(pod *corev1.Pod) bool {
+		return pod.Name == name || mounts(pod, v.claim.Name) && !pods.Finished(pod)
 	}), err
 }
 
-// preparationTemplate takes its settings, such as where it may be scheduled, from the first agent that uses files.
+// podsOfScope finds the Pods by their label, since the scope owns those of its jobs only indirectly.
+func (v *volume) podsOfScope(ctx context.Context, p *pass) ([]*corev1.Pod, error) {
+	var list corev1.PodList
+	err := p.Client.List(ctx, &list, client.InNamespace(p.root.GetNamespace()),
+		client.MatchingLabels{v1alpha1.LabelScope: p.scopeID()}, client.UnsafeDisableDeepCopy)
+	return pointers(list.Items), err
+}
+
+// preparationTemplate takes its settings from the first agent that uses files. Where it may be scheduled, and so
+// where a new volume is made, is up to the agent that waits for the files, if one does.
 func (v *volume) preparationTemplate(
-	ctx context.Context, p *pass, state *plan.State,
+	ctx context.Context, p *pass, state *plan.State, waiting string,
 ) (template corev1.PodTemplateSpec, err error) {
-	spec := state.Spec
-	var options pods.Options
+	spec, workspace := state.Spec, state.Scope.Workspace
+	var first v1alpha1.PodSettings
 	for _, agent := range spec.Spec.Agents {
 		if spec.Agents[string(agent.Name)].UsesFiles {
-			options.Settings = agent.PodSettings
+			first = agent.PodSettings
 			break
 		}
 	}
+	options := pods.Options{Settings: first, Devices: workspace.Move.Why != ""}
+	if agent := spec.Agents[waiting]; agent != nil {
+		options.Settings = agent.PodSettings
+		options.Settings.Env, options.Settings.EnvFrom, options.Settings.Mounts = first.Env, first.EnvFrom, first.Mounts
+	}
 	v.mount(&options, p.root, spec)
-	if checkpoint := state.Scope.Workspace.Checkpoint; checkpoint != "" {
+	if checkpoint := workspace.Checkpoint; checkpoint != "" {
 		return p.Pods.Restore(options, checkpoint)
 	}
 	options.SecretVars, err = p.secretVars(ctx, p.root.GetNamespace(), options.Settings)

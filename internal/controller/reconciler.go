@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/manager/archive"
 	"belay.dev/belay/internal/manager/journal"
 	"belay.dev/belay/internal/manager/modelcall/agentmodel"
@@ -24,6 +25,10 @@ type Deps struct {
 	Archive *archive.Archive
 	Models  *agentmodel.Resolver
 	Pods    pods.Config
+	// Retention is that of the workspaces that set none. Without it, they keep their volumes.
+	Retention v1alpha1.Duration
+	// Verify reads a checkpoint back from the store.
+	Verify func(ctx context.Context, scope, checkpoint string) error
 	// Clock is the one by which timeouts, leases and idle Pods expire.
 	Clock clock.PassiveClock
 	// Namespaces are those that this manager serves. None means all.
@@ -33,6 +38,8 @@ type Deps struct {
 
 	events        *publisher
 	blockerStates *blockerStates
+	nodes         *nodeHealth
+	verifier      verifier
 }
 
 // scopeReconciler drives workflows and lone tasks. One pass sees a whole scope, which is what makes its

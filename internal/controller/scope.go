@@ -79,7 +79,7 @@ func (s *scope) run(ctx context.Context, p *pass) error {
 	// One of these failing, say on a quota, must not hold up the others.
 	state := s.log.state
 	err = errors.Join(
-		s.volume.sync(ctx, p, state),
+		s.volume.sync(ctx, p, state, decision),
 		s.pools.sync(ctx, p, state, decision),
 		s.tasks.sync(ctx, p, state),
 		s.status.write(ctx, p, shownScope{state, &s.tasks, &s.usage, s.volume.name()}),
@@ -146,7 +146,9 @@ func (s *scope) observe(ctx context.Context, p *pass) (plan.World, error) {
 		s.usage.observe,
 		s.volume.observe,
 		s.pods.observe,
+		s.volume.observeNode,
 		s.volume.observePreparation,
+		s.volume.inspect,
 		s.pools.observe,
 	} {
 		if err := observe(ctx, p, s.log.state, &world); err != nil {
@@ -158,7 +160,9 @@ func (s *scope) observe(ctx context.Context, p *pass) (plan.World, error) {
 
 func (s *scope) forgetIfQuiet(p *pass) {
 	ended := s.log.state.Scope.Phase.Ended()
-	if !ended || !p.wake.IsZero() {
+	// A volume's retention may run out days from now, and is no reason to keep the scope in memory until then.
+	dueSoon := !p.wake.IsZero() && p.wake.Sub(p.now) <= expiryPoll
+	if !ended || dueSoon {
 		s.lastBusy = p.now
 	}
 	switch {

@@ -138,6 +138,7 @@ func readPast(ctx context.Context, p *pass) (past plan.Past, err error) {
 		}
 		past.Marks = append(past.Marks, plan.Mark{
 			Kind: kind, Position: mark.ID, Run: mark.Run, Turn: mark.Turn, Checkpoint: mark.Checkpoint, Begun: mark.Begun,
+			OnVolume: kind == plan.FilesSaved && !protocol.Stored(mark.Checkpoint),
 		})
 	}
 	return past, err

@@ -68,6 +68,8 @@ func stripManagedFields(in any) (any, error) {
 func Setup(ctx context.Context, mgr manager.Manager, d Deps) error {
 	d.events = &publisher{client: d.Client, journal: d.Journal, shown: map[string]time.Time{}}
 	d.blockerStates = newBlockerStates()
+	d.verifier = newVerifier(d.Verify)
+	d.nodes = &nodeHealth{readings: map[string]nodeReading{}}
 	return errors.Join(
 		setupIndexes(ctx, mgr.GetFieldIndexer()),
 		indexOrphans(ctx, mgr.GetFieldIndexer()),

@@ -3,6 +3,7 @@ package controller
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -19,12 +20,15 @@ import (
 
 // +kubebuilder:rbac:groups="",resources=persistentvolumeclaims,verbs=get;list;watch;create;patch;delete
 
-// volume is the part that creates, grows and expires the workspace's PersistentVolumeClaim. preparation.go
-// fills it.
+// volume is the part that creates, grows and deletes the workspace's PersistentVolumeClaims. preparation.go fills
+// the present one, volume_node.go watches its node, and volume_inspection.go serves the planner's moves.
 type volume struct {
 	pods   *scopePods
 	writes *overlay[*corev1.PersistentVolumeClaim]
 
+	// moves is the number of the claim that was observed, and owned are all that the scope has.
+	moves int
+	owned []*corev1.PersistentVolumeClaim
 	// claim is nil while there is none. fetched is when it was last read from the API server.
 	claim   *corev1.PersistentVolumeClaim
 	fetched time.Time
@@ -32,10 +36,26 @@ type volume struct {
 	// grownTo is the size that it was last asked to grow to.
 	grownTo     string
 	preparation preparation
+	site        site
+	// inspectionAsked is true if the last decision has asked for an inspection.
+	inspectionAsked bool
+	// verification is nil unless the volume is due to be given up.
+	verification *verification
 }
 
-func volumeName(r root, spec *plan.Spec) string {
-	return cmp.Or(spec.Workspace.ClaimName, r.childName("workspace"))
+// claimSuffix ends the name of a scope's first claim. Later ones add their number.
+const claimSuffix = "workspace"
+
+// volumeName returns the name of the claim that has the files after a number of moves.
+func volumeName(r root, spec *plan.Spec, moves int) string {
+	return cmp.Or(spec.Workspace.ClaimName, ownClaimName(r, moves))
+}
+
+func ownClaimName(r root, moves int) string {
+	if moves == 0 {
+		return r.childName(claimSuffix)
+	}
+	return r.childName(fmt.Sprintf("%s-%d", claimSuffix, moves+1))
 }
 
 // name returns the claim's name, or "" while there is none.
@@ -56,7 +76,7 @@ func (v *volume) needsOneNode(spec *plan.Spec) bool {
 
 // mount gives a Pod the volume.
 func (v *volume) mount(options *pods.Options, r root, spec *plan.Spec) {
-	options.Claim = volumeName(r, spec)
+	options.Claim = volumeName(r, spec, v.moves)
 	options.Existing = spec.Workspace.ClaimName != ""
 	options.OneNode = v.needsOneNode(spec)
 }
@@ -67,6 +87,10 @@ func (v *volume) observe(ctx context.Context, p *pass, state *plan.State, world 
 	if spec == nil {
 		return nil
 	}
+	if moves := state.Scope.Workspace.Moves; moves != v.moves {
+		*v = volume{pods: v.pods, writes: v.writes, moves: moves}
+	}
+	world.Volume.Moves, world.Volume.DefaultRetention = v.moves, p.Retention
 	claim, err := v.find(ctx, p, state, spec)
 	if err != nil {
 		return err
@@ -95,8 +119,9 @@ func (v *volume) find(
 	if err := p.Client.List(ctx, &list, p.owned()...); err != nil {
 		return nil, err
 	}
-	name := volumeName(p.root, spec)
-	for _, claim := range v.writes.over(pointers(list.Items), p.now) {
+	name := volumeName(p.root, spec, v.moves)
+	v.owned = v.writes.over(pointers(list.Items), p.now)
+	for _, claim := range v.owned {
 		if claim.Name == name {
 			return claim, nil
 		}
@@ -120,14 +145,56 @@ func (v *volume) find(
 	return claim, err
 }
 
-// sync prepares the volume and, unless it is a user's, keeps it as the spec says.
-func (v *volume) sync(ctx context.Context, p *pass, state *plan.State) error {
-	spec, scope := state.Spec, state.Scope
-	if spec == nil {
+// sync makes the claims and the Pod that prepares the files what the decision says.
+func (v *volume) sync(ctx context.Context, p *pass, state *plan.State, decision plan.Decision) error {
+	if state.Spec == nil {
 		return nil
 	}
-	if err := v.syncPreparation(ctx, p, state); err != nil || spec.Workspace.ClaimName != "" {
-		return err
+	v.noteInspection(p, state, decision)
+	if v.moves != state.Scope.Workspace.Moves {
+		// The files have just left the claim that this pass has observed. The next pass makes the new one.
+		v.claim = nil
+		p.wakeIn(0)
+		return nil
+	}
+	err := errors.Join(v.syncClaim(ctx, p, state, decision), v.deleteOldClaims(ctx, p, state))
+	if v.claim != nil {
+		err = errors.Join(err, v.replaceParkedPods(ctx, p))
+	}
+	if v.claim != nil && v.site.reading.lost && !decision.Inspect && !state.FilesLeased() {
+		err = errors.Join(err, v.abandonLostNode(ctx, p))
+	}
+	return errors.Join(err, v.syncPreparation(ctx, p, state, decision))
+}
+
+// deleteOldClaims deletes those that the files have left, unless they have something that the store lacks.
+// Kubernetes keeps one for as long as a Pod on a lost node has it.
+func (v *volume) deleteOldClaims(ctx context.Context, p *pass, state *plan.State) (err error) {
+	// Should the store turn out to be damaged, the old claim has the only copy.
+	if workspace := state.Scope.Workspace; workspace.Preparing && !workspace.Move.Verified {
+		return nil
+	}
+	old := map[string]bool{}
+	for number := range v.moves {
+		old[ownClaimName(p.root, number)] = true
+	}
+	for _, number := range state.Scope.Workspace.KeptClaims() {
+		delete(old, ownClaimName(p.root, number))
+	}
+	for _, claim := range v.owned {
+		if old[claim.Name] && claim.DeletionTimestamp == nil {
+			v.writes.remove(claim)
+			err = errors.Join(err, p.delete(ctx, claim))
+		}
+	}
+	return err
+}
+
+// syncClaim keeps the present claim as the spec says, unless it is a user's.
+func (v *volume) syncClaim(ctx context.Context, p *pass, state *plan.State, decision plan.Decision) error {
+	spec, scope := state.Spec, state.Scope
+	if spec.Workspace.ClaimName != "" {
+		return nil
 	}
 	want, err := pods.Claim(spec.Workspace)
 	if err != nil {
@@ -135,15 +202,13 @@ func (v *volume) sync(ctx context.Context, p *pass, state *plan.State) error {
 	}
 	switch {
 	case v.claim == nil:
-		if spec.UsesFiles() && !scope.Workspace.Gone && !scope.Phase.Ended() {
-			v.create(ctx, p, volumeName(p.root, spec), want)
+		// A claim that was deleted is not made again under its name, where Pods might take it for the old one.
+		isNew := scope.Workspace.UID == "" && !scope.Workspace.Gone
+		if spec.UsesFiles() && isNew && !scope.Phase.Ended() {
+			v.create(ctx, p, ownClaimName(p.root, v.moves), want)
 		}
-	case scope.Phase.Ended() && !scope.Invalid && spec.Workspace.Retention != "":
-		expiry := scope.Ended.Add(spec.Workspace.Retention.Or(0))
-		if !expiry.After(p.now) {
-			return v.delete(ctx, p)
-		}
-		p.wakeAt(expiry)
+	case decision.DeleteVolume:
+		return v.delete(ctx, p)
 	case v.isUnboundAndUnlike(want):
 		if err := v.delete(ctx, p); err != nil {
 			return err

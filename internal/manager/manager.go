@@ -57,6 +57,8 @@ type Options struct {
 	Namespace   string
 	Namespaces  []string
 	RunnerImage string
+	// Retention is that of the workspaces that set none. It may be empty.
+	Retention v1alpha1.Duration
 	// Gateway is where the gateway listens, and GatewayURL where Pods reach that.
 	Gateway    net.Listener
 	GatewayURL string
@@ -159,7 +161,7 @@ func run(ctx context.Context, o Options) error {
 	if err := errors.Join(
 		controller.Setup(ctx, mgr, controller.Deps{
 			Client: mgr.GetClient(), Live: direct, Journal: o.Journal, Archive: archived,
-			Models: resolver, Clock: o.Clock, Namespaces: o.Namespaces,
+			Models: resolver, Clock: o.Clock, Namespaces: o.Namespaces, Retention: o.Retention, Verify: files.Verify,
 			Leading: leading,
 			Pods:    pods.Config{RunnerImage: o.RunnerImage, GatewayURL: o.GatewayURL, GatewayCA: string(authority.PEM)},
 		}),

@@ -27,6 +27,7 @@ func (s *State) Assignment(round *Round, external map[string]External) protocol.
 	lost := round.resumedAfter
 	a.LostReason = lost.Reason
 	a.LostRunner = strings.ReplaceAll(lost.Cause, "Pod "+lost.Pod, "the Pod")
+	a.LostFiles = s.lostFiles(round)
 	if round.Applied() {
 		a.Task = round.Name
 	}

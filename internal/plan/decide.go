@@ -28,6 +28,10 @@ type Decision struct {
 	Pods map[string]int
 	// LacksRoom is true if a round waits for a Pod that finds no room.
 	LacksRoom bool
+	// Inspect asks for a Volume.Inspection. DeleteVolume is true if a volume without checkpoints has expired.
+	Inspect, DeleteVolume bool
+	// WorkspaceFor is the agent of the first round that waits for the workspace's files, if one does.
+	WorkspaceFor string
 	// Wake is when time alone will next change something.
 	Wake time.Time
 }
@@ -88,10 +92,12 @@ func (s *State) Decide(world World) (decision Decision, err error) {
 	if s.Spec != nil {
 		p.repeat(p.advance)
 		p.askForClone()
+		p.moveIfCalledFor()
 		p.schedule()
 		p.showWaits()
 	}
 	p.sumUp()
+	p.settleVolume()
 	return p.conclude(), nil
 }
 

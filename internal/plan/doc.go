@@ -20,5 +20,6 @@
 //   - A transition is one numbered thing that happened to a round or to the scope.
 //   - A halt ends a scope from outside its graph: a cancel, the timeout, or the loss of its files. A stop is a
 //     halt, or the firing of a row that has an end.
+//   - A move takes the workspace's files from their volume to a new one, by way of the store.
 //   - To claim a created task is for an agent to do it in its own conversation.
 package plan

@@ -51,6 +51,12 @@ func eventOfCause(t roundTransition) (Event, bool) {
 	case statelog.WorkspaceReplaced:
 		event.Reason = v1alpha1.ReasonWorkspaceReplaced
 		event.Message = "the workspace's volume is gone, so the tasks that wrote to it run again"
+	case statelog.WorkspaceMoved:
+		event.Reason = v1alpha1.ReasonWorkspaceMoved
+	case statelog.WorkspaceReleased:
+		event.Reason, event.Warning = v1alpha1.ReasonWorkspaceReleased, false
+	case statelog.WorkspaceKept:
+		event.Reason = v1alpha1.ReasonWorkspaceKept
 	default:
 		return Event{}, false
 	}

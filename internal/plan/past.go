@@ -8,12 +8,14 @@ import (
 	"belay.dev/belay/internal/statelog"
 )
 
-// Past is all of a scope's journal that a rewind needs. Each part of it has a position, which is its place in
-// the journal. Positions are the only order that a rewind goes by, since the clocks of managers differ.
+// Past is all of a scope's journal that a rewind or a move needs. Each part of it has a position, which is its place
+// in the journal. Positions are the only order that a rewind goes by, since the clocks of managers differ.
 type Past struct {
 	// Records and Marks are each in the order of their positions.
 	Records []PastRecord
 	Marks   []Mark
+	// Writes has each run's last ToolStarted and each job's last JobChanged. It is read only for an Inspection.
+	Writes []Mark
 }
 
 // PastRecord is a record of the scope's log.
@@ -33,6 +35,8 @@ type Mark struct {
 	// began and after the run's own writes. A checkpoint holds the writes of all that were begun before it.
 	Checkpoint string
 	Begun      int64
+	// OnVolume is true for a checkpoint from before there was a store, which only the scope's first volume has.
+	OnVolume bool
 }
 
 // MarkKind says what a Mark is of.
@@ -43,6 +47,9 @@ const (
 	TurnEnded MarkKind = iota
 	FilesSaved
 	FilesNotSaved
+	// ToolStarted is a call of a tool that may write, and JobChanged the start or end of one of the run's jobs.
+	ToolStarted
+	JobChanged
 )
 
 // moment is a point that a rewind goes back to.
@@ -125,7 +132,9 @@ func (past Past) turnsAt(run string, then moment, files Mark) (turns int32, foun
 var (
 	errFilesNotSaved = errors.New("the workspace's files were not saved then, as a CheckpointFailed Event told; " +
 		"go back to a point before that")
-	errVolumeReplaced = errors.New("the workspace's volume has been replaced since then, and its checkpoints with it")
+	errVolumeReplaced = errors.New("the workspace's volume has been replaced since then, and its files made again")
+	errVolumeGone     = errors.New("the workspace's volume is gone, and the store lacks the files of that moment")
+	errOnOldVolume    = errors.New("the files of that moment are only on a volume that the workspace has left")
 )
 
 // filesAt returns the checkpoint that has the workspace's files as they were at a moment, or a zero Mark if
@@ -173,17 +182,19 @@ func (past Past) stretchAround(then moment) (first Mark, until int64, err error)
 			continue
 		}
 		now := record.Scope.Workspace
+		// A move takes the files along, and the checkpoints stay in the store.
+		moved := now.Moves != was.Moves
 		otherVolume := was.UID != "" && now.UID != was.UID
-		replaced := was.Gone && !now.Gone || otherVolume && past.savedBefore(record.Position)
+		replaced := !moved && (was.Gone && !now.Gone || otherVolume && past.savedBefore(record.Position))
 		restored := now.Preparations != was.Preparations && now.Checkpoint != ""
 		was = now
 		switch {
-		case !replaced && !restored:
+		case !replaced && !restored && !moved:
 		case record.Position <= then.position:
 			first = Mark{Kind: FilesSaved, Position: record.Position, Begun: record.Position, Checkpoint: now.Checkpoint}
 		case replaced:
 			return Mark{}, 0, errVolumeReplaced
-		default:
+		case restored:
 			until = min(until, record.Position)
 		}
 	}

@@ -30,6 +30,10 @@ type player struct {
 	turns  map[string]int32
 	writes map[string][]write
 	saving map[string]func()
+	// workspace is the last value in the log, and lost are the writes that moves have left behind.
+	workspace  statelog.Workspace
+	lost       map[write]bool
+	storeFails bool
 }
 
 // write is what one turn of a run has done to the files.
@@ -41,7 +45,7 @@ type write struct {
 func newPlayer(t *rapid.T) *player {
 	p := &player{t: t, stored: map[statelog.Key]statelog.Round{}, files: map[write]bool{},
 		checkpoints: map[string]map[write]bool{}, turns: map[string]int32{}, writes: map[string][]write{},
-		saving: map[string]func(){}}
+		saving: map[string]func(){}, lost: map[write]bool{}}
 	p.sim = newSim(NewGomega(func(message string, _ ...int) { t.Fatalf("%s\nphases: %s", message, p.phases()) }))
 	p.check = p.checkPromises
 	return p
@@ -74,6 +78,7 @@ func (p *player) work() {
 		return
 	}
 	run := round.Attempt.RunID
+	p.saveLast(round) // A runner that resumes saves the last turn's files before it acts on the next reply.
 	turn, begun := p.turns[run]
 	switch {
 	case begun:
@@ -85,11 +90,11 @@ func (p *player) work() {
 	}
 	p.turns[run] = turn
 	if begun && round.Def.Agent.WritesFiles {
+		p.write(round.ID, turn)
 		p.files[write{run, turn}] = true
 		p.writes[run] = append(p.writes[run], write{run, turn})
 	}
-	id := fmt.Sprint("checkpoint ", len(p.checkpoints))
-	p.checkpoints[id] = maps.Clone(p.files)
+	id := p.checkpoint()
 	p.saving[round.Attempt.Lease.ID] = p.beginSaving(round.ID, turn, id)
 	if chance(p.t, "saved at once", 2) {
 		p.completeSaving(round)
@@ -112,9 +117,7 @@ func (p *player) saveLast(round *plan.Round) {
 		return mark.Run == round.Attempt.RunID && mark.Turn == turn
 	})
 	if !p.completeSaving(round) && begun && !saved {
-		id := fmt.Sprint("checkpoint ", len(p.checkpoints))
-		p.checkpoints[id] = maps.Clone(p.files)
-		p.save(round.ID, turn, id)
+		p.save(round.ID, turn, p.checkpoint())
 	}
 }
 
@@ -122,7 +125,8 @@ func (p *player) saveLast(round *plan.Round) {
 func (p *player) restore() bool {
 	workspace := p.state.Scope.Workspace
 	if workspace.Preparing {
-		p.files = maps.Clone(p.checkpoints[workspace.Checkpoint])
+		p.files = map[write]bool{}
+		maps.Copy(p.files, p.checkpoints[workspace.Checkpoint])
 		p.prepared()
 	}
 	return workspace.Preparing
@@ -267,8 +271,7 @@ func (p *player) disturb() {
 			p.edit(round.ID, func(object *plan.Object) { object.Suspend = !object.Suspend })
 		}
 	case "volume":
-		p.world.Volume.UID += "'"
-		p.files, p.writes = map[write]bool{}, map[string][]write{}
+		p.disturbVolume()
 	}
 	p.settle()
 }

@@ -14,6 +14,7 @@ import (
 // checkPromises is given every pass of a game.
 func (p *player) checkPromises(decision plan.Decision) {
 	p.checkNumbers(decision.Records)
+	p.followVolume(decision)
 	for _, record := range decision.Records {
 		if record.Round != nil {
 			p.checkRecord(p.stored[record.Round.Key], *record.Round, record.Transitions)
@@ -35,6 +36,7 @@ func (p *player) checkPromises(decision plan.Decision) {
 	p.checkFinally()
 	for _, round := range decision.Granted {
 		p.checkFiles(round)
+		p.checkLossIsTold(round)
 	}
 }
 
@@ -147,7 +149,7 @@ func (p *player) checkFiles(granted *plan.Round) {
 		for _, origin := range conversation.Chain() {
 			for _, written := range p.writes[origin.RunID] {
 				undone := origin.Turn != 0 && written.turn >= origin.Turn
-				p.must(undone || p.files[written], "%v has completed, and the files lack its write %v", round.Key, written)
+				p.must(undone || p.files[written] || p.lost[written], "%v has completed, and the files lack its write %v", round.Key, written)
 			}
 		}
 	}

@@ -34,7 +34,8 @@ var _ = It("keeps its promises over random graphs, rows, requests, clocks, edits
 	// The games must reach the corners that the promises are about.
 	Expect(slices.Collect(maps.Keys(seen))).To(ContainElements("Completed", "Failed TaskFailed", "Failed UnhandledOutcome",
 		"Skipped", "Rewound", "Retrying", "Resumed", "Suspended", "WaitingInput",
-		"Failed FinallyFailed", "Completed ItemsFailed"))
+		"Failed FinallyFailed", "Completed ItemsFailed",
+		"WorkspaceMoved", "WorkspaceKept", "WorkspaceReleased"))
 })
 
 // game is a workflow and a lone task, which may be blocked by one of the workflow's tasks.
@@ -95,6 +96,7 @@ func (g *game) play() {
 		"end a task":   func(*rapid.T) { g.workflow.endSomething() },
 		"send":         func(*rapid.T) { g.somePlayer().sendAnything() },
 		"disturb":      func(*rapid.T) { g.somePlayer().disturb() },
+		"move":         func(*rapid.T) { g.workflow.disturbVolume() },
 		"rewind":       func(*rapid.T) { g.somePlayer().rewind() },
 		"edit":         func(*rapid.T) { g.edit() },
 		"skew a clock": func(*rapid.T) { g.somePlayer().wait(pick(g.T, "skew", -20*time.Millisecond, -time.Hour)) },

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 
@@ -29,9 +28,6 @@ func (p *pass) rewind(request v1alpha1.Request) (refusal error) {
 	if refusal != nil {
 		return refusal
 	}
-	if p.Scope.Workspace.Gone {
-		return errors.New("the workspace's volume is gone, and its checkpoints with it")
-	}
 	r := p.toStart(target)
 	if request.Turn != 0 {
 		r, refusal = p.toTurn(target, request)
@@ -39,11 +35,17 @@ func (p *pass) rewind(request v1alpha1.Request) (refusal error) {
 	if refusal == nil {
 		refusal = p.findFiles(&r)
 	}
+	if refusal == nil {
+		refusal = p.checkRestorable(r.files)
+	}
 	if refusal != nil {
 		return refusal
 	}
 
 	p.tell(statelog.Transition{Cause: statelog.Rewound, Request: request.ID, Detail: r.account})
+	if p.Scope.Workspace.Gone {
+		nameNewClaim(&p.Scope.Workspace, departure{why: "the workspace's volume was deleted"})
+	}
 	p.undo(r)
 	// What comes back may be of a definition that has been edited since.
 	p.forgetRowsToNowhere()
@@ -143,6 +145,19 @@ func (p *pass) findFiles(r *rewinding) (refusal error) {
 		r.writers = writers
 	}
 	return refusal
+}
+
+// checkRestorable refuses files that neither the store nor the present volume has.
+func (p *pass) checkRestorable(files Mark) (refusal error) {
+	workspace := p.Scope.Workspace
+	onVolume := p.world.Past.isOnVolume(files.Checkpoint)
+	switch {
+	case workspace.Gone && (onVolume || files.Checkpoint == ""):
+		return errVolumeGone
+	case onVolume && workspace.Moves > 0:
+		return errOnOldVolume
+	}
+	return nil
 }
 
 // writersSince returns the declared tasks that may have changed a file since a moment, themselves or through

@@ -82,6 +82,7 @@ agents: [{name: writer, tools: [Bash]}, {name: thinker}]
 tasks: [{name: idea, agent: thinker}, {name: a, agent: writer, blockedBy: [idea]}]`)
 		s.finish("idea")
 		s.save("a", 0, "on the first volume")
+		s.save("a", 1, "")
 		s.fail("a")
 		s.world.Volume.UID = "second"
 		s.request(v1alpha1.ActionRetry, "", 0)

@@ -199,6 +199,7 @@ var _ = Describe("Retry", func() {
 
 	It("notices a volume that is lost before the conversation has a runner again", func() {
 		s := start(`{agents: [{name: x, tools: [Bash]}], tasks: [{name: a}]}`)
+		s.save("a", 0, "")
 		s.fail("a")
 		s.world.Runners = nil
 		s.request(v1alpha1.ActionRetry, "", 0)
@@ -219,9 +220,10 @@ var _ = Describe("Retry", func() {
 	It("never goes on over a lost volume, and makes the files again", func() {
 		s := start(`{agents: [{name: x, tools: [Bash]}], tasks: [{name: a}, {name: b, blockedBy: [a]}]}`)
 		s.finish("a")
-		s.world.Volume.UID = ""
+		s.world.Volume.UID, s.world.Runners = "", nil
 		s.settle()
 		Expect(s.root()).To(Equal("Failed WorkspaceLost"))
+		s.newRunner()
 		s.request(v1alpha1.ActionRetry, "", 0)
 		Expect(s.phases()).To(Equal("a/2 Running, b/2 Blocked"))
 	})

@@ -21,7 +21,13 @@ const (
 
 func (p *pass) parallelism() int { return int(cmp.Or(p.Spec.Parallelism, defaultParallelism)) }
 
-func (p *pass) pool(round *Round) Pool { return p.world.Pools[round.Def.Agent.Name] }
+func (p *pass) pool(round *Round) Pool {
+	pool := p.world.Pools[round.Def.Agent.Name]
+	if round.Def.Agent.UsesFiles {
+		pool.Problem = cmp.Or(p.stranded(), pool.Problem)
+	}
+	return pool
+}
 
 // scheduler hands ready rounds to runners.
 type scheduler struct {
@@ -94,6 +100,9 @@ func (s *scheduler) countLease(round *Round) {
 func (s *scheduler) place(round *Round) {
 	if obstacle := s.obstacle(round); obstacle.kind != forNothing {
 		round.wait = obstacle
+		if obstacle.kind == forWorkspace {
+			s.awaitWorkspace(round)
+		}
 		return
 	}
 	pool := s.pool(round)
@@ -135,9 +144,8 @@ func (p *pass) obstacle(round *Round) wait {
 		return wait{kind: forList}
 	case p.pool(round).ModelProblem != "":
 		return p.modelWait(round)
-	case round.Def.Agent.UsesFiles && p.Scope.Workspace.Preparing:
-		message := cmp.Or(p.world.Volume.Problem, "waiting for the workspace's files")
-		return wait{kind: forWorkspace, problem: Problem{v1alpha1.ReasonPreparingWorkspace, message}}
+	case round.Def.Agent.UsesFiles:
+		return p.workspaceWait(round)
 	}
 	return wait{}
 }

@@ -43,6 +43,9 @@ type sim struct {
 	// position is that of the last thing in the journal, which world.Past holds.
 	position int64
 	asked    int64
+	// volumeBusy is true while a job or a Pod keeps the volume from an inspection, and damage is what that finds.
+	volumeBusy bool
+	damage     string
 	// check sees every pass.
 	check func(plan.Decision)
 }
@@ -134,7 +137,7 @@ func (s *sim) use(spec *plan.Spec, err error) {
 // settle decides, and creates objects, until nothing is left to create or to read. It then checks that the journal
 // reduces to the state, and goes on from that reduction, as a restarted manager would.
 func (s *sim) settle() {
-	for more := true; more; more = s.createObjects() || len(s.last.WantedOutputs) > 0 {
+	for more := true; more; more = s.createObjects() || len(s.last.WantedOutputs) > 0 || s.tendVolume() {
 		s.world.Now = s.world.Now.Add(time.Millisecond)
 		s.pass()
 	}
@@ -175,6 +178,7 @@ func (s *sim) pass() {
 	if err := s.state.CheckEdit(s.world.Spec); err != nil {
 		s.world.Spec, s.world.Invalid = nil, err
 	}
+	s.inspectVolume()
 	var err error
 	s.last, err = s.state.Decide(s.world)
 	if fault, failed := err.(*plan.Fault); failed { //nolint:errorlint // Decide wraps nothing.

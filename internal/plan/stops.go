@@ -109,7 +109,8 @@ func (p *pass) haltCalledFor() statelog.Halt {
 	case p.world.Cancel:
 		return statelog.Halt{Cause: statelog.HaltCancelled, Message: "cancelled through spec.cancel"}
 	case p.Scope.Workspace.Gone:
-		message := "the workspace's volume was deleted; a retry runs the tasks that wrote to it again"
+		message := "the workspace's volume was deleted with files that the store lacks; " +
+			"a retry runs the tasks that wrote to it again"
 		return statelog.Halt{Cause: statelog.HaltWorkspaceLost, Message: message}
 	case p.preparationFailed():
 		message := OneLine(p.world.Volume.Problem, causeLength) + "; mend that, and edit the spec or retry"

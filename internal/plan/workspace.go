@@ -10,6 +10,7 @@ import (
 func prepare(workspace *statelog.Workspace, checkpoint string) {
 	workspace.Preparing = true
 	workspace.Checkpoint = checkpoint
+	workspace.Lag = ""
 	workspace.Preparations++
 }
 
@@ -25,7 +26,7 @@ func workspaceSource(spec *Spec) string {
 // filesInUse reports whether a current round has worked on the files of the present volume.
 func (s *State) filesInUse() bool {
 	return !s.Scope.Workspace.Gone && s.anyCurrent(func(round *Round) bool {
-		return round.hasWorked() && round.Def.Agent != nil && round.Def.Agent.UsesFiles
+		return round.hasWorked() && round.UsesFiles()
 	})
 }
 
@@ -53,6 +54,9 @@ func (s *State) CheckEdit(spec *Spec) error {
 // watchVolume notices a volume that has been prepared, made or lost.
 func (p *pass) watchVolume() {
 	workspace, volume := &p.Scope.Workspace, p.world.Volume
+	if !p.seesVolume() {
+		return
+	}
 	if volume.Prepared {
 		workspace.Preparing = false
 	}
@@ -60,6 +64,7 @@ func (p *pass) watchVolume() {
 	case workspace.UID == volume.UID || workspace.Gone:
 	case workspace.UID == "":
 		workspace.UID = volume.UID
+	case p.recoverDeletedVolume():
 	case p.filesInUse():
 		workspace.Gone = true
 	default:
@@ -99,7 +104,9 @@ func (p *pass) replaceLostVolume() (ids []string) {
 	if !workspace.Gone {
 		return nil
 	}
-	*workspace = statelog.Workspace{UID: p.world.Volume.UID, Preparations: workspace.Preparations}
+	*workspace = statelog.Workspace{
+		UID: p.world.Volume.UID, Preparations: workspace.Preparations, Moves: workspace.Moves, Kept: workspace.Kept,
+	}
 	for round := range p.currentRounds() {
 		if round.hasWorked() && round.writesFiles() {
 			ids = append(ids, p.declaredAncestor(round))

@@ -101,10 +101,14 @@ type Pool struct {
 	// Problem says why a Pod is not starting, and NoRoom is true if that is a full quota or a full cluster.
 	Problem Problem
 	NoRoom  bool
+	// Misplaced is set if that Pod could start on another node, but for the workspace's volume. It says why.
+	Misplaced string
 }
 
 // Volume is what the controller sees of the workspace.
 type Volume struct {
+	// Moves is the number of the claim that the controller has looked at.
+	Moves int
 	// UID is that of the PersistentVolumeClaim, if it exists and is not being deleted.
 	UID types.UID
 	// Prepared is true once the Pod of the last clone or restore has succeeded. Problem says why it has not,
@@ -112,4 +116,27 @@ type Volume struct {
 	Prepared bool
 	Problem  string
 	Failed   bool
+	// Filling is true while that Pod is on a node. Misplaced is for that Pod what Pool.Misplaced is for a runner.
+	Filling   bool
+	Misplaced string
+
+	// NodeFault is set if the volume's node is lost or takes no more Pods.
+	NodeFault NodeFault
+	// Inspection is set if the last Decision asked for one, or the claim is missing, and nothing uses the volume.
+	Inspection *Inspection
+	// DefaultRetention is the installation's.
+	DefaultRetention v1alpha1.Duration
+}
+
+// NodeFault is what is wrong with a node. Its zero value is nothing.
+type NodeFault struct {
+	Node, Message string
+}
+
+// Inspection vouches that no lease or job used the volume when World.Past was read, and of a scope that has
+// ended, that no Pod had it mounted.
+type Inspection struct {
+	// Damage says why the newest checkpoint cannot be read from the store. That is tried only for a scope that has
+	// ended.
+	Damage string
 }

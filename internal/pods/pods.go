@@ -32,8 +32,6 @@ const (
 	user       = 65532
 	homeDir    = "/home/agent"
 	installDir = "/belay/bin"
-	// labelClaim is shared by the Pods that one ReadWriteOnce claim keeps on one node.
-	labelClaim = "belay.dev/claim"
 	// copySeconds bounds a Pod for copying whose client went away without deleting it.
 	copySeconds = 3600
 )
@@ -58,6 +56,9 @@ type Options struct {
 	OneNode bool
 	// SecretVars are the names of the variables that Settings.EnvFrom takes from Secrets.
 	SecretVars []string
+	// Devices has a Pod that prepares the workspace ask for the settings' devices too, such as a GPU. A new volume is
+	// then made where the agent can run.
+	Devices bool
 }
 
 // Runner returns a Pod that takes tasks from the gateway.
@@ -130,7 +131,9 @@ func Inherit(from map[string]string, scope string) map[string]string {
 func forWorkspace(o Options) Options {
 	s := o.Settings
 	s.Image, s.Env, s.EnvFrom, s.Mounts = "", nil, nil, nil
-	s.Resources = v1alpha1.Resources{Requests: basic(s.Resources.Requests), Limits: basic(s.Resources.Limits)}
+	if !o.Devices {
+		s.Resources = v1alpha1.Resources{Requests: basic(s.Resources.Requests), Limits: basic(s.Resources.Limits)}
+	}
 	return Options{Settings: s, Claim: o.Claim, Existing: o.Existing, OneNode: o.OneNode}
 }
 
@@ -213,12 +216,12 @@ func (p *pod) mountWorkspace(o Options) {
 		return
 	}
 	// A term that matches the Pod itself lets the first Pod go anywhere, and pulls the rest after it.
-	p.Labels[labelClaim] = digest(o.Claim)
+	p.Labels[LabelClaim] = digest(o.Claim)
 	if p.Spec.Affinity == nil {
 		p.Spec.Affinity = &corev1.Affinity{}
 	}
 	sameNode := []corev1.PodAffinityTerm{{
-		LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{labelClaim: digest(o.Claim)}},
+		LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{LabelClaim: digest(o.Claim)}},
 		TopologyKey:   corev1.LabelHostname,
 	}}
 	p.Spec.Affinity.PodAffinity = &corev1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: sameNode}

@@ -135,10 +135,12 @@ func (p *pod) applyResources(r v1alpha1.Resources) error {
 // basic drops devices and huge pages from a list of resources.
 func basic(all map[string]v1alpha1.Text) map[string]v1alpha1.Text {
 	kept := maps.Clone(all)
-	maps.DeleteFunc(kept, func(name string, _ v1alpha1.Text) bool {
-		return name != "cpu" && name != "memory" && name != "ephemeral-storage"
-	})
+	maps.DeleteFunc(kept, func(name string, _ v1alpha1.Text) bool { return !isBasic(name) })
 	return kept
+}
+
+func isBasic(resourceName string) bool {
+	return resourceName == "cpu" || resourceName == "memory" || resourceName == "ephemeral-storage"
 }
 
 func quantities(field string, texts map[string]v1alpha1.Text) (corev1.ResourceList, error) {

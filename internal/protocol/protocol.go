@@ -136,6 +136,8 @@ type Assignment struct {
 	// read, as in "OOMKilled: the Pod ran out of memory".
 	LostReason string `json:"lostReason,omitempty"`
 	LostRunner string `json:"lostRunner,omitempty"`
+	// LostFiles is set if the workspace has lost something that the conversation wrote.
+	LostFiles *LostFiles `json:"lostFiles,omitempty"`
 }
 
 // Origin is a point in an earlier run.

@@ -49,4 +49,5 @@ const (
 	ReasonRequestAdapted   = "RequestAdapted"
 	ReasonToolInterrupted  = "ToolInterrupted"
 	ReasonCheckpointFailed = "CheckpointFailed"
+	ReasonFilesLost        = "FilesLost"
 )

@@ -73,6 +73,9 @@ var _ = Describe("Format 3", func() {
 			"Interrupted", "Superseded", "ObjectCreated", "Routed",
 			"Applied", "Edited", "Summed", "Invalid", "Retried", "Rewound",
 			"RequestRefused", "WorkspaceReplaced"]`))
+		ofWorkspace := []statelog.Cause{statelog.WorkspaceMoved, statelog.WorkspaceReleased, statelog.WorkspaceKept}
+		Expect(json.Marshal(ofWorkspace)).To(MatchJSON(`["WorkspaceMoved", "WorkspaceReleased", "WorkspaceKept"]`))
+		Expect(json.Marshal([]statelog.Lag{statelog.LagTurn, statelog.LagWork})).To(MatchJSON(`["turn", "work"]`))
 		Expect(statelog.LoneID).To(Equal("main"))
 	})
 })

@@ -42,6 +42,7 @@ type Round struct {
 	End        End        `json:"end,omitzero"`
 	Route      Route      `json:"route,omitzero"`
 	Retirement Retirement `json:"retirement,omitzero"`
+	LostFiles  LostFiles  `json:"lostFiles,omitzero"`
 	// Created is set if an agent or a fan-out created the task.
 	Created *Creation `json:"created,omitempty"`
 }

@@ -1,11 +1,13 @@
 package statelog
 
 import (
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
 	"belay.dev/belay/api/v1alpha1"
+	"belay.dev/belay/internal/protocol"
 )
 
 // Scope is what is stored of a workflow or a lone task as a whole.
@@ -57,4 +59,49 @@ type Workspace struct {
 	Checkpoint string `json:"checkpoint,omitempty"`
 	// Preparations counts those Pods, and names the last.
 	Preparations int `json:"preparations,omitempty"`
+
+	// Moves counts the claims that the files have left, and so numbers the present one. Kept are the numbers of
+	// those that stay, because they have something that the store lacks.
+	Moves int    `json:"moves,omitempty"`
+	Kept  *[]int `json:"kept,omitempty"`
+	// Move is the last one, until a task has used the new claim. IdleMoves counts those since a task last did.
+	Move      Move `json:"move,omitzero"`
+	IdleMoves int  `json:"idleMoves,omitempty"`
+	// Lag is set once the store has been found to be behind the volume, until a task uses the volume again.
+	Lag Lag `json:"lag,omitempty"`
+}
+
+// KeptClaims returns a copy of Kept.
+func (w Workspace) KeptClaims() []int {
+	if w.Kept == nil {
+		return nil
+	}
+	return slices.Clone(*w.Kept)
+}
+
+// Move says why the files have left a claim.
+type Move struct {
+	// Why is for people. Node is the one that was at fault, if one was.
+	Why  string `json:"why"`
+	Node string `json:"node,omitempty"`
+	// Verified is true if the files were read back from the store, so that the old claim can go at once.
+	Verified bool `json:"verified,omitempty"`
+}
+
+// Lag says how far the store is behind a volume.
+type Lag string
+
+// The values of Lag.
+const (
+	// LagTurn means that it lacks only what a move may leave behind: the last turn of tasks that have not
+	// finished, or checkpoints from before there was a store.
+	LagTurn Lag = "turn"
+	// LagWork means that it lacks more, so that the files cannot move.
+	LagWork Lag = "work"
+)
+
+// LostFiles is what one run wrote and a move has left behind.
+type LostFiles struct {
+	Run string `json:"run"`
+	protocol.LostFiles
 }

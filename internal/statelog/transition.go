@@ -113,6 +113,11 @@ const (
 	RequestRefused Cause = "RequestRefused"
 	// WorkspaceReplaced means that the work goes on with a new volume, since the old one is gone.
 	WorkspaceReplaced Cause = "WorkspaceReplaced"
+	// WorkspaceMoved means that the files go from the store to a new volume, and WorkspaceReleased that they will if
+	// the work goes on. WorkspaceKept means that they stay on their volume, since the store lacks some.
+	WorkspaceMoved    Cause = "WorkspaceMoved"
+	WorkspaceReleased Cause = "WorkspaceReleased"
+	WorkspaceKept     Cause = "WorkspaceKept"
 )
 
 // EndsRound reports whether the cause gives a round its last phase.

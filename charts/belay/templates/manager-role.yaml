@@ -16,7 +16,7 @@ metadata:
 rules:
 {{- range $rule := $rules }}
 {{- range $rule.resources }}
-{{- if has . (list "tokenreviews" "subjectaccessreviews" "storageclasses" "runtimeclasses" "nodes" "namespaces") }}
+{{- if has . (list "tokenreviews" "subjectaccessreviews" "storageclasses" "runtimeclasses" "nodes" "leases" "namespaces") }}
 - {{ merge (dict "resources" (list .)) $rule | toJson }}
 {{- end }}
 {{- end }}

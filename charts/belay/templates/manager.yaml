@@ -82,6 +82,10 @@ spec:
         - name: BELAY_STORE_DATABASE_LIMIT
           value: {{ quote .Values.store.databaseLimit }}
         {{- end }}
+        {{- with (.Values.workspace).retention }}
+        - name: BELAY_WORKSPACE_RETENTION
+          value: {{ quote . }}
+        {{- end }}
         {{- if (.Values.pprof).enabled }}
         - name: BELAY_PPROF
           value: "true"

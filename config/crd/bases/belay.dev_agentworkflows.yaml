@@ -1261,8 +1261,9 @@ spec:
                       rule: '!(has(self.revision) && has(self.revisionInput))'
                   retention:
                     description: |-
-                      retention is how long the volume is kept after the work has ended. Defaults to as long as the
-                      object exists.
+                      retention is how long the volume is kept after the work has ended. A retry, an edit or a
+                      rewind then gets a new one, with the files from the store. Defaults to the installation's setting,
+                      and without one to as long as the object exists.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:

@@ -46,6 +46,9 @@ type Pod struct {
 // Connected reports whether the Pod has called the gateway.
 func (p *Pod) Connected() bool { return p.beats != 0 }
 
+// Silence returns how long ago the Pod's last heartbeat was noticed.
+func (p *Pod) Silence(now time.Time) time.Duration { return now.Sub(p.heard) }
+
 // Pod returns what has been seen of one of the Pods that Observe was last given, and else nil.
 func (t *Tracker) Pod(uid types.UID) *Pod { return t.pods[uid] }
 
@@ -87,7 +90,7 @@ func (p *Pod) loss(now time.Time, pod *corev1.Pod) plan.Problem {
 		return plan.Problem{Reason: reason, Message: message}
 	case p.Deleted:
 		return plan.Problem{Reason: v1alpha1.ReasonDeleted, Message: "Pod " + pod.Name + " was deleted"}
-	case p.Connected() && now.Sub(p.heard) >= LeaseTime:
+	case p.Connected() && p.Silence(now) >= LeaseTime:
 		message := fmt.Sprintf("Pod %s sent no heartbeat for %s", pod.Name, LeaseTime)
 		return plan.Problem{Reason: v1alpha1.ReasonLeaseExpired, Message: message}
 	}

@@ -228,10 +228,9 @@ func (j *Journal) JobsNamed(ctx context.Context, name types.NamespacedName) ([]J
 // JobWaitsForRoom reports whether one of a scope's jobs has no Pod for a quota, or one that no node can take.
 // Listeners hear InboxChanged whenever the former begins or ends for a job.
 func (j *Journal) JobWaitsForRoom(ctx context.Context, scope string) (bool, error) {
-	t := j.read(ctx)
-	jobs := t.jobs(`SELECT data FROM jobs WHERE scope = $1 AND ended = 0`, scope)
+	jobs, err := j.OpenJobs(ctx, scope)
 	waits := func(job Job) bool { return job.WaitsForQuota || job.Reason == corev1.PodReasonUnschedulable }
-	return slices.ContainsFunc(jobs, waits), t.err
+	return slices.ContainsFunc(jobs, waits), err
 }
 
 // Leased reports whether a runner has a lease on a run.

@@ -193,6 +193,8 @@ func (t *teller) tellScope(transition statelog.Transition) {
 	switch transition.Cause {
 	case statelog.Applied, statelog.Edited, statelog.WorkspaceReplaced:
 		step.Status = statelog.Status{Reason: string(transition.Cause)}
+	case statelog.WorkspaceMoved, statelog.WorkspaceReleased, statelog.WorkspaceKept:
+		step.Status = statelog.Status{Reason: string(transition.Cause), Message: transition.Detail}
 	case statelog.Retried, statelog.Rewound:
 		step.Status = statelog.Status{Reason: "Requested", Message: transition.Request}
 		step.Action = t.actionOf(transition.Cause)
