@@ -34,6 +34,7 @@ var recoveryReasons = []string{
 	v1alpha1.ReasonCheckpointFailed,
 	v1alpha1.ReasonContextCompacted,
 	v1alpha1.ReasonContextFull,
+	v1alpha1.ReasonFilesLost,
 	v1alpha1.ReasonModelBackoff,
 	v1alpha1.ReasonModelFallback,
 	v1alpha1.ReasonOutputCapLowered,
@@ -45,6 +46,8 @@ var recoveryReasons = []string{
 	v1alpha1.ReasonRetrying,
 	v1alpha1.ReasonRewound,
 	v1alpha1.ReasonToolInterrupted,
+	v1alpha1.ReasonWorkspaceKept,
+	v1alpha1.ReasonWorkspaceMoved,
 }
 
 func countEvent(event journal.Event) {

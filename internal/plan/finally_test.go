@@ -113,6 +113,7 @@ var _ = Describe("A finally task", func() {
 		Expect(s.root()).To(Equal("Failed Restored"))
 
 		s = start(`
+workspace: {checkpoints: false}
 agents: [{name: model}, {name: script, command: [sh]}]
 tasks: [{name: work, agent: script}, {name: tidy, agent: script, finally: true}, {name: tell, agent: model, finally: true}]`)
 		s.world.Volume.UID = ""

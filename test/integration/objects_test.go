@@ -85,7 +85,7 @@ var _ = Describe("A workflow's objects", Label("race"), func() {
 		}).Should(Succeed())
 	})
 
-	It("lose their volume after its retention", func() {
+	It("lose their volume after its retention, and get another for a rewind", func() {
 		s := local.Space(done)
 		s.ApplyWorkflow("agents: [{name: a, tools: [Read]}]\ntasks: [{name: a, description: A.}]\nworkspace: {retention: 1s, size: 2Gi}")
 		s.AwaitWorkflow("wf", v1alpha1.Completed)
@@ -94,7 +94,8 @@ var _ = Describe("A workflow's objects", Label("race"), func() {
 		}).Should(BeEmpty())
 		Eventually(func() v1alpha1.AgentWorkflowStatus { return s.Workflow("wf").Status }).Should(
 			And(HaveField("Workspace", ""), HaveField("Phase", v1alpha1.Completed)))
-		Expect(s.Ask("wf", v1alpha1.ActionRewind, "a", 0)).To(ContainSubstring("volume is gone"))
+		Expect(s.Ask("wf", v1alpha1.ActionRewind, "a", 0)).To(BeEmpty())
+		s.AwaitTask("wf-a-r2", v1alpha1.Completed)
 	})
 })
 
