@@ -46,8 +46,6 @@ type Config struct {
 	// StopPrograms stops what the tools have left running, and returns once all that it wrote is on
 	// disk. It is called before the attempt's end is reported, and may be nil.
 	StopPrograms func() error
-	// LeftRunning reports whether a tool has left a program running. It may be nil.
-	LeftRunning func() bool
 	// SaveOnStop has the files saved once more when the Pod is told to stop.
 	SaveOnStop bool
 }

@@ -112,14 +112,6 @@ var _ = Describe("The last checkpoint", func() {
 		return saved
 	}
 
-	It("of a task has what its programs wrote until they were stopped", func() {
-		w := start(scripted.Anthropic, calls(bash("serve &"), done))
-		saved := saving(w)
-		w.config.LeftRunning = func() bool { return true }
-		w.run()
-		Expect(*saved).To(Equal([]int{0, 0, 1}))
-	})
-
 	It("of a Pod that is told to stop has the turn that was cut short", func(ctx context.Context) {
 		w := start(scripted.Anthropic, calls(bash("long"), done))
 		saved := saving(w)

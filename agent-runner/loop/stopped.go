@@ -32,11 +32,7 @@ func (a *agent) saveAfterStop(ctx context.Context) error {
 	return a.flush(ctx)
 }
 
-// stopPrograms also notes whether programs may have written since the last checkpoint.
 func (a *agent) stopPrograms() error {
-	if a.LeftRunning != nil && a.LeftRunning() {
-		a.state.Dirty = true
-	}
 	if a.StopPrograms == nil {
 		return nil
 	}

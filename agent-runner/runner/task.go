@@ -110,8 +110,7 @@ func (r *runner) runLoop(
 			}
 			return volume.Sync(r.Workspace)
 		},
-		LeftRunning: processes.LeftRunning,
-		SaveOnStop:  r.SaveOnStop,
+		SaveOnStop: r.SaveOnStop,
 	})
 }
 
