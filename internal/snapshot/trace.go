@@ -3,7 +3,15 @@ package snapshot
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
+	"slices"
 )
+
+// maxFolders bounds a Tracer's memory, since a few small packs can describe any number of folders.
+const maxFolders = 1_000_000
+
+// ErrTooLarge means that snapshots have more than can be traced.
+var ErrTooLarge = errors.New("the stored files are too many to look through")
 
 // Tracer finds the blobs that folders need. It reads a list once, however many snapshots share it.
 type Tracer struct {
@@ -17,12 +25,18 @@ func NewTracer(from Blobs) *Tracer { return &Tracer{from: from, seen: map[ID]boo
 // Trace calls need for each blob under a folder, but for those under the folders that it has seen.
 func (t *Tracer) Trace(ctx context.Context, folder Entry, need func(id ID, isList bool) error) error {
 	queue := []Entry{folder}
+	// waiting counts the folders in the queue, and their chunks.
+	waiting := 1 + len(folder.Chunks)
 	for len(queue) > 0 {
 		next := queue[len(queue)-1]
-		queue = queue[:len(queue)-1]
+		queue = slices.Delete(queue, len(queue)-1, len(queue))
+		waiting -= 1 + len(next.Chunks)
 		key := ID(sha256.Sum256(encodeList([]Entry{{Chunks: next.Chunks}})))
 		if t.seen[key] {
 			continue
+		}
+		if len(t.seen)+waiting > maxFolders {
+			return ErrTooLarge
 		}
 		t.seen[key] = true
 		entries, err := List(ctx, t.from, next)
@@ -34,7 +48,8 @@ func (t *Tracer) Trace(ctx context.Context, folder Entry, need func(id ID, isLis
 		}
 		for _, e := range entries {
 			if e.Kind == Folder {
-				queue = append(queue, e)
+				queue = append(queue, Entry{Kind: Folder, Chunks: e.Chunks})
+				waiting += 1 + len(e.Chunks)
 			} else if err := needAll(e, need); err != nil {
 				return err
 			}

@@ -151,6 +151,7 @@ func (f *fixture) putArchive(ctx context.Context, s3 *minio.Client) {
 	folder := filepath.Join(f.dir, "archive")
 	keys := succeeded(fs.Glob(os.DirFS(folder), "*/*/*/*.jsonl.gz"))
 	Expect(keys).NotTo(BeEmpty())
+	keys = append(keys, succeeded(fs.Glob(os.DirFS(folder), "*/*/*/packs/*"))...)
 	for _, key := range keys {
 		succeeded(s3.FPutObject(ctx, harness.S3Bucket, key, filepath.Join(folder, key), minio.PutObjectOptions{}))
 	}

@@ -2,8 +2,10 @@ package journal_test
 
 import (
 	"context"
+	"crypto/rand"
 	"database/sql"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,9 +14,12 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"k8s.io/utils/clock"
 
 	"belay.dev/belay/internal/manager/journal"
+	"belay.dev/belay/internal/manager/store"
 	"belay.dev/belay/internal/protocol"
+	"belay.dev/belay/internal/snapshot"
 )
 
 // smallDisk mounts a file system of 24 MiB until the spec ends.
@@ -120,6 +125,26 @@ var _ = Describe("A SQLite journal on a full disk", func() {
 			}
 			Expect(countRecords(ctx, j, "scope")).To(Equal(kept))
 		}, Entry("small records", 300), Entry("turns", 20<<10), Entry("outputs", 1<<20))
+
+	It("keeps room of its own when the files of one namespace after another fill the store", func(ctx context.Context) {
+		open(ctx)
+		files := store.New(j, nil, store.Limits{}, clock.RealClock{})
+		fill := func(namespace string) (err error) {
+			Expect(j.Commit(ctx, journal.Commit{Scope: journal.Scope{ID: namespace, Namespace: namespace}})).To(Succeed())
+			writer := must(snapshot.Open(ctx, files.Of(namespace))).NewWriter(ctx)
+			defer writer.Close()
+			for err == nil {
+				must(writer.File(io.LimitReader(rand.Reader, 200<<10)))
+				_, err = writer.Commit(snapshot.Entry{})
+			}
+			return err
+		}
+		for _, namespace := range []string{"a", "b", "c", "d", "e", "f"} {
+			Expect(fill(namespace)).To(MatchError(ContainSubstring("has its share of the room on the journal's volume")))
+		}
+		Expect(j.StoreUse(ctx, "b")).To(BeNumerically(">", 1<<20))
+		Expect(work(ctx, j, "scope", 1000, 1<<20)).Error().NotTo(HaveOccurred())
+	})
 
 	It("goes on after a write that was larger than the disk", func(ctx context.Context) {
 		open(ctx)

@@ -21,6 +21,8 @@ const (
 	tidyEvery   = time.Minute
 	// pruneAfter is how long after its last pack a store is pruned.
 	pruneAfter = 10 * time.Minute
+	// pruneLimit keeps one store from holding up the pruning of all others.
+	pruneLimit = 5 * time.Minute
 )
 
 // Start deletes, prunes and moves packs until ctx ends. The leader runs it.
@@ -96,13 +98,16 @@ func (s *Store) prune(ctx context.Context, unpruned journal.Unpruned) error {
 			checkpoints = append(checkpoints, mark.Checkpoint)
 		}
 	}
-	needed, err := s.packsOf(ctx, unpruned.Scope, checkpoints)
-	// What a damaged checkpoint needs is not known, so all packs stay.
-	damaged := errors.Is(err, snapshot.ErrDamaged)
-	if err != nil && !damaged {
+	tracing, cancel := context.WithTimeoutCause(ctx, pruneLimit, snapshot.ErrTooLarge)
+	defer cancel()
+	needed, err := s.packsOf(tracing, unpruned.Scope, checkpoints)
+	// Where it is not known what the checkpoints need, all packs stay.
+	unknown := errors.Is(err, snapshot.ErrDamaged) || errors.Is(err, snapshot.ErrTooLarge) ||
+		errors.Is(context.Cause(tracing), snapshot.ErrTooLarge)
+	if err != nil && !unknown {
 		return err
 	}
-	err = s.journal.Prune(ctx, unpruned, func(digest string) bool { return damaged || needed[digest] }, s.clock.Now())
+	err = s.journal.Prune(ctx, unpruned, func(digest string) bool { return unknown || needed[digest] }, s.clock.Now())
 	if errors.Is(err, journal.ErrStale) {
 		return nil
 	}

@@ -10,6 +10,7 @@ import (
 	"io/fs"
 
 	"belay.dev/belay/internal/manager/journal"
+	"belay.dev/belay/internal/protocol"
 	"belay.dev/belay/internal/snapshot"
 )
 
@@ -46,7 +47,8 @@ func (s *Store) readWhole(ctx context.Context, pack journal.Pack, to io.Writer) 
 	return damage
 }
 
-// Verify reads back all that a checkpoint needs. It returns snapshot.ErrDamaged if that could not be restored.
+// Verify reads back all that a checkpoint needs. It returns snapshot.ErrDamaged if that could not be restored,
+// and snapshot.ErrTooLarge if the manager cannot tell.
 func (s *Store) Verify(ctx context.Context, scope, checkpoint string) error {
 	needed, err := s.packsOf(ctx, scope, []string{checkpoint})
 	if err != nil {
@@ -66,7 +68,7 @@ func (s *Store) Verify(ctx context.Context, scope, checkpoint string) error {
 
 // packsOf returns the digests of the packs from which a reader would take some checkpoints.
 func (s *Store) packsOf(ctx context.Context, scope string, checkpoints []string) (map[string]bool, error) {
-	repo, err := snapshot.Open(ctx, s.Of(scope))
+	repo, err := snapshot.Open(ctx, &boundedIndex{Scoped: s.Of(scope)})
 	if err != nil {
 		return nil, err
 	}
@@ -83,4 +85,27 @@ func (s *Store) packsOf(ctx context.Context, scope string, checkpoints []string)
 		}
 	}
 	return needed, nil
+}
+
+// maxIndexBytes is the tables of contents of nearly two million chunks. A quota allows more than the manager can hold.
+const maxIndexBytes = 64 << 20
+
+// boundedIndex refuses to list more packs than the manager has memory for.
+type boundedIndex struct {
+	Scoped
+	listed int
+}
+
+func (b *boundedIndex) ListPacks(ctx context.Context, after int64) (protocol.PackList, error) {
+	page, err := b.Scoped.ListPacks(ctx, after)
+	if after == 0 {
+		b.listed = 0
+	}
+	for _, pack := range page.Packs {
+		b.listed += len(pack.Contents)
+	}
+	if b.listed > maxIndexBytes {
+		return page, snapshot.ErrTooLarge
+	}
+	return page, err
 }
