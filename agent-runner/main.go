@@ -39,6 +39,7 @@ const usage = `usage: agent-runner COMMAND
 const terminationLog = "/dev/termination-log"
 
 func main() {
+	runner.TuneCollector()
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
 	secrets := podSecrets()
 	slog.SetDefault(slog.New(slog.NewTextHandler(secrets.Writer(os.Stderr), nil)))

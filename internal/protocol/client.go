@@ -148,15 +148,16 @@ func (c *Client) try(ctx context.Context, request call) (*http.Response, error) 
 	if request.stream && !isOwnError {
 		return resp, nil
 	}
-	content, err := io.ReadAll(resp.Body)
+	content := bytes.NewBuffer(make([]byte, 0, min(max(resp.ContentLength, 0), MaxBody)+bytes.MinRead))
+	_, err = content.ReadFrom(resp.Body)
 	_ = resp.Body.Close()
 	if err != nil {
 		return nil, err
 	}
 	if isOwnError {
-		return nil, ownError(resp.StatusCode, strings.TrimSpace(string(content)))
+		return nil, ownError(resp.StatusCode, strings.TrimSpace(content.String()))
 	}
-	resp.Body = io.NopCloser(bytes.NewReader(content))
+	resp.Body = io.NopCloser(content)
 	return resp, nil
 }
 

@@ -118,11 +118,9 @@ func (b *packBuilder) full() bool {
 	return b.blobs() == maxBlobs || len(b.files.frames)+len(b.lists.frames) >= fullPack
 }
 
-// finish returns the pack, and starts the next in a spare buffer.
-func (b *packBuilder) finish(spare []byte) []byte {
+// finish returns the pack. The builder is of no more use then.
+func (b *packBuilder) finish() []byte {
 	pack := append(b.files.frames, b.lists.frames...) //nolint:gocritic // The builder lets go of that buffer.
 	pack = append(append(pack, b.files.table...), b.lists.table...)
-	pack = append(binary.BigEndian.AppendUint32(pack, uint32(b.blobs())), packMagic...)
-	*b = packBuilder{files: section{frames: spare[:0]}}
-	return pack
+	return append(binary.BigEndian.AppendUint32(pack, uint32(b.blobs())), packMagic...)
 }

@@ -13,8 +13,9 @@ import (
 	"belay.dev/belay/internal/protocol"
 )
 
-// Writer adds to a Repository the blobs that it lacks. It sends one pack while it gathers the next. It is safe for
-// concurrent use, and must be closed. The Repository can read what was written after its next Refresh.
+// Writer adds to a Repository the blobs that it lacks. It has two packs in memory, which it gathers or sends.
+// It is safe for concurrent use, and must be closed.
+// The Repository can read what was written after its next Refresh.
 type Writer struct {
 	repo   *Repository
 	remote Remote
@@ -25,16 +26,17 @@ type Writer struct {
 	mu      sync.Mutex
 	written map[ID]struct{}
 	next    packBuilder
-	// sending ends once the last pack has been sent. Its buffer is then used again.
 	sending sync.WaitGroup
-	last    []byte
+	// spare gets the buffer of each pack that has been sent.
+	spare chan []byte
 }
 
 // NewWriter returns a Writer that stops when ctx ends.
 func (r *Repository) NewWriter(ctx context.Context) *Writer {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	w := &Writer{repo: r, remote: r.remote, written: map[ID]struct{}{}}
+	w := &Writer{repo: r, remote: r.remote, written: map[ID]struct{}{}, spare: make(chan []byte, 2)}
+	w.spare <- nil
 	w.ctx, w.fail = context.WithCancelCause(ctx)
 	return w
 }
@@ -146,17 +148,17 @@ func (w *Writer) add(id ID, blob []byte, isList bool) error {
 	return context.Cause(w.ctx)
 }
 
-// send waits for the last pack, and starts to send what has been gathered. The caller holds the lock.
+// send starts to send what has been gathered, and waits for a buffer to go on in. The caller holds the lock.
 func (w *Writer) send() {
-	w.sending.Wait()
 	if w.next.blobs() == 0 || w.ctx.Err() != nil {
 		return
 	}
-	pack := w.next.finish(w.last)
-	w.last = pack
+	pack := w.next.finish()
 	w.sending.Go(func() {
 		if err := w.remote.PutPack(w.ctx, pack); err != nil {
 			w.fail(err)
 		}
+		w.spare <- pack[:0]
 	})
+	w.next = packBuilder{files: section{frames: <-w.spare}}
 }

@@ -147,7 +147,7 @@ func (g *Gateway) readPack(w http.ResponseWriter, r *http.Request, files store.S
 	// The part is gathered first, so that a slow caller holds no connection to the database or the bucket.
 	part := g.memory.NewBuffer(files.Scope)
 	defer part.Close()
-	if err := part.Expect(min(length, protocol.MaxPackRead)); err != nil {
+	if err := part.Allocate(min(length, protocol.MaxPackRead)); err != nil {
 		return err
 	}
 	if err := files.Read(r.Context(), r.PathValue("digest"), offset, length, part); err != nil {

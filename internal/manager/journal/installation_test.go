@@ -71,6 +71,7 @@ func toFormat2(ctx context.Context, where journal.Location) {
 	}
 	db := must(sql.Open(driver, source))
 	must(db.ExecContext(ctx, `DROP TABLE installation; DROP TABLE absences; DROP TABLE IF EXISTS sent_calls;
+		DROP TABLE stores; DROP TABLE packs; DROP TABLE loose_packs; DROP TABLE pack_pieces; DROP TABLE imports;
 		DROP TABLE notifications;
 		DROP TABLE IF EXISTS triggers;
 		DELETE FROM goose_db_version WHERE version_id > 2`))

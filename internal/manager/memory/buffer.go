@@ -55,17 +55,21 @@ func (b *Buffer) Receive(body io.Reader, length, limit int64) error {
 		_, err := io.Copy(b, body)
 		return err
 	}
-	if err := b.Expect(length); err != nil {
+	if err := b.Allocate(length); err != nil {
+		return err
+	}
+	_, err := io.CopyN(b, body, length)
+	return err
+}
+
+// Allocate is Expect that also makes the room, so that the buffer does not grow step by step.
+func (b *Buffer) Allocate(size int64) error {
+	if err := b.Expect(size); err != nil {
 		return err
 	}
 	b.mu.Lock()
-	err := b.grow(length)
-	b.mu.Unlock()
-	if err != nil {
-		return err
-	}
-	_, err = io.CopyN(b, body, length)
-	return err
+	defer b.mu.Unlock()
+	return b.grow(size)
 }
 
 // Write appends to the buffer. It never waits for room.

@@ -1,6 +1,7 @@
 package files
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -137,6 +138,8 @@ var _ = DescribeTable("checkpoints", func(ctx context.Context, unit string, fill
 	Expect(s.Ask("wf", v1alpha1.ActionRewind, "edit", turns+1)).To(BeEmpty())
 	restored := GinkgoT().TempDir()
 	restorer := next("restore", restored)
+	var status bytes.Buffer
+	restorer.Stdout = &status
 	restore := timed(restorer)
 	timed(exec.Command("diff", "--recursive", "--brief", dir, restored))
 	Expect(s.Client.Delete(ctx, s.Workflow("wf"))).To(Succeed())
@@ -148,7 +151,7 @@ var _ = DescribeTable("checkpoints", func(ctx context.Context, unit string, fill
 	report(name+": a turn that changes one file", "%s\trestic %s", ms(median(saves[1:turns+1])), ms(restic.turn))
 	report(name+": restore, synced to disk", "%s\trestic %s, and %s to sync", ms(restore), ms(restic.restore), ms(restic.sync))
 	report(name+": tool result → next model call", "%s\t%s without checkpoints", ms(median(delays)), ms(median(delaysWithout)))
-	report(name+": the runner's memory", "%d MiB\t%d MiB to restore", peak, restorer.ProcessState.SysUsage().(*syscall.Rusage).Maxrss>>10)
+	report(name+": the runner's memory", "%d MiB\t%d MiB to restore", peak, memoryIn(status.Bytes(), "VmHWM"))
 	if unit == "bytes in one file" {
 		report(fmt.Sprint(name, ": ", turns, " appends"), "add %.1f%% of its size", 100*float64(stored-int64(size))/float64(size))
 	}

@@ -4,8 +4,10 @@
 package files
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -65,14 +67,17 @@ func ms(d time.Duration) string { return fmt.Sprintf("%.0f ms", d.Seconds()*1000
 func timed(cmd *exec.Cmd) time.Duration {
 	GinkgoHelper()
 	began := time.Now()
-	out, err := cmd.CombinedOutput()
-	Expect(err).NotTo(HaveOccurred(), string(out))
+	cmd.Stdout, cmd.Stderr = cmp.Or(cmd.Stdout, io.Writer(GinkgoWriter)), GinkgoWriter
+	Expect(cmd.Run()).To(Succeed())
 	return time.Since(began)
 }
 
 // memory returns a figure of a process in MiB: VmRSS for the present, and VmHWM for the most so far.
 func memory(pid int, figure string) int {
-	status := must(os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)))
+	return memoryIn(must(os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))), figure)
+}
+
+func memoryIn(status []byte, figure string) int {
 	return must(strconv.Atoi(string(regexp.MustCompile(figure + `:\s+(\d+)`).FindSubmatch(status)[1]))) >> 10
 }
 

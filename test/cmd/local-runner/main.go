@@ -3,7 +3,7 @@
 //
 //	local-runner TOKEN_FILE WORKSPACE STATE [CHECKPOINT]
 //
-// It serves tasks or, given a checkpoint, restores that.
+// It serves tasks or, given a checkpoint, restores that and prints its own status from /proc.
 package main
 
 import (
@@ -17,6 +17,7 @@ import (
 )
 
 func main() {
+	runner.TuneCollector()
 	if err := run(context.Background(), os.Args[1:]); err != nil {
 		log.Fatal(err)
 	}
@@ -29,7 +30,10 @@ func run(ctx context.Context, args []string) error {
 		return err
 	}
 	if len(args) > 3 {
-		return checkpoint.NewWorkspace(workspace, state).Restore(ctx, client.Store(), args[3])
+		err := checkpoint.NewWorkspace(workspace, state).Restore(ctx, client.Store(), args[3])
+		status, _ := os.ReadFile("/proc/self/status")
+		_, _ = os.Stdout.Write(status)
+		return err
 	}
 	return runner.Serve(ctx, runner.Config{Client: client, Workspace: workspace, Checkpoints: state, Env: os.Environ()})
 }
