@@ -13,8 +13,8 @@ import (
 	"belay.dev/belay/internal/outputschema"
 	"belay.dev/belay/internal/plan"
 	"belay.dev/belay/internal/pods"
-	"belay.dev/belay/internal/statelog"
 	"belay.dev/belay/internal/snapshot"
+	"belay.dev/belay/internal/statelog"
 )
 
 // Workflow checks a workflow's spec, and makes it ready for use.
