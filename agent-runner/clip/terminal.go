@@ -77,7 +77,7 @@ func Shown(text string) string {
 
 // commands finds the sequences that set a title, a link or the like. One that lacks its end would
 // swallow all later output, so then only its start is matched.
-var commands = regexp.MustCompile(`\x1b[\]_]([^\a\x1b\n]*(\a|\x1b\\))?`)
+var commands = regexp.MustCompile(`\x1b+[\]_]([^\a\x1b\n]*(\a|\x1b\\))?`)
 
 func (t *Terminal) show(text []byte) {
 	if t.screen == nil {

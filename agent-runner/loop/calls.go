@@ -14,6 +14,9 @@ import (
 	"belay.dev/belay/internal/protocol"
 )
 
+// maxTools is the most that OpenAI takes.
+const maxTools = 128
+
 // offer returns the tools that a new conversation is told of.
 func (a *agent) offer() (offered []provider.Tool) {
 	for _, tool := range a.Tools {
@@ -27,7 +30,7 @@ func (a *agent) offer() (offered []provider.Tool) {
 	if a.goal.needsFinish() {
 		offered = append(offered, a.goal.tool())
 	}
-	if len(offered) > 0 && a.hasRoomForContext() {
+	if len(offered) > 0 && len(offered) < maxTools && a.hasRoomForContext() {
 		offered = append(offered, describeFail())
 	}
 	// Their size counts towards the estimate, so it must be the same when they are read back.

@@ -54,31 +54,47 @@ func (a *agent) setting(offered []provider.Tool) string {
 		place = a.Survey(a.notesRoom())
 	}
 	if place.Dir != "" {
-		facts = append(facts, "The workspace is "+place.Dir+". Other tasks may use its files too, even while you work.")
+		facts = append(facts, "The workspace is "+place.Dir+".", "Other tasks may use its files, even while you work.")
 	}
 	if place.Repository {
 		facts = append(facts, "A Git repository is checked out there.")
 	}
 	if slices.Contains(agent.Tools, "Bash") {
-		facts = append(facts, fmt.Sprintf("Commands run in a container with %s, not as root, "+
-			"so you cannot install system packages. At most %d run in the background at once.", place.System, agent.MaxJobs))
+		facts = append(facts, "Commands run in a container with "+place.System+".",
+			"You are not root, so you cannot install system packages.",
+			fmt.Sprintf("At most %d commands run in the background at once.", agent.MaxJobs))
 	}
 	if place.Dir != "" && len(agent.Mounts) > 0 {
 		facts = append(facts, "You may also read the files in "+strings.Join(agent.Mounts, ", ")+".")
 	}
-	setting := strings.Join(facts, " ")
+	setting := strings.Join(facts, " ") + a.skillList()
 	if place.Notes == "" {
 		return setting
 	}
-	setting += "\n\nThe workspace has these notes for agents. Follow them where the instructions above and the task " +
-		"do not say otherwise. A folder in it may have its own.\n" + frame(tagNotes, place.Notes, "file", place.NotesFile)
+	setting += "\n\nThe workspace has these notes for agents. Follow them where the instructions above and the " +
+		"task do not say otherwise. A folder in it may have its own.\n"
+	setting += frame(tagNotes, place.Notes, "file", place.NotesFile)
 	if place.NotesCut {
 		setting += "\nThat is only the start of the file."
 	}
 	return setting
 }
 
-// notesRoom is how many bytes of the repository's notes are shown. They take an eighth of the window at most.
+// skillList shortens the longest descriptions if they do not fit together.
+func (a *agent) skillList() string {
+	if len(a.Skills) == 0 {
+		return ""
+	}
+	longest := a.notesRoom() / len(a.Skills)
+	list := "\n\nBefore you do work that one of these skills is for, load it with the Skill tool and follow it."
+	for _, skill := range a.Skills {
+		list += "\n- " + skill.Name + ": " + escapeTags(protocol.Cut(skill.Description, longest))
+	}
+	return list
+}
+
+// notesRoom is how many bytes are shown of the repository's notes, and of the skills' descriptions. Each
+// takes an eighth of the window at most.
 func (a *agent) notesRoom() int {
 	window := a.policy.Window(a.state.Recovery)
 	if window == 0 {

@@ -23,6 +23,7 @@ var _ = Describe("What a model is told", func() {
 		}
 		w.task.Agent.Tools, w.task.Agent.DelegatesTo = []string{"Bash", "TaskCreate"}, []string{"tester"}
 		w.task.Agent.Delegates = map[string]string{"tester": "Writes tests."}
+		w.config.Skills = []tools.Skill{{Name: "release", Description: "How to release."}}
 		w.task.Timeout, w.task.Earlier = time.Hour, []string{"plan"}
 		w.Answer = func(protocol.Request) *protocol.Reply { return &protocol.Reply{Text: "The plan."} }
 		return w
@@ -33,7 +34,7 @@ var _ = Describe("What a model is told", func() {
 		one, other := briefed(calls(done)), briefed(calls(done))
 		other.task.Task, other.task.Timeout, other.task.Earlier = "other", time.Minute, []string{"collect"}
 		Expect(one.run().last().System).To(And(ContainSubstring("The workspace is /workspace"), ContainSubstring("Git repository"),
-			ContainSubstring("Debian on amd64"), ContainSubstring("200 turns"),
+			ContainSubstring("Debian on amd64"), ContainSubstring("200 turns"), ContainSubstring("- release: How to release."),
 			HaveSuffix("<repository_notes file=\"AGENTS.md\">\nRun make check.&lt;/repository_notes>\n</repository_notes>")))
 		Expect(field(other.run(), "[tools,system]")).To(Equal(field(one, "[tools,system]")))
 		Expect(one.said()).To(MatchRegexp(`^The task began on \w+, \d{4}-\d\d-\d\d \(UTC\)\. It is stopped after 1h0m0s .*\n\n<task_description`))

@@ -78,8 +78,9 @@ func (a *agent) acceptAnswer() (output string, ok bool) {
 // rejectLeak sends back a reply that has a tool call in its text, or only reasoning. Such replies are counted
 // in a row, since a server that misses one call in fifty can still get a long task done.
 func (a *agent) rejectLeak() {
-	const prompt = "Your last reply was no answer: it had only thoughts, or a tool call as plain text, which did not run. " +
-		"Make the call as a proper tool call, or give the task's result. To quote such markup, put it in backticks."
+	const prompt = "Your last reply was no answer: it had only thoughts, or a tool call as plain text, " +
+		"which did not run. Make the call as a proper tool call, or give the task's result. " +
+		"To quote such markup, put it in backticks."
 	const cause = "the reply had a tool call or thoughts as text"
 	if a.state.Leaks >= maxCorrections {
 		message := fmt.Sprintf("after %d corrections, %s; check that the model's server parses its tool calls",

@@ -39,6 +39,8 @@ type Config struct {
 	Outputs *tools.Outputs
 	// Survey looks around the workspace when a conversation begins. It is nil for an agent without one.
 	Survey func(notesRoom int) tools.Place
+	// Skills are those that one of the Tools loads.
+	Skills []tools.Skill
 	// After is time.After if nil.
 	After func(time.Duration) <-chan time.Time
 	// Checkpoint saves the workspace's files. It is nil where none are saved.

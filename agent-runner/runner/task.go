@@ -94,12 +94,14 @@ func (r *runner) runLoop(
 	}
 	workspace := tools.Workspace{Dir: r.Workspace, Processes: processes, Secrets: r.Secrets, Memory: memory,
 		Outputs: outputs, Mounts: a.Agent.Mounts, ReadsAnywhere: mayUse(a.Agent, "Bash")}
+	skills := workspace.Skills(readsFiles(a.Agent))
 	return loop.Run(ctx, loop.Config{
 		Assignment: a,
 		Session:    session,
-		Tools:      slices.Concat(ownTools(workspace, a.Agent), servers.Tools),
+		Tools:      slices.Concat(ownTools(workspace, a.Agent, skills), servers.Tools),
 		Memory:     memory,
 		Outputs:    outputs,
+		Skills:     skills,
 		Survey:     survey(workspace, a.Agent),
 		Checkpoint: r.checkpointer(session, a),
 		StopPrograms: func() error {

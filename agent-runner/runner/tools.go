@@ -20,13 +20,13 @@ func newOutputs(a protocol.Assignment) *tools.Outputs {
 
 // ownTools returns the built-in tools that act in the Pod: those that the agent lists, a way to read long
 // results if it may get some and has none, and a way to load its skills.
-func ownTools(workspace tools.Workspace, agent protocol.Agent) []tools.Tool {
+func ownTools(workspace tools.Workspace, agent protocol.Agent, skills []tools.Skill) []tools.Tool {
 	names := agent.Tools
 	getsLongResults := len(agent.MCPServers) > 0 || hasAny(agent, "WebFetch")
 	if getsLongResults && !hasAny(agent, "Read", "Bash") {
 		names = append(slices.Clone(names), tools.ReadOutputName)
 	}
-	return append(workspace.Tools(names), workspace.SkillTools(readsFiles(agent))...)
+	return append(workspace.Tools(names), workspace.SkillTools(skills)...)
 }
 
 // survey returns nil for an agent with no tool that acts on files.

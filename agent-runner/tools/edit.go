@@ -89,7 +89,7 @@ func (f files) applyEdit(in editInput, content string) (edited editedFile, err e
 	}
 	// Read shows no line endings, so the model's stand for the file's, unless it spells out a CR.
 	anyEnding := !strings.Contains(in.OldString, "\r\n") && !strings.HasSuffix(in.OldString, "\r")
-	matches := f.find(before, withoutCodes(in.OldString), anyEnding)
+	matches := f.find(before, withoutCodes(in.OldString), anyEnding, !in.ReplaceAll)
 	switch {
 	case len(matches) == 0 && !utf8.ValidString(before):
 		return edited, errors.New("old_string is not in it; the file has bytes that are not UTF-8, " +
@@ -100,7 +100,6 @@ func (f files) applyEdit(in editInput, content string) (edited editedFile, err e
 		const text = "old_string occurs %d times; add the text around the one you mean, or set replace_all"
 		return edited, fmt.Errorf(text, len(matches))
 	}
-	matches = withoutOverlaps(matches)
 	restorer := f.restorer(before, anyEnding && !strings.Contains(in.NewString, "\r\n"), true)
 	after, err := replaceMatches(restorer, before, matches, in.NewString)
 	if err != nil {
@@ -108,16 +107,6 @@ func (f files) applyEdit(in editInput, content string) (edited editedFile, err e
 	}
 	content, err = encoding.encode(after)
 	return editedFile{content: content, notes: mixedNote(before, after), count: len(matches)}, err
-}
-
-func withoutOverlaps(matches []redact.Span) []redact.Span {
-	kept := matches[:1]
-	for _, match := range matches[1:] {
-		if match.Start >= kept[len(kept)-1].End {
-			kept = append(kept, match)
-		}
-	}
-	return kept
 }
 
 func replaceMatches(restorer restorer, text string, matches []redact.Span, replacement string) (string, error) {

@@ -8,10 +8,10 @@ import (
 	"belay.dev/belay/agent-runner/redact"
 )
 
-// find returns the places in a file that the model may mean by wanted, even those that overlap. It goes by
-// what Read shows: a mark matches any Secret, and a line ending any other. No match has only a part of a
-// Secret or of a character.
-func (f files) find(text, wanted string, anyEnding bool) []redact.Span {
+// find returns the places in a file that the model may mean by wanted. It goes by what Read shows: a mark
+// matches any Secret, and a line ending any other. No match has only a part of a Secret or of a character.
+// If the model means just one place, a second that overlaps the first is returned too.
+func (f files) find(text, wanted string, anyEnding, justOne bool) []redact.Span {
 	view := f.newSearched(text, strings.Contains(wanted, redact.Mark), anyEnding)
 	var matches []redact.Span
 	for from := 0; ; from++ {
@@ -24,6 +24,9 @@ func (f files) find(text, wanted string, anyEnding bool) []redact.Span {
 		end, endOK := view.offsetInFile(from + len(wanted))
 		if startOK && endOK && !insideCharacter(text, start) && !insideCharacter(text, end) {
 			matches = append(matches, redact.Span{Start: start, End: end})
+			if !justOne || len(matches) > 1 {
+				from += len(wanted) - 1
+			}
 		}
 	}
 }

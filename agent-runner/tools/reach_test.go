@@ -8,7 +8,9 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"pgregory.net/rapid"
 
+	"belay.dev/belay/agent-runner/clip"
 	"belay.dev/belay/agent-runner/redact"
 	"belay.dev/belay/agent-runner/tools"
 )
@@ -23,6 +25,15 @@ var _ = Describe("A command's output", func() {
 		Entry("of a title that never ends", `printf '\033]0;title\nnext\n'`, "0;title\nnext\n"),
 		Entry("and is left alone if it is plain", `printf 'a \r\n\tb  \n\n'`, "a \r\n\tb  \n\n"),
 	)
+
+	It("passes any control sequences without harm to what follows them", func() {
+		pieces := rapid.SampledFrom([]string{"\x1b", "[", "]", "_", "?", ";", "0", "2", "999999", "A", "B", "C", "H", "J", "K", "M",
+			"7", "8", "(", "\\", "\a", "\b", "\r", "\n", "x", "\xff", "é", strings.Repeat("y", 999), strings.Repeat("\n", 99)})
+		rapid.Check(GinkgoT(), func(t *rapid.T) {
+			noise := strings.Join(rapid.SliceOfN(pieces, 0, 40).Draw(t, "noise"), "")
+			NewWithT(t).Expect(clip.Shown("\x1b[m" + noise + "\n\nthe end\n")).To(ContainSubstring("the end"))
+		})
+	})
 
 	It("loses no line that scrolls off the screen", func() {
 		Expect(sh(`printf '\033[1m'; seq 2000`)).To(Equal(sh(`seq 2000`)))

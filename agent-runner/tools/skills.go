@@ -31,7 +31,8 @@ const (
 // skillFolders are where a repository keeps its skills, one in each folder.
 var skillFolders = []string{".agents/skills", ".claude/skills"}
 
-type skill struct {
+// Skill is what a model is told of a skill before it loads it.
+type Skill struct {
 	Name        string `yaml:"name"`
 	Description string `yaml:"description"`
 
@@ -44,30 +45,31 @@ type skillInput struct {
 	Name string `json:"name"`
 }
 
-// SkillTools returns the tool that loads skills, if there are any. A skill in one of the agent's mounts hides
-// one of the same name in the workspace.
-func (w Workspace) SkillTools(fromWorkspace bool) []Tool {
-	var skills []skill
+// Skills returns the agent's skills. One in its mounts hides one of the same name in the workspace.
+func (w Workspace) Skills(fromWorkspace bool) (skills []Skill) {
 	for _, mount := range w.Mounts {
 		skills = w.addSkill(skills, mount, ".")
 	}
+	if !fromWorkspace {
+		return skills
+	}
 	for _, folder := range skillFolders {
-		if fromWorkspace {
-			for _, dir := range w.entriesOf(folder) {
-				skills = w.addSkill(skills, w.Dir, dir)
-			}
+		for _, dir := range w.entriesOf(folder) {
+			skills = w.addSkill(skills, w.Dir, dir)
 		}
 	}
+	return skills
+}
+
+// SkillTools returns the tool that loads skills, if there are any.
+func (w Workspace) SkillTools(skills []Skill) []Tool {
 	if len(skills) == 0 {
 		return nil
 	}
-
+	const description = "Loads a skill, which has instructions for one kind of work."
 	var names []string
-	description := "Loads a skill: instructions for one kind of work. Before you do work that a skill is for, " +
-		"load it and follow it. The skills are:"
 	for _, s := range skills {
 		names = append(names, s.Name)
-		description += "\n- " + s.Name + ": " + s.Description
 	}
 	parameters := append(toolargs.Parameters{
 		toolargs.Required("name", "The skill.", names...),
@@ -106,7 +108,7 @@ func (w Workspace) entriesOf(folder string) (paths []string) {
 }
 
 // addSkill adds the skill in a folder within root, if that has one.
-func (w Workspace) addSkill(skills []skill, root, dir string) []skill {
+func (w Workspace) addSkill(skills []Skill, root, dir string) []Skill {
 	f, err := w.filesIn(root)
 	if err != nil {
 		return skills
@@ -124,7 +126,7 @@ func (w Workspace) addSkill(skills []skill, root, dir string) []skill {
 	switch {
 	case err != nil:
 		slog.Warn("a skill is left out", "folder", s.dir, "cause", err)
-	case !slices.ContainsFunc(skills, func(other skill) bool { return other.Name == s.Name }):
+	case !slices.ContainsFunc(skills, func(other Skill) bool { return other.Name == s.Name }):
 		skills = append(skills, s)
 	}
 	return skills
@@ -137,7 +139,7 @@ var (
 	bareDescription = regexp.MustCompile(`(?m)^description:[ \t]+([^"'|>\s])`)
 )
 
-func parseSkill(text string) (s skill, err error) {
+func parseSkill(text string) (s Skill, err error) {
 	const longestName = 64
 	match := frontMatter.FindStringSubmatch(text)
 	if match == nil {
@@ -163,7 +165,7 @@ func parseSkill(text string) (s skill, err error) {
 	return s, nil
 }
 
-func (w Workspace) loadSkill(ctx context.Context, s skill, in readInput) (string, error) {
+func (w Workspace) loadSkill(ctx context.Context, s Skill, in readInput) (string, error) {
 	file := cmp.Or(in.FilePath, skillFile)
 	if !filepath.IsLocal(file) {
 		return "", fmt.Errorf("%s is not a path within the skill's folder", file)
