@@ -31,6 +31,8 @@ const usage = `usage: agent-runner COMMAND
   job                 run this Pod's BackgroundJob
   clone URL REVISION  clone a repository into the workspace; --depth=N, --no-submodules and --no-lfs may follow
   restore ID          make the workspace what it was at a checkpoint
+  fill ID             make the workspace the files that a user is sending
+  add ID              put those files into the workspace, beside what is there
   pack PATH           write a part of the workspace to standard output, as tar
   idle                wait to be stopped
   install DIR         copy this program into a folder`
@@ -99,13 +101,13 @@ func run(ctx context.Context, secrets *redact.Secrets, args []string) error {
 		}
 		return workspace.Clone{URL: args[1], Revision: args[2], Content: content, Dir: protocol.WorkspaceDir,
 			SecretDir: protocol.GitSecretDir, Env: os.Environ(), Secrets: secrets}.Run(ctx)
-	case is("restore", 1):
+	case is("restore", 1), is("fill", 1), is("add", 1):
 		client, err := protocol.InPod()
 		if err != nil {
 			return err
 		}
 		files := checkpoint.NewWorkspace(protocol.WorkspaceDir, protocol.CheckpointDir)
-		return files.Restore(ctx, client.Store(), args[1])
+		return files.Prepare(ctx, client.Store(), args[0], args[1])
 	case is("pack", 1):
 		return workspace.Pack(os.Stdout, protocol.WorkspaceDir, args[1])
 	case is("idle", 0):

@@ -24,11 +24,14 @@ var ErrUnusable = errors.New("cannot be restored")
 // Restore makes the workspace exactly what it was at a checkpoint, and fetches only what differs. It changes no file
 // that is there unless all that it needs is intact. If it is interrupted, running it again finishes the work.
 func (w *Workspace) Restore(ctx context.Context, store Store, id string) error {
+	return w.restore(ctx, store, id, &restoring{workers: snapshot.NewWorkers()})
+}
+
+func (w *Workspace) restore(ctx context.Context, store Store, id string, r *restoring) error {
 	if err := w.lock.Acquire(ctx, 1); err != nil {
 		return context.Cause(ctx)
 	}
 	defer w.lock.Release(1)
-	r := &restoring{workers: snapshot.NewWorkers()}
 	root, err := w.prepare(ctx, store, id, r)
 	if err != nil {
 		return explain(id, "the workspace is unchanged", err)
@@ -89,6 +92,8 @@ func (w *Workspace) find(ctx context.Context, store Store, id string) (snapshot.
 type restoring struct {
 	blobs   snapshot.Blobs
 	workers snapshot.Workers
+	// keepOthers leaves in place the paths that the snapshot does not have.
+	keepOthers bool
 	// stale has, as keys, the paths of the regular files that cannot stay.
 	stale sync.Map
 }
@@ -149,6 +154,9 @@ func (r *restoring) clear(dir string, entries []snapshot.Entry) (kept map[string
 		case snapshot.File:
 			_, stale := r.stale.Load(path)
 			kept[have.Name()] = have.Type().IsRegular() && !stale
+		case snapshot.Link:
+		default:
+			kept[have.Name()] = r.keepOthers
 		}
 		if !kept[have.Name()] {
 			if err := remove(path); err != nil {

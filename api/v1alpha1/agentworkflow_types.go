@@ -199,6 +199,12 @@ type Workspace struct {
 	// git is cloned into the workspace once, before the first task.
 	// +optional
 	Git *GitSource `json:"git,omitempty"`
+	// files is set by `kubectl belay run --file`, to the id of the files that it sends to the manager's store. They are
+	// put into the workspace after the clone, and before the first task.
+	// +kubebuilder:validation:MaxLength=69
+	// +kubebuilder:validation:Pattern=`^tree:[0-9a-f]{64}$`
+	// +optional
+	Files string `json:"files,omitempty"`
 }
 
 // GitSource is a repository to clone.

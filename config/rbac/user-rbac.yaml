@@ -27,6 +27,11 @@ rules:
 - apiGroups: [belay.dev]
   resources: [agentworkflows, agentworkflowtemplates, agenttasks, backgroundjobs]
   verbs: [create, update, patch, delete, deletecollection]
+# With this account's token the plugin reads a workspace's files, which are not redacted, and sends input files.
+- apiGroups: [""]
+  resources: [serviceaccounts/token]
+  resourceNames: [belay-files]
+  verbs: [create]
 ---
 # Whoever writes an AgentModel chooses where its key is sent.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -52,7 +57,7 @@ rules:
 - apiGroups: [""]
   resources: [services/proxy]
   resourceNames: ["https:belay-gateway:443"]
-  verbs: [get]
+  verbs: [get, create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

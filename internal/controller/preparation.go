@@ -126,6 +126,10 @@ func (v *volume) preparationTemplate(
 	if checkpoint := workspace.Checkpoint; checkpoint != "" {
 		return p.Pods.Restore(options, checkpoint)
 	}
+	if workspace.InputFiles != "" {
+		keepOthers := spec.Workspace.Git != nil || spec.Workspace.ClaimName != ""
+		return p.Pods.InputFiles(options, workspace.InputFiles, keepOthers)
+	}
 	options.SecretVars, err = p.secretVars(ctx, p.root.GetNamespace(), options.Settings)
 	if err != nil {
 		return template, err

@@ -14,8 +14,8 @@ import (
 
 // +kubebuilder:rbac:groups="",resources=serviceaccounts,verbs=create
 
-// readerAccounts gives each namespace that has work the ServiceAccount whose tokens read its
-// journals. The account has no rights in Kubernetes.
+// readerAccounts gives each namespace that has work the ServiceAccounts whose tokens read its
+// journals and its files. They have no rights in Kubernetes.
 type readerAccounts struct {
 	// made holds when each namespace's account was last made or found.
 	made sync.Map
@@ -29,9 +29,10 @@ func (a *readerAccounts) ensure(ctx context.Context, c client.Client, namespace 
 		return
 	}
 	a.made.Store(namespace, now)
-	account := &corev1.ServiceAccount{Namespace: namespace, Name: protocol.Reader,
-		AutomountServiceAccountToken: new(false)}
-	if err := client.IgnoreAlreadyExists(c.Create(ctx, account)); err != nil {
-		logf.FromContext(ctx).Error(err, "Creating the ServiceAccount for reading journals", "namespace", namespace)
+	for _, name := range []string{protocol.FileUser, protocol.Reader} {
+		account := &corev1.ServiceAccount{Namespace: namespace, Name: name, AutomountServiceAccountToken: new(false)}
+		if err := client.IgnoreAlreadyExists(c.Create(ctx, account)); err != nil {
+			logf.FromContext(ctx).Error(err, "Creating a ServiceAccount for the plugin", "namespace", namespace, "name", name)
+		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/manager/journal"
+	"belay.dev/belay/internal/manager/past"
 	"belay.dev/belay/internal/plan"
 	"belay.dev/belay/internal/protocol"
 	"belay.dev/belay/internal/statelog"
@@ -111,37 +112,8 @@ func (l *scopeLog) observeRequests(ctx context.Context, p *pass, state *plan.Sta
 	if err := recall(ctx, p); err != nil {
 		return err
 	}
-	world.Past, err = readPast(ctx, p)
+	world.Past, err = past.Read(ctx, p.Journal, p.scopeID())
 	return err
-}
-
-// readPast gives each thing the id of its record as its position.
-func readPast(ctx context.Context, p *pass) (past plan.Past, err error) {
-	_, stored, err := p.Journal.State(ctx, p.scopeID())
-	if err != nil {
-		return past, err
-	}
-	records, err := statelog.ReadAll(stored)
-	if err != nil {
-		return past, err
-	}
-	for i, record := range records {
-		past.Records = append(past.Records, plan.PastRecord{Position: stored[i].ID, Record: record})
-	}
-	marks, err := p.Journal.Marks(ctx, p.scopeID())
-	for _, mark := range marks {
-		kind := plan.TurnEnded
-		if mark.Checkpoint != "" {
-			kind = plan.FilesSaved
-		} else if mark.Begun != 0 {
-			kind = plan.FilesNotSaved
-		}
-		past.Marks = append(past.Marks, plan.Mark{
-			Kind: kind, Position: mark.ID, Run: mark.Run, Turn: mark.Turn, Checkpoint: mark.Checkpoint, Begun: mark.Begun,
-			OnVolume: kind == plan.FilesSaved && !protocol.Stored(mark.Checkpoint),
-		})
-	}
-	return past, err
 }
 
 // recall has the scope's conversations brought back from the archive. Should they leave again before this pass

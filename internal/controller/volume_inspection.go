@@ -12,6 +12,7 @@ import (
 
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/jobplan"
+	"belay.dev/belay/internal/manager/past"
 	"belay.dev/belay/internal/plan"
 	"belay.dev/belay/internal/pods"
 	"belay.dev/belay/internal/protocol"
@@ -46,16 +47,15 @@ func (v *volume) inspect(ctx context.Context, p *pass, state *plan.State, world 
 		logf.FromContext(ctx).Error(err, "The workspace's volume stays until the archive can be read")
 		return nil
 	}
-	world.Past, err = readPast(ctx, p)
+	world.Past, err = past.ReadWithWrites(ctx, p.Journal, p.scopeID())
 	if err != nil {
 		return err
 	}
-	world.Past.Writes, err = readWrites(ctx, p)
 	world.Volume.Inspection = &plan.Inspection{}
 	if expiring {
 		world.Volume.Inspection = v.verify(ctx, p, world.Past.NewestCheckpoint())
 	}
-	return err
+	return nil
 }
 
 // verify returns nil until it is known whether the store can give a checkpoint back.
@@ -138,16 +138,4 @@ func (v *volume) isMounted(ctx context.Context, p *pass) (bool, error) {
 	var list corev1.PodList
 	err := p.Live.List(ctx, &list, client.InNamespace(p.root.GetNamespace()))
 	return slices.ContainsFunc(pointers(list.Items), has), err
-}
-
-func readWrites(ctx context.Context, p *pass) (marks []plan.Mark, err error) {
-	writes, err := p.Journal.Writes(ctx, p.scopeID())
-	for _, write := range writes {
-		mark := plan.Mark{Kind: plan.ToolStarted, Position: write.ID, Run: write.Run, Turn: write.Turn}
-		if write.ByJob {
-			mark.Kind = plan.JobChanged
-		}
-		marks = append(marks, mark)
-	}
-	return marks, err
 }

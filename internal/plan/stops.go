@@ -129,7 +129,7 @@ func (p *pass) reopen() {
 	}
 	if workspace := &p.Scope.Workspace; workspace.Preparing && p.savedScope.Halt.Cause != "" {
 		// The Pod that was preparing the files may have failed, and the next must not be taken for it.
-		prepare(workspace, workspace.Checkpoint)
+		workspace.Preparations++
 	}
 	if p.Scope.Phase.Ended() || p.isInFinally() {
 		p.Scope.Clock = statelog.Clock{}

@@ -9,9 +9,17 @@ import (
 // prepare asks for a Pod that restores a checkpoint or, given none, clones the repository.
 func prepare(workspace *statelog.Workspace, checkpoint string) {
 	workspace.Preparing = true
-	workspace.Checkpoint = checkpoint
+	workspace.Checkpoint, workspace.InputFiles = checkpoint, ""
 	workspace.Lag = ""
 	workspace.Preparations++
+}
+
+// askForInputFiles asks for a Pod that puts the user's files into the workspace, if there are any.
+func (p *pass) askForInputFiles() {
+	if files := p.Spec.Workspace.Files; files != "" {
+		prepare(&p.Scope.Workspace, "")
+		p.Scope.Workspace.InputFiles = files
+	}
 }
 
 // workspaceSource identifies where a spec's files come from.
@@ -19,6 +27,9 @@ func workspaceSource(spec *Spec) string {
 	parts := []string{spec.Workspace.ClaimName}
 	if git := spec.Workspace.Git; git != nil {
 		parts = append(parts, git.URL, git.Revision)
+	}
+	if spec.Workspace.Files != "" {
+		parts = append(parts, spec.Workspace.Files)
 	}
 	return digest(parts)
 }
@@ -47,8 +58,8 @@ func (s *State) CheckEdit(spec *Spec) error {
 	if spec == nil || source == "" || source == workspaceSource(spec) || !s.filesInUse() {
 		return nil
 	}
-	return errors.New("workspace.claimName and workspace.git's url and revision cannot change once a task has used " +
-		"the files; undo the edit, or apply it under a new name")
+	return errors.New("workspace.claimName, workspace.files and workspace.git's url and revision cannot change once " +
+		"a task has used the files; undo the edit, or apply it under a new name")
 }
 
 // watchVolume notices a volume that has been prepared, made or lost.
@@ -57,8 +68,11 @@ func (p *pass) watchVolume() {
 	if !p.seesVolume() {
 		return
 	}
-	if volume.Prepared {
+	if volume.Prepared && workspace.Preparing {
 		workspace.Preparing = false
+		if cloned := workspace.Checkpoint == "" && workspace.InputFiles == ""; cloned {
+			p.askForInputFiles()
+		}
 	}
 	switch {
 	case workspace.UID == volume.UID || workspace.Gone:
@@ -94,6 +108,8 @@ func (p *pass) askForClone() {
 	workspace.Source = source
 	if p.Spec.Workspace.Git != nil {
 		prepare(workspace, "")
+	} else {
+		p.askForInputFiles()
 	}
 }
 

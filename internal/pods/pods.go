@@ -105,6 +105,19 @@ func (c Config) Restore(o Options, checkpointID string) (corev1.PodTemplateSpec,
 	return p.template(), err
 }
 
+// InputFiles returns a Pod that puts a user's files into the workspace. Unless it keeps others, it removes all else.
+func (c Config) InputFiles(o Options, id string, keepOthers bool) (corev1.PodTemplateSpec, error) {
+	command := "fill"
+	if keepOthers {
+		command = "add"
+	}
+	p, err := c.build(forWorkspace(o), RoleWorkspace, command, id)
+	if err == nil {
+		p.reachGateway(c)
+	}
+	return p.template(), err
+}
+
 // Copy returns an idle Pod, in which Program can be run as "pack PATH" to read the workspace.
 func (c Config) Copy(o Options) (corev1.PodTemplateSpec, error) {
 	p, err := c.build(forWorkspace(o), RoleWorkspace, "idle")

@@ -30,12 +30,21 @@ func Compile(source statelog.Spec) (*plan.Spec, error) {
 	const most = 10
 	faults := findFaults(source)
 	if len(faults) == 0 {
-		return plan.Compile(source)
+		return compileChecked(source)
 	}
 	if len(faults) > most {
 		faults = append(faults[:most], fmt.Sprintf("and %d more", len(faults)-most))
 	}
 	return nil, errors.New(strings.Join(faults, "; "))
+}
+
+// compileChecked finds the faults that only a compiled spec shows.
+func compileChecked(source statelog.Spec) (*plan.Spec, error) {
+	spec, err := plan.Compile(source)
+	if err == nil && source.Workspace.Files != "" && !spec.UsesFiles() {
+		return nil, errors.New("no agent uses files, so none would see those of --file; give one a tool such as Read")
+	}
+	return spec, err
 }
 
 type checker struct {

@@ -57,6 +57,8 @@ type Workspace struct {
 	// Preparing is true while a Pod of its own must restore Checkpoint, or with none clone the repository.
 	Preparing  bool   `json:"preparing,omitempty"`
 	Checkpoint string `json:"checkpoint,omitempty"`
+	// InputFiles, if it is set, names the user's files that the Pod must put into the workspace instead.
+	InputFiles string `json:"inputFiles,omitempty"`
 	// Preparations counts those Pods, and names the last.
 	Preparations int `json:"preparations,omitempty"`
 

@@ -55,6 +55,9 @@ func checkWorkflow(spec *v1alpha1.AgentWorkflowTemplateSpec) (faults []string) {
 	if spec.Workflow.Cancel {
 		faults = append(faults, "workflow.cancel would cancel every run; to start none, set suspend")
 	}
+	if spec.Workflow.Workspace.Files != "" {
+		faults = append(faults, `workflow.workspace.files would make every run wait; use "run --template NAME --file PATH"`)
+	}
 	if _, err := speccheck.Workflow(example(spec)); err != nil {
 		faults = append(faults, "workflow: "+err.Error())
 	}

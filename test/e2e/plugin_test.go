@@ -184,7 +184,7 @@ tasks:
 		Expect(os.ReadDir(filepath.Join(dir, "out"))).To(HaveLen(1), "the link to /etc/passwd is left out")
 		Expect(p.refuses("cp", "wf:missing", dir)).To(ContainSubstring("no such file"))
 
-		stuck := p.start("", "cp", "wf:.", dir, "--image", "localhost/missing:dev")
+		stuck := p.start("", "cp", "wf:.", dir, "--from", "volume", "--image", "localhost/missing:dev")
 		copiers := func() []corev1.Pod {
 			return harness.List(p.Space, &corev1.PodList{}, client.MatchingLabels{v1alpha1.LabelRole: "workspace"}).Items
 		}

@@ -148,8 +148,8 @@ func (k *Kubelet) run(ctx context.Context, pod *corev1.Pod, gateway *protocol.Cl
 		return runner.Serve(ctx, runner.Config{Client: gateway, Workspace: workspace, Checkpoints: checkpoints, Env: env})
 	case "job":
 		return job.Run(ctx, job.Config{Client: gateway, Workspace: workspace, Env: env, Log: io.Discard})
-	case "restore":
-		return checkpoint.NewWorkspace(workspace, checkpoints).Restore(ctx, gateway.Store(), args[1])
+	case "restore", "fill", "add":
+		return checkpoint.NewWorkspace(workspace, checkpoints).Prepare(ctx, gateway.Store(), args[0], args[1])
 	default:
 		return fmt.Errorf("this kubelet cannot run %q", args)
 	}

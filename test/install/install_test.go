@@ -111,6 +111,7 @@ var _ = Describe("Kubernetes' own roles", Ordered, func() {
 		},
 		Entry("reading", "list agenttasks", "view", "edit", "admin"),
 		Entry("transcripts", "create serviceaccounts/belay-reader --subresource token", "view", "edit", "admin"),
+		Entry("files", "create serviceaccounts/belay-files --subresource token", "edit", "admin"),
 		Entry("other tokens, as without Belay", "create serviceaccounts/default --subresource token", "edit", "admin"),
 		Entry("workflows", "create agentworkflows", "edit", "admin"),
 		Entry("templates", "create agentworkflowtemplates", "edit", "admin"),
@@ -119,9 +120,10 @@ var _ = Describe("Kubernetes' own roles", Ordered, func() {
 		Entry("status", "update agenttasks --subresource status"),
 	)
 
-	It("let any user read from the gateway's proxy, and from no other", func() {
+	It("let any user reach the gateway's proxy, and no other", func() {
 		Expect(may("stranger", "belay-system", "get services/https:belay-gateway:443 --subresource proxy")).To(BeTrue())
-		Expect(may("stranger", "belay-system", "create services/https:belay-gateway:443 --subresource proxy")).To(BeFalse())
+		Expect(may("stranger", "belay-system", "create services/https:belay-gateway:443 --subresource proxy")).To(BeTrue())
+		Expect(may("stranger", "belay-system", "delete services/https:belay-gateway:443 --subresource proxy")).To(BeFalse())
 		Expect(may("stranger", "belay-system", "get services/belay-metrics:8080 --subresource proxy")).To(BeFalse())
 	})
 })

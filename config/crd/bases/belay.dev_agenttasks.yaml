@@ -1056,6 +1056,13 @@ spec:
                     maxItems: 64
                     type: array
                     x-kubernetes-list-type: atomic
+                  files:
+                    description: |-
+                      files is set by `kubectl belay run --file`, to the id of the files that it sends to the manager's store. They are
+                      put into the workspace after the clone, and before the first task.
+                    maxLength: 69
+                    pattern: ^tree:[0-9a-f]{64}$
+                    type: string
                   git:
                     description: git is cloned into the workspace once, before the
                       first task.

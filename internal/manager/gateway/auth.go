@@ -104,11 +104,11 @@ func (a *authenticator) podIdentity(r *http.Request) (identity, error) {
 	return id, err
 }
 
-// reader returns the namespace whose journals the request may read.
-func (a *authenticator) reader(r *http.Request) (string, error) {
+// user returns the namespace in which the caller may make tokens of the given ServiceAccount.
+func (a *authenticator) user(r *http.Request, account string) (string, error) {
 	id, err := a.identify(r.Context(), r.Header.Get(protocol.HeaderToken), protocol.ReaderAudience)
-	if err == nil && id.account != protocol.Reader {
-		err = refuse(http.StatusForbidden, "the token is not that of the ServiceAccount %s", protocol.Reader)
+	if err == nil && id.account != account {
+		err = refuse(http.StatusForbidden, "the token is not that of the ServiceAccount %s", account)
 	}
 	return id.Namespace, err
 }

@@ -77,6 +77,7 @@ func (g *Gateway) routes() http.Handler {
 	g.routePacks(mux, "/v1/pod/store", g.accessByPod)
 	mux.Handle("/v1/leases/{lease}/models/{model}/{path...}", handler(g.callModel))
 	mux.Handle("GET "+protocol.HistoryPath+"{scope}", handler(g.history))
+	g.routeFiles(mux)
 	mux.HandleFunc("GET "+protocol.VersionPath, serveVersion)
 	mux.Handle("/", handler(func(_ http.ResponseWriter, r *http.Request) error {
 		return refuse(http.StatusNotFound, "the gateway has no %s %q", r.Method, r.URL.Path)

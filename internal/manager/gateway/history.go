@@ -12,16 +12,16 @@ import (
 
 // history serves a page of a scope's records to a reader of its namespace.
 func (g *Gateway) history(w http.ResponseWriter, r *http.Request) error {
-	namespace, err := g.auth.reader(r)
+	scope, err := g.scopeOfUser(r, protocol.Reader)
 	if err != nil {
 		return err
 	}
-	query, err := g.historyQuery(r, namespace)
+	query, err := historyQuery(r, scope)
 	if err != nil {
 		return err
 	}
 	ctx := r.Context()
-	return respond(g, w, namespace, func(room *memory.Reservation) ([]protocol.Record, error) {
+	return respond(g, w, scope.Namespace, func(room *memory.Reservation) ([]protocol.Record, error) {
 		// Fetching from the archive can take minutes, so it comes before the reservation.
 		if journal.IsBulk(query.Kind) {
 			if err := g.archive.Recall(ctx, query.Scope); err != nil {
@@ -39,17 +39,25 @@ func (g *Gateway) history(w http.ResponseWriter, r *http.Request) error {
 	})
 }
 
-func (g *Gateway) historyQuery(r *http.Request, namespace string) (journal.Query, error) {
+// scopeOfUser returns the scope that a user's request names, if it is in the namespace of the user's account.
+func (g *Gateway) scopeOfUser(r *http.Request, account string) (none journal.Scope, err error) {
+	namespace, err := g.auth.user(r, account)
+	if err != nil {
+		return none, err
+	}
 	scope, err := g.journal.Scope(r.Context(), r.PathValue("scope"))
 	if err != nil && !errors.Is(err, journal.ErrNotFound) {
-		return journal.Query{}, err
+		return none, err
 	}
 	if err != nil || scope.Namespace != namespace {
-		return journal.Query{}, refuse(http.StatusNotFound,
-			"the journal has no such history in namespace %s", namespace)
+		return none, refuse(http.StatusNotFound, "the journal has no such history in namespace %s", namespace)
 	}
+	return scope, nil
+}
+
+func historyQuery(r *http.Request, scope journal.Scope) (query journal.Query, err error) {
 	params := r.URL.Query()
-	query := journal.Query{Scope: scope.ID, Task: params.Get("task"), Kind: params.Get("kind")}
+	query = journal.Query{Scope: scope.ID, Task: params.Get("task"), Kind: params.Get("kind")}
 	if params.Has("after") {
 		query.After, err = strconv.ParseInt(params.Get("after"), 10, 64)
 		if err != nil {

@@ -10,6 +10,8 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
+
+	"belay.dev/belay/internal/plugin/storedfiles"
 )
 
 // extraction writes out an archive of files that agents made, and so trusts none of its names.
@@ -89,6 +91,9 @@ func (x *extraction) add(header *tar.Header, content io.Reader) error {
 		return x.root.MkdirAll(name, 0o755)
 	case tar.TypeSymlink:
 		x.links = append(x.links, &tar.Header{Name: name, Linkname: header.Linkname})
+		return nil
+	case storedfiles.NotStored:
+		x.skipped(name, "it is not in the store; --from volume copies it")
 		return nil
 	case tar.TypeReg:
 		return x.write(name, header.FileInfo().Mode().Perm()&0o755|0o600, content)

@@ -18,6 +18,7 @@ import (
 	"belay.dev/belay/internal/plugin/kubeclient"
 	"belay.dev/belay/internal/plugin/manifest"
 	"belay.dev/belay/internal/plugin/viewmodel"
+	"belay.dev/belay/internal/speccheck"
 )
 
 // runOptions are the flags of "run".
@@ -26,6 +27,8 @@ type runOptions struct {
 	template string
 	// inputs are each NAME=VALUE.
 	inputs  []string
+	// uploads are the paths of --file.
+	uploads []string
 	detach  bool
 	timeout time.Duration
 }
@@ -48,6 +51,8 @@ starts another run of a template.`,
 	flags := cmd.Flags()
 	flags.StringVar(&options.template, "template", "", "Start a run of this AgentWorkflowTemplate")
 	flags.StringArrayVar(&options.inputs, "input", nil, "Set an input, as NAME=VALUE; may be repeated")
+	flags.StringArrayVar(&options.uploads, "file", nil,
+		"Put a file or folder into the workspace before the first task; may be repeated")
 	flags.BoolVar(&options.detach, "detach", false, "Print the names of the work, and do not follow it")
 	flags.DurationVar(&options.timeout, "timeout", 0, "Fail if the work has not ended by then, and leave it running")
 	cmd.MarkFlagsMutuallyExclusive("detach", "timeout")
@@ -57,8 +62,15 @@ starts another run of a template.`,
 		if options.timeout < 0 {
 			return errors.New("--timeout must be positive")
 		}
-		work, err := a.start(ctx, c, options)
+		files, err := newUpload(ctx, options.uploads)
 		if err != nil {
+			return err
+		}
+		work, err := a.start(ctx, c, options, files.id)
+		if err != nil {
+			return err
+		}
+		if err := a.sendFiles(ctx, c, work, files); err != nil {
 			return err
 		}
 		if options.detach {
@@ -99,8 +111,11 @@ func parseInputs(flags []string) (map[string]string, error) {
 	return inputs, nil
 }
 
-// start returns the workflows, tasks and jobs that it has applied or created.
-func (a *app) start(ctx context.Context, c *kubeclient.Client, options runOptions) ([]client.Object, error) {
+// start returns the workflows, tasks and jobs that it has applied or created. Each but a job is to begin with
+// the stored files that have the given id, if there is one.
+func (a *app) start(
+	ctx context.Context, c *kubeclient.Client, options runOptions, filesID string,
+) ([]client.Object, error) {
 	inputs, err := parseInputs(options.inputs)
 	if err != nil {
 		return nil, err
@@ -110,12 +125,16 @@ func (a *app) start(ctx context.Context, c *kubeclient.Client, options runOption
 	case options.template == "" && !hasFiles:
 		return nil, errors.New("name a file with -f, a kustomization with -k, or a template with --template")
 	case options.template == "":
-		return a.startFiles(ctx, c, options.files, inputs)
+		return a.startFiles(ctx, c, options.files, inputs, filesID)
 	case hasFiles:
 		return nil, errors.New("--template starts a template that is in the cluster; apply the files first")
 	}
 	run, err := c.NewRun(ctx, options.template, inputs)
 	if err != nil {
+		return nil, err
+	}
+	run.Spec.Workspace.Files = filesID
+	if _, err := speccheck.Workflow(run.Spec); err != nil {
 		return nil, err
 	}
 	if err := c.Create(ctx, run); err != nil {
@@ -126,14 +145,15 @@ func (a *app) start(ctx context.Context, c *kubeclient.Client, options runOption
 }
 
 func (a *app) startFiles(
-	ctx context.Context, c *kubeclient.Client, files *resource.FilenameOptions, inputs map[string]string,
+	ctx context.Context, c *kubeclient.Client, files *resource.FilenameOptions, inputs map[string]string, filesID string,
 ) (work []client.Object, err error) {
-	documents, err := a.read(ctx, files, manifest.WithInputs(inputs))
+	documents, err := a.read(ctx, files, manifest.WithInputs(inputs), manifest.WithFiles(filesID))
 	if err != nil {
 		return nil, err
 	}
-	if len(inputs) > 0 && !slices.ContainsFunc(documents, (*manifest.Document).TakesInputs) {
-		return nil, errors.New("the files hold no AgentWorkflow or AgentTask for --input")
+	hasInputs := len(inputs) > 0 || filesID != ""
+	if hasInputs && !slices.ContainsFunc(documents, (*manifest.Document).TakesInputs) {
+		return nil, errors.New("the files hold no AgentWorkflow or AgentTask for --input or --file")
 	}
 	if err := a.apply(ctx, c, documents); err != nil {
 		return nil, err

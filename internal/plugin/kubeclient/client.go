@@ -28,7 +28,7 @@ type Client struct {
 	config *rest.Config
 	kube   client.WithWatch
 	core   corev1client.CoreV1Interface
-	token  *readerToken
+	tokens *tokens
 }
 
 // New returns a Client. It makes no request.
@@ -57,7 +57,7 @@ func New(config *rest.Config, namespace, system string) (*Client, error) {
 		config:    config,
 		kube:      kube,
 		core:      core,
-		token:     &readerToken{},
+		tokens:    newTokens(),
 	}, nil
 }
 
@@ -65,7 +65,7 @@ func New(config *rest.Config, namespace, system string) (*Client, error) {
 func (c *Client) In(namespace string) *Client {
 	other := *c
 	other.Namespace = namespace
-	other.token = &readerToken{}
+	other.tokens = newTokens()
 	return &other
 }
 

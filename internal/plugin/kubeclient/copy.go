@@ -32,6 +32,11 @@ type CopyOptions struct {
 	Timeout time.Duration
 }
 
+// HasVolume reports whether Pack has a volume to read for an object.
+func HasVolume(object client.Object) bool {
+	return ownerOf(object) == nil && viewmodel.Summarize(object).Workspace != ""
+}
+
 // Pack writes part of a workspace as a tar archive, through a Pod that it starts and deletes.
 func (c *Client) Pack(ctx context.Context, root client.Object, o CopyOptions, out io.Writer) (err error) {
 	pod, err := c.copyPod(ctx, root, o.Image)
@@ -77,6 +82,9 @@ func (c *Client) Pack(ctx context.Context, root client.Object, o CopyOptions, ou
 
 func (c *Client) copyPod(ctx context.Context, root client.Object, image string) (*corev1.Pod, error) {
 	s := viewmodel.Summarize(root)
+	if owner := ownerOf(root); owner != nil {
+		return nil, fmt.Errorf("the volume has only the newest files, and not those of one task; name %s", owner.Name)
+	}
 	if s.Workspace == "" {
 		return nil, fmt.Errorf("%s has no workspace: none of its agents uses files, "+
 			"or the volume is not made yet or has expired", s.Ref())

@@ -8,10 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
-	"sync"
-	"time"
 
-	authenticationv1 "k8s.io/api/authentication/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
@@ -19,17 +16,13 @@ import (
 	"belay.dev/belay/internal/protocol"
 )
 
-const (
-	gatewayService = "https:belay-gateway:443"
-	// tokenLife is the shortest that Kubernetes allows.
-	tokenLife = 10 * time.Minute
-)
+const gatewayService = "https:belay-gateway:443"
 
 var errUnreachable = errors.New("the gateway cannot be reached")
 
 // ManagerVersion returns the version of the manager that serves the gateway.
 func (c *Client) ManagerVersion(ctx context.Context) (string, error) {
-	body, err := c.gatewayRequest(protocol.VersionPath).DoRaw(ctx)
+	body, err := c.gatewayRequest(http.MethodGet, protocol.VersionPath).DoRaw(ctx)
 	if err != nil {
 		return "", c.gatewayError(err, body, errors.New("the manager is too old to tell its version"))
 	}
@@ -38,9 +31,9 @@ func (c *Client) ManagerVersion(ctx context.Context) (string, error) {
 	return reply.Version, err
 }
 
-// gatewayRequest starts a GET that reaches the gateway through the API server's service proxy.
-func (c *Client) gatewayRequest(path ...string) *rest.Request {
-	return c.core.RESTClient().Get().
+// gatewayRequest starts a request that reaches the gateway through the API server's service proxy.
+func (c *Client) gatewayRequest(method string, path ...string) *rest.Request {
+	return c.core.RESTClient().Verb(method).
 		Namespace(c.system).Resource("services").Name(gatewayService).SubResource("proxy").Suffix(path...)
 }
 
@@ -64,36 +57,4 @@ func (c *Client) gatewayError(err error, body []byte, notFound error) error {
 	}
 	return fmt.Errorf("reaching the manager in namespace %s; "+
 		"if Belay is installed in another, set --belay-namespace: %s", c.system, cause)
-}
-
-// readerToken is the token with which the gateway lets a user read one namespace's journals.
-type readerToken struct {
-	sync.Mutex
-	value string
-	made  time.Time
-}
-
-func (c *Client) readerToken(ctx context.Context) (string, error) {
-	c.token.Lock()
-	defer c.token.Unlock()
-	if time.Since(c.token.made) <= tokenLife/2 {
-		return c.token.value, nil
-	}
-	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{
-		Audiences:         []string{protocol.ReaderAudience},
-		ExpirationSeconds: new(int64(tokenLife.Seconds())),
-	}}
-	accounts := c.core.ServiceAccounts(c.Namespace)
-	granted, err := accounts.CreateToken(ctx, protocol.Reader, request, metav1.CreateOptions{})
-	if apierrors.IsNotFound(err) {
-		return "", fmt.Errorf("%w in namespace %s, which has no ServiceAccount %s; does the manager watch it?",
-			errNoHistory, c.Namespace, protocol.Reader)
-	}
-	if err != nil {
-		return "", fmt.Errorf("reading the journal takes the view role in namespace %s: %w", c.Namespace, err)
-	}
-	c.token.value = granted.Status.Token
-	// Without its monotonic reading, the time also counts while the user's computer sleeps.
-	c.token.made = time.Now().Round(0)
-	return c.token.value, nil
 }

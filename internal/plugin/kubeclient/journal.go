@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"strconv"
 
 	"golang.org/x/sync/errgroup"
@@ -57,11 +58,11 @@ func (c *cursor) all(ctx context.Context) (records []protocol.Record, err error)
 }
 
 func (c *cursor) page(ctx context.Context) (page []protocol.Record, err error) {
-	token, err := c.readerToken(ctx)
+	token, err := c.token(ctx, reader)
 	if err != nil {
 		return nil, err
 	}
-	body, err := c.gatewayRequest(protocol.HistoryPath, string(c.scope)).
+	body, err := c.gatewayRequest(http.MethodGet, protocol.HistoryPath, string(c.scope)).
 		SetHeader(protocol.HeaderToken, token).
 		Param("after", strconv.FormatInt(c.after, 10)).
 		Param("task", c.task).

@@ -77,6 +77,20 @@ func WithInputs(inputs map[string]string) Edit {
 	}
 }
 
+// WithFiles has every workflow and lone task begin with the stored files that have an id.
+func WithFiles(id string) Edit {
+	return func(d *Document) {
+		if id == "" || !d.TakesInputs() {
+			return
+		}
+		if written, _, _ := unstructured.NestedFieldNoCopy(d.Raw.Object, "spec", "workspace"); written == nil {
+			unstructured.RemoveNestedField(d.Raw.Object, "spec", "workspace")
+		}
+		// It fails only where spec or its workspace is no mapping, which the check then reports.
+		_ = unstructured.SetNestedField(d.Raw.Object, id, "spec", "workspace", "files")
+	}
+}
+
 // Read reads files as "kubectl apply" does, and checks Belay's objects in them. Other kinds pass as they are.
 func Read(ctx context.Context, files resource.FilenameOptions, stdin io.Reader, edits ...Edit) ([]*Document, error) {
 	sources, err := readSources(ctx, files, stdin)

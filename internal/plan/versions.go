@@ -1,0 +1,75 @@
+package plan
+
+import (
+	"math"
+	"slices"
+
+	"belay.dev/belay/internal/protocol"
+	"belay.dev/belay/internal/statelog"
+)
+
+// Versions returns the stored files from before and after all of the scope's work. The past must have its Writes.
+func (past Past) Versions() protocol.Versions {
+	now := &pass{State: past.at(math.MaxInt64).state}
+	now.world.Past = past
+	found := now.compareWithStore()
+	versions := protocol.Versions{After: found.files.Checkpoint}
+	if found.lag == statelog.LagWork || len(found.losses) > 0 {
+		versions.Behind = found.why
+	}
+	// No run changes a file until it has saved them once, so the save that ended first has nothing of any task.
+	if saves := past.saves(); len(saves) > 0 {
+		versions.Before = saves[0].stored()
+	}
+	if past.isOnVolume(versions.After) {
+		versions.After = ""
+	}
+	return versions
+}
+
+// VersionsOf returns the stored files from before and after the work of the round whose AgentTask has a name. That
+// work includes the conversation that the round goes on from.
+func (past Past) VersionsOf(object string) (versions protocol.Versions) {
+	runs := map[string]bool{}
+	for _, record := range past.Records {
+		if record.Round == nil || record.Round.Name != object {
+			continue
+		}
+		runs[record.Round.Attempt.RunID] = true
+		for _, origin := range record.Round.Lead.From.Chain() {
+			runs[origin.RunID] = true
+		}
+	}
+
+	saves := past.saves()
+	first := slices.IndexFunc(saves, func(mark Mark) bool { return runs[mark.Run] })
+	if first < 0 {
+		return versions
+	}
+	versions.Before = saves[first].stored()
+	othersSaved := false
+	for _, mark := range saves[first:] {
+		switch {
+		case !runs[mark.Run]:
+			othersSaved = true
+		case mark.stored() == "":
+			versions.Behind = "its last checkpoint is not in the store"
+		default:
+			versions.After, versions.Behind, versions.Mixed = mark.Checkpoint, "", othersSaved
+		}
+	}
+	return versions
+}
+
+// saves returns the tries at saving the files, in the order in which they ended.
+func (past Past) saves() []Mark {
+	return slices.DeleteFunc(slices.Clone(past.Marks), func(mark Mark) bool { return mark.Kind == TurnEnded })
+}
+
+// stored returns the mark's checkpoint if the store has it, and otherwise "".
+func (m Mark) stored() string {
+	if m.OnVolume {
+		return ""
+	}
+	return m.Checkpoint
+}
