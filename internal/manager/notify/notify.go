@@ -78,7 +78,7 @@ func questions(state *plan.State, records []statelog.Record) (all []news) {
 // spentBudget has news when the first task comes to wait for the budget, and none for those that join it.
 func spentBudget(state *plan.State, records []statelog.Record) []news {
 	beginsToWait := func(t statelog.Transition) bool {
-		return t.ChangesPhase() && t.Reason == v1alpha1.ReasonBudgetExceeded
+		return t.ChangesPhase() && t.Phase == v1alpha1.WaitingInput && t.Reason == v1alpha1.ReasonBudgetExceeded
 	}
 	began := map[statelog.Key]bool{}
 	for _, record := range records {
@@ -87,7 +87,8 @@ func spentBudget(state *plan.State, records []statelog.Record) []news {
 		}
 	}
 	waitedBefore := func(round *plan.Round) bool {
-		return round.Status.Reason == v1alpha1.ReasonBudgetExceeded && !began[round.Key]
+		return round.Phase == v1alpha1.WaitingInput && round.Status.Reason == v1alpha1.ReasonBudgetExceeded &&
+			!began[round.Key]
 	}
 	if len(began) == 0 || slices.ContainsFunc(state.Rounds, waitedBefore) {
 		return nil
@@ -104,6 +105,9 @@ func end(state *plan.State, records []statelog.Record) []news {
 		return nil
 	}
 	n := news{phase: state.Status.Phase}
+	if n.phase == v1alpha1.Completed && state.Status.Reason == v1alpha1.ReasonItemsFailed {
+		n.reason = v1alpha1.ReasonItemsFailed
+	}
 	if n.phase != v1alpha1.Failed {
 		return []news{n}
 	}
@@ -119,9 +123,10 @@ func end(state *plan.State, records []statelog.Record) []news {
 }
 
 // failedTask returns the name of the first AgentTask that has failed and still stands for its task, or "".
+// An item's failure counts only through its fan-out.
 func failedTask(state *plan.State) string {
 	for _, round := range state.Rounds {
-		if round.Phase == v1alpha1.Failed && !round.Retirement.Retired {
+		if round.Phase == v1alpha1.Failed && !round.Retirement.Retired && !round.IsItem() {
 			return round.Name
 		}
 	}

@@ -59,11 +59,22 @@ It exits with 1 for a workflow or a task that did not succeed.`,
 	return cmd
 }
 
+// titleOf says of an item which it is, and whether it has failed.
+func titleOf(result kubeclient.Result) string {
+	switch {
+	case result.Subject == "":
+		return result.Task
+	case result.Failed:
+		return fmt.Sprintf("%s, failed: %s", result.Task, result.Subject)
+	}
+	return result.Task + ": " + result.Subject
+}
+
 // printResults prints one output bare, and several under their names.
 func printResults(s *screen, results []kubeclient.Result, raw bool) {
 	for _, result := range results {
 		if len(results) > 1 {
-			s.printf(bold, "==> %s <==\n", result.Task)
+			s.printf(bold, "==> %s <==\n", titleOf(result))
 		}
 		if raw {
 			_, _ = s.WriteString(result.Output)

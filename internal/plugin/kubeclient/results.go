@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -15,7 +16,9 @@ import (
 
 // Result is the whole output of a task or a job.
 type Result struct {
-	Task    string `json:"task"`
+	Task string `json:"task"`
+	// Subject is set for an item of a fan-out, and has the start of the item.
+	Subject string `json:"subject,omitempty"`
 	Outcome string `json:"outcome,omitempty"`
 	Output  string `json:"output"`
 	// Failed marks a task or a job whose Output is no result, but what it left when it failed.
@@ -30,6 +33,9 @@ func (c *Client) Results(ctx context.Context, object client.Object) ([]Result, e
 	case *v1alpha1.AgentWorkflow:
 		return c.workflowResults(ctx, object)
 	case *v1alpha1.AgentTask:
+		if items, err := c.itemResults(ctx, object); err != nil || len(items) > 0 {
+			return items, err
+		}
 		result.Outcome = object.Status.Outcome
 		result.Output, err = c.taskOutput(ctx, object)
 	case *v1alpha1.BackgroundJob:
@@ -102,7 +108,7 @@ func (c *Client) jobOutput(ctx context.Context, job *v1alpha1.BackgroundJob) (st
 }
 
 // workflowResults returns the outputs of an ended workflow's last tasks. Unless it completed, the causes of its failed
-// tasks follow, and else those of the failed items that no other task was told of.
+// tasks follow. A fan-out gives the results of its items.
 func (c *Client) workflowResults(ctx context.Context, workflow *v1alpha1.AgentWorkflow) ([]Result, error) {
 	s := viewmodel.Summarize(workflow)
 	noResult := fmt.Errorf("workflow %s has no result, since it is %s", s.Name, viewmodel.Describe(s.Status))
@@ -113,49 +119,83 @@ func (c *Client) workflowResults(ctx context.Context, workflow *v1alpha1.AgentWo
 	if err != nil {
 		return nil, err
 	}
-	results, err := c.lastOutputs(ctx, overview)
-	if err != nil || s.Succeeded() && s.Reason != v1alpha1.ReasonItemsFailed {
-		return results, err
+	var tasks []*viewmodel.Task
+	for _, task := range overview.Results() {
+		if task.FanOut {
+			tasks = append(tasks, overview.Items(task.ID)...)
+		} else {
+			tasks = append(tasks, task)
+		}
+	}
+	if s.Succeeded() {
+		return c.resultsOf(ctx, workflow.UID, tasks)
 	}
 	for _, task := range overview.Tasks {
-		round := task.Current()
-		if round.Phase != v1alpha1.Failed || s.Succeeded() && !overview.IsLastItem(task) {
-			continue
+		if task.Current().Phase == v1alpha1.Failed && !slices.Contains(tasks, task) {
+			tasks = append(tasks, task)
 		}
-		text, _, err := c.failure(ctx, workflow.UID, round.Summary, round.RunID)
+	}
+	if len(tasks) == 0 {
+		return nil, noResult
+	}
+	return c.resultsOf(ctx, workflow.UID, tasks)
+}
+
+// itemResults returns the results of a task's items, or none unless it is the current round of a fan-out that has ended.
+func (c *Client) itemResults(ctx context.Context, task *v1alpha1.AgentTask) ([]Result, error) {
+	owner, id := ownerOf(task), task.Labels[v1alpha1.LabelTask]
+	if owner == nil || owner.Kind != v1alpha1.KindWorkflow || task.Status.Superseded || !task.Status.Phase.Ended() {
+		return nil, nil
+	}
+	workflow := &v1alpha1.AgentWorkflow{UID: owner.UID}
+	workflow.Spec.Tasks = []v1alpha1.WorkflowTask{{Name: v1alpha1.Name(id)}}
+	labels := inScope(workflow)
+	labels[v1alpha1.LabelItemOf] = id
+	items, err := c.owned(ctx, workflow, labels)
+	if err != nil {
+		return nil, err
+	}
+	return c.resultsOf(ctx, owner.UID, viewmodel.NewOverview(workflow, items).Items(id))
+}
+
+// resultsOf returns the output of each task that has completed, and the cause for any other.
+func (c *Client) resultsOf(ctx context.Context, scope types.UID, tasks []*viewmodel.Task) ([]Result, error) {
+	outputs, err := c.outputsOf(ctx, scope, tasks)
+	if err != nil {
+		return nil, err
+	}
+	var results []Result
+	for _, task := range tasks {
+		round := task.Current()
+		result := Result{Task: round.Name, Failed: round.Phase != v1alpha1.Completed}
+		if task.IsItem() {
+			result.Subject = round.Subject
+		}
+		if result.Failed {
+			result.Output, _, err = c.failure(ctx, scope, round.Summary, round.RunID)
+		} else {
+			result.Outcome = round.Outcome
+			result.Output, err = outputs.of(round.Name, round.RunID)
+		}
 		if err != nil {
 			return nil, err
 		}
-		results = append(results, Result{Task: round.Name, Output: text, Failed: true})
-	}
-	if len(results) == 0 {
-		return nil, noResult
+		results = append(results, result)
 	}
 	return results, nil
 }
 
-func (c *Client) lastOutputs(ctx context.Context, overview *viewmodel.Overview) (results []Result, err error) {
-	last := overview.Results()
-	if len(last) == 0 {
+// outputsOf reads at least the outputs of the given tasks.
+func (c *Client) outputsOf(ctx context.Context, scope types.UID, tasks []*viewmodel.Task) (outputsByRun, error) {
+	hasNone := func(task *viewmodel.Task) bool { return task.Current().Phase != v1alpha1.Completed }
+	switch completed := slices.DeleteFunc(slices.Clone(tasks), hasNone); len(completed) {
+	case 0:
 		return nil, nil
+	case 1:
+		// The outputs of all others need not be read.
+		return c.outputs(ctx, scope, completed[0].Current().Name)
 	}
-	// With one last task, the outputs of all others need not be read.
-	onlyTask := ""
-	if len(last) == 1 {
-		onlyTask = last[0].Name
-	}
-	outputs, err := c.outputs(ctx, overview.UID, onlyTask)
-	if err != nil {
-		return nil, err
-	}
-	for _, round := range last {
-		output, err := outputs.of(round.Name, round.RunID)
-		if err != nil {
-			return nil, err
-		}
-		results = append(results, Result{Task: round.Name, Outcome: round.Outcome, Output: output})
-	}
-	return results, nil
+	return c.outputs(ctx, scope, "")
 }
 
 type outputsByRun map[string]string

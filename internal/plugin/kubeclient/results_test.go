@@ -8,6 +8,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
+	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/plugin/kubeclient"
 	"belay.dev/belay/internal/protocol"
 )
@@ -37,6 +38,28 @@ var _ = Describe("A workflow's results", func() {
 
 		serveOutputs("old")
 		Expect(c.Results(ctx, root)).Error().To(MatchError("the journal has no output of task wf-a2"))
+	})
+
+	It("are a fan-out's items with failures marked, and not a finally task's output", func() {
+		root := apply(v1alpha1.KindWorkflow, "wf", `inputs: {l: [1, 2]}, tasks: [
+			{name: a, description: A., human: true, forEach: {input: l}},
+			{name: b, description: B., human: true, finally: true, blockedBy: [a]}]`)
+		fanOut := addRound(root, "a", "1", "phase: Completed, runID: all")
+		addRound(root, "b", "1", "phase: Completed, runID: tidy")
+		for _, item := range []*v1alpha1.AgentTask{
+			addRound(root, "a.1", "1", "phase: Failed, subject: one, reason: Timeout, message: too slow"),
+			addRound(root, "a.2", "1", "phase: Completed, subject: two, runID: second"),
+		} {
+			Expect(admin.Patch(ctx, item, merge("metadata: {labels: {belay.dev/item-of: a}}"))).To(Succeed())
+		}
+		setStatus(root, "phase: Completed")
+		serveOutputs("second", "all", "tidy")
+		want := []kubeclient.Result{
+			{Task: "wf-a.11", Subject: "one", Output: "Failed (Timeout: too slow)", Failed: true},
+			{Task: "wf-a.21", Subject: "two", Output: "of second"},
+		}
+		Expect(c.Results(ctx, root)).To(Equal(want))
+		Expect(c.Results(ctx, fanOut)).To(Equal(want))
 	})
 
 	It("show how far a failed one came, and why it failed", func() {

@@ -13,12 +13,23 @@ type Edge struct {
 	Label string `json:"label,omitempty"`
 }
 
-// Edges returns every way in which one task leads to another.
+// Edges returns every way in which one task leads to another. Once a fan-out has items, they lead to its dependents.
 func (o *Overview) Edges() []Edge {
 	edges := []Edge{}
+	items := map[string][]*Task{}
+	for _, t := range o.Tasks {
+		if t.FanOut {
+			items[t.ID] = o.Items(t.ID)
+		}
+	}
 	for _, t := range o.Tasks {
 		for _, blocker := range t.BlockedBy {
-			edges = append(edges, Edge{From: blocker, To: t.ID})
+			for _, item := range items[blocker] {
+				edges = append(edges, Edge{From: item.ID, To: t.ID})
+			}
+			if len(items[blocker]) == 0 {
+				edges = append(edges, Edge{From: blocker, To: t.ID})
+			}
 		}
 		switch {
 		case t.IsItem():

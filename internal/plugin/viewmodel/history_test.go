@@ -51,6 +51,21 @@ func tasksOf(results []protocol.Result) (names []string) {
 }
 
 var _ = Describe("A history", func() {
+	It("shows an item in place of its list, and the ending that a finally task was told", func() {
+		var l stateLog
+		l.add(statelog.Record{Spec: &statelog.Spec{
+			Inputs: map[string]v1alpha1.Text{"list": "[7]", "tone": "dry"},
+			Tasks:  []v1alpha1.WorkflowTask{{Name: "tidy", Description: "Tidy.", ForEach: &v1alpha1.ForEach{Input: "list"}}},
+		}}, statelog.Transition{Cause: statelog.Applied})
+		ending := statelog.Status{Phase: v1alpha1.Cancelled}
+		l.move(statelog.Round{ID: "tidy", Number: 1, Lead: statelog.Lead{Ending: ending}}, statelog.Started)
+		created := &statelog.Creation{By: "tidy", Item: &statelog.Item{Position: 1, Value: "7"}}
+		l.move(statelog.Round{ID: "tidy.1", Number: 1, Created: created}, statelog.Started)
+		Expect(l.steps()[2].Input).To(Equal(&viewmodel.Input{
+			Description: "Tidy.", Inputs: map[string]v1alpha1.Text{"tone": "dry"}, Item: "7", Ending: ending,
+		}))
+	})
+
 	DescribeTable("shows what the planner handed to an attempt", func(topic v1alpha1.Text, feedback []string) {
 		var l stateLog
 		apply := func(topic v1alpha1.Text, cause statelog.Cause) {

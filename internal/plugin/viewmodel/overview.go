@@ -266,22 +266,17 @@ func (o *Overview) Annotate(history *History) {
 	o.order(tasks)
 }
 
-// Results returns the completed rounds whose outputs no other completed task has taken up. A fan-out's items
-// stand for it, and a finally task neither gives a result nor takes one up.
-func (o *Overview) Results() (results []Round) {
+// Results returns the completed tasks whose outputs no other completed task has taken up. A finally task neither
+// gives a result nor takes one up.
+func (o *Overview) Results() (results []*Task) {
 	used := map[string]bool{}
 	for _, t := range slices.Backward(o.Tasks) {
 		if t.Finally {
 			continue
 		}
 		done := t.Current().Phase == v1alpha1.Completed
-		isLast := done && !used[t.ID] && !t.Created()
-		if t.IsItem() {
-			// What follows a fan-out is deeper than its items, so it has been seen by now.
-			isLast = done && !used[t.CreatedBy]
-		}
-		if isLast && !t.FanOut {
-			results = append(results, t.Current())
+		if done && !used[t.ID] && !t.Created() && !t.IsItem() {
+			results = append(results, t)
 		}
 		for _, id := range t.BlockedBy {
 			used[id] = used[id] || done || used[t.ID]
@@ -291,12 +286,9 @@ func (o *Overview) Results() (results []Round) {
 	return results
 }
 
-// IsLastItem reports whether a task is an item whose result is among the workflow's, since no other task takes it up.
-func (o *Overview) IsLastItem(item *Task) bool {
-	takesUp := func(t *Task) bool {
-		return !t.Finally && slices.Contains(t.BlockedBy, item.CreatedBy) && t.Current().Phase == v1alpha1.Completed
-	}
-	return item.IsItem() && !item.Finally && !slices.ContainsFunc(o.Tasks, takesUp)
+// Items returns those of a fan-out.
+func (o *Overview) Items(fanOut string) []*Task {
+	return slices.DeleteFunc(slices.Clone(o.Tasks), func(t *Task) bool { return !t.IsItem() || t.CreatedBy != fanOut })
 }
 
 // Open reports whether any task has yet to end.

@@ -64,6 +64,20 @@ var _ = Describe("An overview", func() {
 		Expect(b.Edges()).NotTo(ContainElement(HaveField("From", "typo")))
 	})
 
+	It("puts a fan-out's items between it and its dependents, and a finally task last", func() {
+		w := workflow(map[v1alpha1.Name][]v1alpha1.Name{"sum": {"judge"}}, "tidy", "sum", "judge")
+		w.Spec.Tasks[0].Finally, w.Spec.Tasks[2].ForEach = true, &v1alpha1.ForEach{Input: "list"}
+		items := []*v1alpha1.AgentTask{round("judge.10", 1, v1alpha1.Running, false), round("judge.9", 1, v1alpha1.Failed, false)}
+		for _, item := range items {
+			item.Labels[v1alpha1.LabelItemOf] = "judge"
+		}
+		b := viewmodel.NewOverview(w, items)
+		Expect(b.Tasks).To(HaveExactElements(HaveField("ID", "judge"), HaveField("ID", "judge.9"), HaveField("ID", "judge.10"),
+			HaveField("ID", "sum"), HaveField("ID", "tidy")))
+		Expect(b.Edges()).To(ContainElements(viewmodel.Edge{From: "judge", To: "judge.9", Label: "for each"},
+			viewmodel.Edge{From: "judge.9", To: "sum"}, viewmodel.Edge{From: "any end", To: "tidy", Label: "finally"}))
+	})
+
 	It("takes the round that a rewind has brought back as current, and counts the tokens of all", func() {
 		b := viewmodel.NewOverview(workflow(nil, "a"), []*v1alpha1.AgentTask{round("a", 2, v1alpha1.Failed, true), round("a", 1, v1alpha1.Completed, false)})
 		Expect(b.Tasks[0].Current().Name).To(Equal("a1"))
@@ -74,7 +88,7 @@ var _ = Describe("An overview", func() {
 		b := viewmodel.NewOverview(workflow(map[v1alpha1.Name][]v1alpha1.Name{"skip": {"a"}, "b": {"skip"}, "unused": {"c"}}, "a", "skip", "b", "c", "unused"),
 			[]*v1alpha1.AgentTask{round("a", 1, v1alpha1.Completed, false), round("skip", 1, v1alpha1.Skipped, false), round("b", 1, v1alpha1.Completed, false),
 				round("c", 1, v1alpha1.Completed, false), round("unused", 1, v1alpha1.Skipped, false), round("7", 1, v1alpha1.Completed, false)})
-		Expect(b.Results()).To(ConsistOf(HaveField("Name", "b1"), HaveField("Name", "c1")))
+		Expect(b.Results()).To(ConsistOf(HaveField("ID", "b"), HaveField("ID", "c")))
 	})
 })
 
