@@ -29,6 +29,8 @@ type scope struct {
 	misreads     misreadCheck
 	// usageChanged is set from outside the passes, by the journal.
 	usageChanged atomic.Bool
+	// tasksEdited is set from outside the passes too, when one of the scope's AgentTasks comes, goes or is edited.
+	tasksEdited atomic.Bool
 }
 
 // parts take the steps of a pass.
@@ -52,6 +54,7 @@ func (s *scope) forget() {
 	s.parts = parts{}
 	s.spec.misreads = &s.misreads
 	s.usage.changed = &s.usageChanged
+	s.tasks.listing.edited = &s.tasksEdited
 	s.pods.writes = &s.podWrites
 	s.volume.writes, s.volume.pods = &s.volumeWrites, &s.pods
 	s.pools.pods, s.pools.volume = &s.pods, &s.volume

@@ -63,6 +63,17 @@ func (all *scopes) inNamespace(_ context.Context, object client.Object) (keys []
 	return keys
 }
 
+// taskEdited returns the scope of an AgentTask, and has its next pass list its AgentTasks.
+func (all *scopes) taskEdited(ctx context.Context, task client.Object) []rootKey {
+	keys := ownerOrItself(ctx, task)
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if s := all.byKey[keys[0]]; s != nil {
+		s.tasksEdited.Store(true)
+	}
+	return keys
+}
+
 // InboxChanged implements journal.Listener.
 func (all *scopes) InboxChanged(id string) {
 	all.mu.Lock()

@@ -173,7 +173,7 @@ func setupScopes(mgr manager.Manager, d Deps) error {
 		WithLogConstructor(func(key *rootKey) logr.Logger { return mgr.GetLogger().WithValues("scope", key) }).
 		WatchesRawSource(source.TypedFunc[rootKey](fromJournal)).
 		Watches(&v1alpha1.AgentWorkflow{}, to(itself), edited).
-		Watches(&v1alpha1.AgentTask{}, to(ownerOrItself), edited).
+		Watches(&v1alpha1.AgentTask{}, to(r.scopes.taskEdited), edited).
 		Watches(&v1alpha1.AgentWorkflow{}, to(r.dependentsOfWorkflow), verdictChanged).
 		Watches(&v1alpha1.AgentTask{}, to(r.dependentsOfTask)).
 		Watches(&v1alpha1.AgentModel{}, to(r.scopes.inNamespace), edited).

@@ -56,6 +56,9 @@ const (
 // sees an effect before its cause.
 func (w *statusWriter) write(ctx context.Context, p *pass, shown shownScope) error {
 	ended, others, backlog := w.taskWrites(ctx, p, shown)
+	if backlog {
+		shown.tasks.listing.expire()
+	}
 	for _, stage := range [][]taskWrite{ended, others} {
 		if err := shown.tasks.write(p, stage); err != nil {
 			return retryConflict(p, err)
@@ -86,7 +89,7 @@ func (w *statusWriter) taskWrites(
 	if w.tasks == nil {
 		w.tasks = map[statelog.Key]shownTask{}
 	}
-	for _, round := range shown.state.Rounds {
+	for round := range shown.tasks.listing.rounds(shown.state) {
 		object := shown.tasks.objects[round.Key]
 		if object == nil || object.UID != round.UID || round.Retirement.Deleted {
 			backlog = backlog || needsObject(round) && shown.tasks.refusal.message == ""

@@ -30,6 +30,7 @@ type taskObjects struct {
 	// checked has what each object's spec was last compared with.
 	checked map[statelog.Key]definition
 	refusal refusal
+	listing taskListing
 }
 
 // definition is what an AgentTask's spec is made from.
@@ -42,8 +43,18 @@ type definition struct {
 
 type taskWrite = func() (*v1alpha1.AgentTask, error)
 
-// observe finds the AgentTask of each round. Of two for one round, the older counts.
+// observe finds the AgentTask of each round.
 func (t *taskObjects) observe(ctx context.Context, p *pass, world *plan.World) error {
+	world.ObjectProblem = t.refusal.message
+	world.Object = func(key statelog.Key) (plan.Object, bool) { return t.said(p.root, key) }
+	if !t.listing.begin(p, len(t.objects)) {
+		return nil
+	}
+	return t.list(ctx, p)
+}
+
+// list reads the AgentTasks from the cache. Of two for one round, the older counts.
+func (t *taskObjects) list(ctx context.Context, p *pass) error {
 	var list v1alpha1.AgentTaskList
 	if err := p.Client.List(ctx, &list, p.owned()...); err != nil {
 		return err
@@ -56,8 +67,6 @@ func (t *taskObjects) observe(ctx context.Context, p *pass, world *plan.World) e
 			t.objects[key] = object
 		}
 	}
-	world.ObjectProblem = t.refusal.message
-	world.Object = func(key statelog.Key) (plan.Object, bool) { return t.said(p.root, key) }
 	return nil
 }
 
@@ -72,8 +81,9 @@ func (t *taskObjects) said(r root, key statelog.Key) (plan.Object, bool) {
 		return plan.Object{}, false
 	}
 	said := plan.Object{Name: object.Name, UID: object.UID}
+	hasWord := object.Spec.Answer != nil || object.Spec.Suspend || object.Spec.Cancel
 	// An old copy that was applied over the object has what people said to an earlier task, until sync mends it.
-	if r.isScopeOf(object) {
+	if hasWord && r.isScopeOf(object) {
 		said.Answer, said.Suspend, said.Cancel = object.Spec.Answer, object.Spec.Suspend, object.Spec.Cancel
 	}
 	return said, true
@@ -92,8 +102,10 @@ func needsObject(round *plan.Round) bool { return !round.Retirement.Retired && !
 func (t *taskObjects) sync(ctx context.Context, p *pass, state *plan.State) error {
 	var work []taskWrite
 	var missing []*plan.Round
-	for _, round := range state.Rounds {
+	for round := range t.listing.rounds(state) {
 		switch object := t.objects[round.Key]; {
+		case round.Retirement.Deleted && object != nil:
+			work = append(work, t.deletion(ctx, p, object))
 		case !needsObject(round):
 		case object == nil:
 			missing = append(missing, round)
@@ -105,11 +117,11 @@ func (t *taskObjects) sync(ctx context.Context, p *pass, state *plan.State) erro
 			}
 		}
 	}
-	for key, object := range t.objects {
-		if round := state.Round(key); round == nil || round.Retirement.Deleted {
-			t.writes.remove(object)
-			work = append(work, func() (*v1alpha1.AgentTask, error) { return nil, p.delete(ctx, object) })
-		}
+	for _, object := range t.strays(state) {
+		work = append(work, t.deletion(ctx, p, object))
+	}
+	if len(work)+len(missing) > 0 {
+		t.listing.expire()
 	}
 	err := t.write(p, work)
 	if err != nil {
@@ -119,12 +131,33 @@ func (t *taskObjects) sync(ctx context.Context, p *pass, state *plan.State) erro
 	return err
 }
 
+// strays returns the AgentTasks that belong to no round. Only a listing can bring one.
+func (t *taskObjects) strays(state *plan.State) (objects []*v1alpha1.AgentTask) {
+	if !t.listing.fresh {
+		return nil
+	}
+	for key, object := range t.objects {
+		if state.Round(key) == nil {
+			objects = append(objects, object)
+		}
+	}
+	return objects
+}
+
+func (t *taskObjects) deletion(ctx context.Context, p *pass, object *v1alpha1.AgentTask) taskWrite {
+	t.writes.remove(object)
+	return func() (*v1alpha1.AgentTask, error) { return nil, p.delete(ctx, object) }
+}
+
 // write does writes that return AgentTasks, and keeps the results.
 func (t *taskObjects) write(p *pass, work []taskWrite) error {
 	written, err := inParallel(work)
 	for _, object := range written {
 		t.writes.put(object, p.now)
 		t.objects[roundOf(object)] = object
+	}
+	if err != nil {
+		t.listing.expire()
 	}
 	return err
 }

@@ -10,6 +10,7 @@ import (
 func (p *pass) conclude() Decision {
 	changed := p.changedRounds()
 	for _, round := range changed {
+		round.atRest = false
 		was, now := round.saved.Attempt.Lease.ID, round.Attempt.Lease.ID
 		if was != now && was != "" {
 			p.decision.Revoked = append(p.decision.Revoked, was)

@@ -15,6 +15,9 @@ type outlook struct {
 	// heldBy is the wait of the request that the pass has left unanswered, if it has.
 	heldBy wait
 
+	// atRest is set last in a pass. See AtRest.
+	atRest bool
+
 	// open are the rounds upstream that it waits for, and openExternal the AgentTasks of other scopes.
 	open         []*Round
 	openExternal []string
@@ -197,6 +200,12 @@ func (p *pass) showWaits() {
 		}
 	}
 	for _, round := range p.Rounds {
-		round.Status = p.statusOf(round)
+		status := p.statusOf(round)
+		round.atRest = status == round.Status && (round.hasEnded() || round.wait.kind == forTurn)
+		round.Status = status
 	}
 }
+
+// AtRest reports whether the last pass has changed nothing of a round that has ended, or of an item that waits for
+// its turn. In a large scope that is true of nearly all.
+func (r *Round) AtRest() bool { return r.atRest }

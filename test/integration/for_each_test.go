@@ -50,12 +50,21 @@ var _ = Describe("forEach", func() {
 				return scripted.Say("verdict on " + item).Behind(gate)
 			}
 		})
-		s.ApplyWorkflow(triage)
+		chat := s.StartReceiver("chat")
+		s.ApplyWorkflow(triage + "\nnotify: [{phases: [Completed], urlSecretRef: {name: chat, key: url}}]")
 		Eventually(gate.Reached).Should(Equal(5))
+		// A large scope does not look at all its AgentTasks in each pass, and must still hear what is said through one.
+		s.AwaitTask("wf-judge-199", v1alpha1.Pending)
+		s.Patch(s.Task("wf-judge-199"), "{spec: {suspend: true}}")
+		s.AwaitTask("wf-judge-199", v1alpha1.Suspended)
+		s.Patch(s.Task("wf-judge-199"), "{spec: {suspend: false}}")
 		gate.Open()
-		s.AwaitTask("wf-judge-100", v1alpha1.Completed)
+		for _, task := range []string{"wf-judge-50", "wf-judge-100", "wf-judge-150"} {
+			s.AwaitTask(task, v1alpha1.Completed)
+		}
 		status := s.AwaitWorkflow("wf", v1alpha1.Completed).Status
 		Expect(status.Message).To(Equal("wf-judge: 2 of 200 items failed"))
+		Expect(s.Phases()).To(HaveEach(BeElementOf(v1alpha1.Completed, v1alpha1.Failed)))
 		Expect(s.Model.PeakConcurrency()).To(Equal(5))
 		Expect(s.Requests("Judge.")[0].Prompt()).NotTo(ContainSubstring("ticket 200"), "no item pays for the list")
 
@@ -63,6 +72,8 @@ var _ = Describe("forEach", func() {
 		Expect(strings.Count(summary, "verdict on ticket")).To(Equal(198))
 		Expect(strings.Count(summary, `event="failed"`)).To(Equal(2))
 		Expect(summary).To(MatchRegexp(`task="judge.17" event="failed">\nItem: "ticket 17"\n.*this ticket is bad`))
+
+		Eventually(chat.Types).Should(Equal([]string{"workflow.completed"}))
 
 		paid := s.Model.Count()
 		mended.Store(true)
