@@ -39,9 +39,10 @@ var readParameters = append(toolargs.Parameters{
 }, pageParameters...)
 
 var read = define(Tool{
-	Name:        "Read",
-	Description: "Reads a text file. Each line is shown after its number and a tab, which are not part of the file.",
-	ReadOnly:    true,
+	Name: "Read",
+	Description: "Reads a text file of the workspace. Each line is shown after its number and a tab, which are " +
+		"not part of the file.",
+	ReadOnly: true,
 }, readParameters, withFiles(files.read))
 
 func (f files) read(ctx context.Context, in readInput) (string, error) {
