@@ -3,7 +3,8 @@
 //
 // CHAOS_SEED orders the faults and sets their lengths and victims. CHAOS_FAULTS and CHAOS_TASKS are the
 // least that each database gets. Without CHAOS_FAULTS the run is short: the databases share one fault
-// of each kind. CHAOS_DELIVERIES is how many webhook deliveries each database gets.
+// of each kind. The faults of nodes come in rounds, one for every 20 of CHAOS_FAULTS and at least one.
+// CHAOS_DELIVERIES is how many webhook deliveries each database gets.
 package chaos
 
 import (
@@ -54,6 +55,7 @@ var _ = BeforeSuite(func() {
 
 var _ = Describe("On SQLite", Ordered, ContinueOnFailure, func() {
 	It("every promise holds through a storm of faults", func(ctx context.Context) { weather(ctx, nil) })
+	It("every file is as the journal says after nodes are powered off, cut off and drained", outlastsNodeFaults)
 	It("a manager that is replaced under load drops no task, and repeats no call", restartsWhenBusy)
 	It("repeated deliveries start one run each while the manager is killed", func(ctx context.Context) {
 		startsOneRunEach(ctx, func(*harness.Space) corev1.Pod { return awaitManagers(ctx)[0] })
