@@ -102,7 +102,8 @@ func (d download) submodules(ctx context.Context) error {
 	}
 	// With submodule.active, git passes over a nested repository that was committed with no entry in .gitmodules,
 	// as "git clone --recurse-submodules" does.
-	update := d.limited("-c", "submodule.active=.", "submodule", "--quiet", "update", "--init", "--recursive", "--jobs=4")
+	update := d.limited("-c", "submodule.active=.",
+		"submodule", "--quiet", "update", "--init", "--recursive", "--jobs=4")
 	return d.gitIn(ctx, cloning, update...)
 }
 

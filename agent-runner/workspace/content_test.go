@@ -156,7 +156,8 @@ var _ = Describe("a clone of a repository with submodules and LFS files", func()
 
 		It("that the server redirects to", func() {
 			server.Public.Store(true)
-			server.Mux.Handle("/moved/", http.RedirectHandler(other.URL+"/info/refs?service=git-upload-pack", http.StatusFound))
+			target := other.URL + "/info/refs?service=git-upload-pack"
+			server.Mux.Handle("/moved/", http.RedirectHandler(target, http.StatusFound))
 			clone.URL = strings.Replace(server.URL, "/repo", "/moved", 1)
 			failsForGood("could not read Username")
 		})

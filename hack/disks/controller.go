@@ -87,10 +87,11 @@ func (c cloud) provision(ctx context.Context, claim *corev1.PersistentVolumeClai
 	if err := c.disks.create(ctx, name, claim.Spec.Resources.Requests.Storage().Value()); err != nil {
 		return err
 	}
+	owner := &corev1.ObjectReference{Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID}
 	return client.IgnoreAlreadyExists(c.client.Create(ctx, &corev1.PersistentVolume{
 		Name: name, Annotations: map[string]string{provisionedAnnotation: driverName},
 		Spec: corev1.PersistentVolumeSpec{
-			ClaimRef:                      &corev1.ObjectReference{Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID},
+			ClaimRef:                      owner,
 			StorageClassName:              *claim.Spec.StorageClassName,
 			AccessModes:                   modes,
 			Capacity:                      claim.Spec.Resources.Requests,

@@ -33,5 +33,6 @@ func run(args []string) error {
 	case len(args) == 4 && args[0] == "cut":
 		return diskFolder(args[1]).cut(args[2], args[3], func(string) bool { return true })
 	}
-	return errors.New("usage: disks controller FOLDER PID_FOLDER | node FOLDER NODE SOCKET | cut FOLDER PID_FOLDER NODE")
+	return errors.New("usage: disks controller FOLDER PID_FOLDER | node FOLDER NODE SOCKET | " +
+		"cut FOLDER PID_FOLDER NODE")
 }

@@ -39,7 +39,8 @@ func serveNode(disks diskFolder, name, socket string) error {
 }
 
 func (*nodeService) GetInfo(context.Context, *registration.InfoRequest) (*registration.PluginInfo, error) {
-	return &registration.PluginInfo{Type: registration.CSIPlugin, Name: driverName, SupportedVersions: []string{"1.0.0"}}, nil
+	versions := []string{"1.0.0"}
+	return &registration.PluginInfo{Type: registration.CSIPlugin, Name: driverName, SupportedVersions: versions}, nil
 }
 
 func (*nodeService) NotifyRegistrationStatus(
@@ -91,7 +92,8 @@ func (*nodeService) NodePublishVolume(
 		}
 	}
 	if request.Readonly {
-		return &csi.NodePublishVolumeResponse{}, unix.Mount("", target, "", unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY, "")
+		const readOnly = unix.MS_REMOUNT | unix.MS_BIND | unix.MS_RDONLY
+		return &csi.NodePublishVolumeResponse{}, unix.Mount("", target, "", readOnly, "")
 	}
 	return &csi.NodePublishVolumeResponse{}, nil
 }

@@ -1,7 +1,6 @@
 package chaos
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -122,12 +121,11 @@ func (r *nodeRound) strike(name string, nodes []string, fault func()) {
 	fault()
 	for _, workflow := range r.workflows {
 		for _, task := range longTasks {
-			Eventually(func() string {
-				return harness.Get(r.Space, cmp.Or(r.Task(workflow+task).Status.Owner, "none"), &corev1.Pod{}).Spec.NodeName
-			}).ShouldNot(Or(BeEmpty(), BeElementOf(nodes)))
+			Eventually(r.nodeOfTask).WithArguments(workflow + task).ShouldNot(Or(BeEmpty(), BeElementOf(nodes)))
 		}
 	}
-	r.report = append(r.report, fmt.Sprintf("%s: all tasks ran again after %s", name, time.Since(struck).Round(time.Second)))
+	stall := time.Since(struck).Round(time.Second)
+	r.report = append(r.report, fmt.Sprintf("%s: all tasks ran again after %s", name, stall))
 
 	for _, node := range nodes {
 		cluster.Recover(node)
@@ -137,6 +135,15 @@ func (r *nodeRound) strike(name string, nodes []string, fault func()) {
 	for _, workflow := range r.workflows {
 		r.awaitTurns(workflow, 2)
 	}
+}
+
+// nodeOfTask returns "" while a task has no Pod.
+func (r *nodeRound) nodeOfTask(task string) string {
+	owner := r.Task(task).Status.Owner
+	if owner == "" {
+		return ""
+	}
+	return harness.Get(r.Space, owner, &corev1.Pod{}).Spec.NodeName
 }
 
 func (r *nodeRound) podsOn(nodes []string) (names []string) {

@@ -15,8 +15,8 @@ var _ = It("A shallow clone has its submodules and LFS files, even on a volume o
 	server := gitserver.Start(cluster.Host, script)
 	server.Link("library", "../library", server.Add("library", script))
 	s := cluster.Space(nil)
-	s.Apply(fmt.Sprintf(`{apiVersion: v1, kind: Secret, metadata: {name: git}, stringData: {username: %s, password: %s}}`,
-		gitserver.User, gitserver.Password))
+	s.Apply(fmt.Sprintf(`{apiVersion: v1, kind: Secret, metadata: {name: git},
+		stringData: {username: %s, password: %s}}`, gitserver.User, gitserver.Password))
 	// The variable makes git act as it does where a file server gives every file to one user.
 	s.ApplyWorkflow(fmt.Sprintf(`
 agents:

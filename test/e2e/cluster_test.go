@@ -21,7 +21,8 @@ var _ = Describe("The local cluster's disk", func() {
 
 	claim := func(class string) {
 		s.Apply(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: disk},
-			spec: {storageClassName: ` + class + `, accessModes: [ReadWriteOnce], resources: {requests: {storage: 32Mi}}}}`)
+			spec: {storageClassName: ` + class + `, accessModes: [ReadWriteOnce],
+				resources: {requests: {storage: 32Mi}}}}`)
 	}
 	startPod := func(name, node string) {
 		s.Apply(fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: %s}, spec: {

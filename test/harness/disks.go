@@ -63,7 +63,8 @@ func (s *Space) CopyVolume(claim string) string {
 	disk := filepath.Join(clusterState, "disks", s.diskOf(claim))
 	out, err := exec.Command("debugfs", "-R", "rdump / "+folder, disk).CombinedOutput()
 	Expect(err).NotTo(HaveOccurred(), "%s", out)
-	Expect(filepath.Join(folder, "lost+found")).To(BeADirectory(), "%s", out) // debugfs exits with 0 after an error too.
+	// debugfs exits with 0 after an error too.
+	Expect(filepath.Join(folder, "lost+found")).To(BeADirectory(), "%s", out)
 	return folder
 }
 
