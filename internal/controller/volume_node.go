@@ -147,14 +147,14 @@ func (s *scopePods) awaitsDetach(pod *corev1.Pod) bool {
 
 // steer sends a Pod that mounts the volume to where that is attached, or away from a node that is at fault.
 func (v *volume) steer(template *corev1.PodTemplateSpec, state *plan.State) {
-	left := state.Scope.Workspace.Move.Node
+	left := state.Scope.Workspace.Move.FaultyNodes()
 	switch {
 	case v.site.reading.lost:
-		pods.Avoid(&template.Spec, v.site.node)
+		pods.Avoid(&template.Spec, append(left, v.site.node)...)
 	case v.site.node != "":
 		pods.Prefer(&template.Spec, v.site.node)
-	case left != "":
-		pods.Avoid(&template.Spec, left)
+	case len(left) > 0:
+		pods.Avoid(&template.Spec, left...)
 	}
 }
 

@@ -252,7 +252,11 @@ func (p *pass) leaveVolume(found comparison, call departure, cause statelog.Caus
 func nameNewClaim(workspace *statelog.Workspace, call departure) {
 	const whyLength = 512
 	workspace.Moves++
+	earlier := workspace.Move.FaultyNodes()
 	workspace.Move = statelog.Move{Why: OneLine(call.why, whyLength), Node: call.node}
+	if len(earlier) > 0 {
+		workspace.Move.EarlierNodes = &earlier
+	}
 	workspace.UID, workspace.Gone, workspace.Lag = "", false, ""
 }
 

@@ -54,6 +54,16 @@ tasks: [{name: a}, {name: b, blockedBy: [a]}]
 			Expect(s.assignment("b").LostFiles).To(BeNil())
 		})
 
+		It("keeps away from each node that it has left, until a task has run", func() {
+			s := inSecondTask(chain)
+			s.loseNode()
+			s.world.Volume.NodeFault = plan.NodeFault{Node: "neighbour", Message: "neighbour has stopped answering"}
+			s.settle()
+			Expect(workspace(s).Move.FaultyNodes()).To(Equal([]string{"node", "neighbour"}))
+			fill(s)
+			Expect(workspace(s).Move.FaultyNodes()).To(BeEmpty())
+		})
+
 		It("tells the task of the turn that was not stored, and keeps the old claim", func() {
 			s := inSecondTask(chain)
 			s.write("b", 2)

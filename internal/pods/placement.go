@@ -16,9 +16,11 @@ func Prefer(spec *corev1.PodSpec, node string) { addPreference(spec, corev1.Node
 
 // Avoid has the scheduler choose another node if it can. Kubernetes takes a node that has lost its power for
 // a sound one for most of a minute. This is no requirement, since the node may come back and be the only one.
-func Avoid(spec *corev1.PodSpec, node string) { addPreference(spec, corev1.NodeSelectorOpNotIn, node) }
+func Avoid(spec *corev1.PodSpec, nodes ...string) {
+	addPreference(spec, corev1.NodeSelectorOpNotIn, nodes...)
+}
 
-func addPreference(spec *corev1.PodSpec, operator corev1.NodeSelectorOperator, node string) {
+func addPreference(spec *corev1.PodSpec, operator corev1.NodeSelectorOperator, nodes ...string) {
 	// The node affinity is the spec's own, which must not be changed.
 	affinity := spec.Affinity.DeepCopy()
 	if affinity == nil {
@@ -27,9 +29,12 @@ func addPreference(spec *corev1.PodSpec, operator corev1.NodeSelectorOperator, n
 	if affinity.NodeAffinity == nil {
 		affinity.NodeAffinity = &corev1.NodeAffinity{}
 	}
-	byName := corev1.NodeSelectorRequirement{Key: metav1.ObjectNameField, Operator: operator, Values: []string{node}}
 	term := corev1.PreferredSchedulingTerm{Weight: 100}
-	term.Preference.MatchFields = []corev1.NodeSelectorRequirement{byName}
+	// A requirement on a field takes only one value.
+	for _, node := range nodes {
+		term.Preference.MatchFields = append(term.Preference.MatchFields,
+			corev1.NodeSelectorRequirement{Key: metav1.ObjectNameField, Operator: operator, Values: []string{node}})
+	}
 	terms := &affinity.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution
 	*terms = append(*terms, term)
 	spec.Affinity = affinity

@@ -86,8 +86,22 @@ type Move struct {
 	// Why is for people. Node is the one that was at fault, if one was.
 	Why  string `json:"why"`
 	Node string `json:"node,omitempty"`
+	// EarlierNodes were at fault in the moves before this one, with no task using a claim in between.
+	EarlierNodes *[]string `json:"earlierNodes,omitempty"`
 	// Verified is true if the files were read back from the store, so that the old claim can go at once.
 	Verified bool `json:"verified,omitempty"`
+}
+
+// FaultyNodes returns the nodes to keep away from. When a zone fails, the scheduler takes each of its nodes for
+// sound, and would send the files from one to the other and back.
+func (m Move) FaultyNodes() (nodes []string) {
+	if m.EarlierNodes != nil {
+		nodes = slices.Clone(*m.EarlierNodes)
+	}
+	if m.Node != "" {
+		nodes = append(nodes, m.Node)
+	}
+	return nodes
 }
 
 // Lag says how far the store is behind a volume.
