@@ -111,6 +111,9 @@ func (a *audit) journal() {
 			}
 			for _, transition := range record.Transitions {
 				reach(object, cmp.Or(transition.Phase, v1alpha1.Pending))
+				if transition.Cause == statelog.WorkspaceMoved || transition.Cause == statelog.WorkspaceKept {
+					a.told[object] = append(a.told[object], string(transition.Cause))
+				}
 			}
 		case protocol.RecordJob:
 			reach(r.Task, v1alpha1.Phase(decode[protocol.JobChange](r).Phase))

@@ -66,16 +66,19 @@ func ItemOf(r *scripted.Request) string {
 }
 
 // WorkloadModel is the model for a Workload. It refuses a task that was not handed what came before
-// it, and after an interrupted command or a failed job it looks before it repeats.
+// it, and after an interrupted command, a failed job or a loss of files it looks before it repeats.
 func WorkloadModel(r *scripted.Request) scripted.Reply {
 	step, interrupted, jobs, notices := r.Turn(), false, 0, 0
+	hasLost, justLost := false, false
 	for _, m := range r.Messages {
+		justLost = strings.Contains(m.Text, "some files were lost")
+		hasLost = hasLost || justLost
 		notices += strings.Count(m.Text, "<task_notification")
 		for _, result := range m.Results {
 			jobs += strings.Count(result.Text, "[Background task")
 			if interrupted = strings.Contains(result.Text, "interrupted"); interrupted {
 				step--
-			} else if result.IsError {
+			} else if result.IsError && !justLost {
 				return scripted.Fail(http.StatusBadRequest, "a tool failed: "+result.Text)
 			}
 		}
@@ -83,7 +86,7 @@ func WorkloadModel(r *scripted.Request) scripted.Reply {
 	// A command names its Pod, which shows whose result the journal took.
 	effect := func(name string) scripted.Reply {
 		command := "echo " + name + " >>effects; echo $HOSTNAME"
-		if interrupted {
+		if interrupted || hasLost {
 			command = "grep -qsx " + name + " effects || " + command
 		}
 		return scripted.Use("Bash", scripted.Args{"command": command})
@@ -110,7 +113,7 @@ func WorkloadModel(r *scripted.Request) scripted.Reply {
 		return finish("approved", "found none")
 	case task == "review" && notices > jobs:
 		return scripted.Fail(http.StatusBadRequest, "a job's end was told twice")
-	case task == "review" && strings.Contains(r.Last().Text, "exit code: 0"):
+	case task == "review" && strings.Contains(r.Last().Text, "exit code: 0") && !justLost:
 		return finish("needs-fix", "found a flaw")
 	case task == "review" && notices < jobs:
 		return scripted.Say("waiting")
@@ -129,6 +132,13 @@ func WorkloadModel(r *scripted.Request) scripted.Reply {
 		return scripted.Say("tidied")
 	case task == "note":
 		return scripted.Say("noted")
+	}
+	// Each task that can lose files has a command and then its last words.
+	if hasLost && len(turns) > 0 {
+		step = 1
+		if justLost || interrupted {
+			step = 0
+		}
 	}
 	if step >= len(turns) {
 		return scripted.Fail(http.StatusBadRequest, fmt.Sprintf("the workload has no step %d after %q", step, r.Last().Text))
