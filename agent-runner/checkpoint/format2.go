@@ -143,7 +143,8 @@ func (o *oldCheckpoints) entry(ctx context.Context, record string) (e snapshot.E
 	if err != nil || !ok {
 		return e, invalid
 	}
-	e = snapshot.Entry{Name: fields[3], Kind: snapshot.Kind(fields[0][0]), Mode: uint32(mode), Modified: snapshot.NoTime}
+	e = snapshot.Entry{Name: fields[3], Kind: snapshot.Kind(fields[0][0]), Mode: uint32(mode)}
+	e.Modified = snapshot.NoTime
 	switch e.Kind {
 	case snapshot.Folder:
 		e.Chunks, err = o.folder(ctx, object)

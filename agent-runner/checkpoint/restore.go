@@ -50,7 +50,9 @@ func explain(id, state string, err error) error {
 }
 
 // prepare finds a checkpoint and what differs from it, and changes nothing.
-func (w *Workspace) prepare(ctx context.Context, store Store, id string, r *restoring) (root snapshot.Entry, err error) {
+func (w *Workspace) prepare(
+	ctx context.Context, store Store, id string, r *restoring,
+) (root snapshot.Entry, err error) {
 	root, r.blobs, err = w.find(ctx, store, id)
 	if err != nil {
 		return root, err

@@ -17,9 +17,9 @@ func (patterns Patterns) Check() error {
 		glob := strings.Trim(pattern, "/")
 		switch {
 		case strings.HasPrefix(pattern, "!"):
-			return fmt.Errorf(`the pattern %q starts with "!", but nothing that is excluded can be included again`, pattern)
+			return fmt.Errorf(`the pattern %q starts with "!", but nothing can be included again`, pattern)
 		case glob == "." || path.Clean(glob) != glob || strings.HasPrefix(glob+"/", "../"):
-			return fmt.Errorf(`the pattern %q is not a plain path in the workspace, such as "/build" or "*.log"`, pattern)
+			return fmt.Errorf(`the pattern %q is not a plain path, such as "/build" or "*.log"`, pattern)
 		case !doublestar.ValidatePattern(glob):
 			return fmt.Errorf(`the pattern %q has a bracket, a brace or a backslash that is not closed`, pattern)
 		}

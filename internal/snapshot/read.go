@@ -92,7 +92,8 @@ func Find(ctx context.Context, from Blobs, folder Entry, at string) (Entry, erro
 }
 
 func search(entries []Entry, name string) (int, bool) {
-	return slices.BinarySearchFunc(entries, name, func(e Entry, name string) int { return strings.Compare(e.Name, name) })
+	byName := func(e Entry, name string) int { return strings.Compare(e.Name, name) }
+	return slices.BinarySearchFunc(entries, name, byName)
 }
 
 // NewReader returns a reader of a file's content.

@@ -180,7 +180,7 @@ func (g *Gateway) addImport(
 	}
 	_, journaled := imports[done.Old]
 	if _, _, err := snapshot.RootBlob(done.Stored); err != nil || !journaled {
-		return none, refuse(http.StatusBadRequest, "an import needs a checkpoint of the journal's, and its id in the store")
+		return none, refuse(http.StatusBadRequest, "an import needs a journaled checkpoint, and its id in the store")
 	}
 	return none, g.journal.AddImport(ctx, files.Scope, done)
 }

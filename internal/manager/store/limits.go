@@ -94,5 +94,6 @@ func (s *Store) overQuota(namespace string) error {
 func full(cause, remedy string) error {
 	refusals.WithLabelValues("Full").Inc()
 	return refuse(protocol.StatusStoreFull,
-		"the store is full: %s; delete old workflows, set workspace.exclude, or have an administrator %s", cause, remedy)
+		"the store is full: %s; delete old workflows, set workspace.exclude, or have an administrator %s",
+		cause, remedy)
 }

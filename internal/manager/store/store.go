@@ -225,11 +225,13 @@ func (s Scoped) pack(ctx context.Context, digest string) (journal.Pack, error) {
 	return pack, err
 }
 
+var errNoBucket = errors.New("the manager no longer has BELAY_ARCHIVE_URL; put its settings back")
+
 func (s *Store) read(ctx context.Context, object journal.PackObject, offset, length int64, to io.Writer) error {
 	storage := s.journal.PackStorage()
 	if object.InBucket {
 		if s.bucket == nil {
-			return unavailable(ctx, object, errors.New("the manager no longer has BELAY_ARCHIVE_URL; put its settings back"))
+			return unavailable(ctx, object, errNoBucket)
 		}
 		storage = s.bucket
 	}

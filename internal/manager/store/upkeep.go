@@ -68,7 +68,8 @@ func (s *Store) deleteDue(ctx context.Context, storage journal.PackStorage, inBu
 			return err
 		}
 		for _, object := range objects {
-			if err := transfer(ctx, func(ctx context.Context) error { return storage.Delete(ctx, object.Name) }); err != nil {
+			err := transfer(ctx, func(ctx context.Context) error { return storage.Delete(ctx, object.Name) })
+			if err != nil {
 				return err
 			}
 		}
