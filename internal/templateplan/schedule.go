@@ -36,7 +36,8 @@ func parseSchedule(schedule v1alpha1.Schedule) (timetable, error) {
 	}
 	spec, hasFixedTimes := parsed.(*cron.SpecSchedule)
 	if !hasFixedTimes {
-		return timetable{}, fmt.Errorf(`cron %q names no times; write five fields, such as "*/15 * * * *"`, schedule.Cron)
+		return timetable{}, fmt.Errorf(`cron %q names no times; write five fields, such as "*/15 * * * *"`,
+			schedule.Cron)
 	}
 	spec.Location = zone
 	return timetable{spec}, nil

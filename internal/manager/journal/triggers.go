@@ -76,10 +76,11 @@ func (t *tx) triggers(template types.NamespacedName, more string, args ...any) (
 	t.each(func(rows *sql.Rows) error {
 		var row Trigger
 		var data sql.RawBytes
-		if err := rows.Scan(&row.ID, &row.Stage, &row.Template.Namespace, &row.Template.Name, &row.Key, &data); err != nil {
+		err := rows.Scan(&row.ID, &row.Stage, &row.Template.Namespace, &row.Template.Name, &row.Key, &data)
+		if err != nil {
 			return err
 		}
-		err := json.Unmarshal(data, &row)
+		err = json.Unmarshal(data, &row)
 		triggers = append(triggers, row)
 		return err
 	}, selectTriggers+more, append([]any{template.Namespace, template.Name}, args...)...)

@@ -47,7 +47,8 @@ func (p *pass) startRuns(ctx context.Context) error {
 		refusal, err = live.start(ctx, trigger, triggers[i+1:])
 		if err != nil {
 			p.holdUp = &templateplan.Refusal{
-				Reason: v1alpha1.ReasonCreateFailed, Message: fmt.Sprintf("%s waits to start its run: %v", trigger.Source, err),
+				Reason:  v1alpha1.ReasonCreateFailed,
+				Message: fmt.Sprintf("%s waits to start its run: %v", trigger.Source, err),
 			}
 			break
 		}
