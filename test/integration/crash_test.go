@@ -116,7 +116,9 @@ var _ = Describe("A workflow with created tasks, a fan-out, rework, a background
 			chat := s.StartReceiver("chat")
 			return func() {
 				runWorkload(ctx, s, "wf", wire, manager.Now, "  "+strings.TrimSpace(notifyAll))
-				Eventually(chat.Types).Should(Equal([]string{"workflow.question", "workflow.completed"}))
+				// A call that is interrupted is asked about again.
+				Eventually(func() []string { return slices.Compact(chat.Types()) }).
+					Should(Equal([]string{"workflow.question", "workflow.completed"}))
 			}
 		})
 		var crashes []harness.Point
