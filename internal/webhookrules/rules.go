@@ -83,7 +83,8 @@ func compile(expression v1alpha1.Expression) (program cel.Program, result *cel.T
 		return nil, nil, fmt.Errorf("%s, at line %d and column %d",
 			first.Message, first.Location.Line(), first.Location.Column()+1)
 	}
-	sizes := types.NewSizeCalculator(types.SizeCalculatorMaxDepth(deepestValue), types.SizeCalculatorMaxTraversal(sizeLimit))
+	sizes := types.NewSizeCalculator(
+		types.SizeCalculatorMaxDepth(deepestValue), types.SizeCalculatorMaxTraversal(sizeLimit))
 	program, err = env.Program(checked,
 		cel.CostLimit(costLimit),
 		cel.MemoryTracking(types.MemoryTrackerSizeCalculator(sizes)),
