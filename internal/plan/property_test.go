@@ -26,6 +26,9 @@ var _ = It("keeps its promises over random graphs, rows, requests, clocks, edits
 			g := newGame(t)
 			g.play()
 			seen[g.workflow.root()] = true
+			for _, round := range g.workflow.state.Rounds {
+				seen[round.End.Reason] = true
+			}
 			for _, event := range slices.Concat(g.workflow.told, g.lone.told) {
 				seen[event.Reason] = true
 			}
@@ -34,7 +37,7 @@ var _ = It("keeps its promises over random graphs, rows, requests, clocks, edits
 	// The games must reach the corners that the promises are about.
 	Expect(slices.Collect(maps.Keys(seen))).To(ContainElements("Completed", "Failed TaskFailed", "Failed UnhandledOutcome",
 		"Skipped", "Rewound", "Retrying", "Resumed", "Suspended", "WaitingInput",
-		"Failed FinallyFailed", "Completed ItemsFailed",
+		"Failed FinallyFailed", "ItemsFailed",
 		"WorkspaceMoved", "WorkspaceKept", "WorkspaceReleased"))
 })
 

@@ -141,7 +141,7 @@ func (c *Client) workflowResults(ctx context.Context, workflow *v1alpha1.AgentWo
 	return c.resultsOf(ctx, workflow.UID, tasks)
 }
 
-// itemResults returns the results of a task's items, or none unless it is the current round of a fan-out that has ended.
+// itemResults returns the results of a task's items, if it is the current round of a fan-out and has ended.
 func (c *Client) itemResults(ctx context.Context, task *v1alpha1.AgentTask) ([]Result, error) {
 	owner, id := ownerOf(task), task.Labels[v1alpha1.LabelTask]
 	if owner == nil || owner.Kind != v1alpha1.KindWorkflow || task.Status.Superseded || !task.Status.Phase.Ended() {
