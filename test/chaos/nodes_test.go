@@ -188,8 +188,8 @@ func (r *nodeRound) audit(name string) []string {
 		task := name + "-" + string(declared.Name)
 		requests := r.requestsOf(task)
 		told := strings.Count(string(requests[len(requests)-1].Body), "some files were lost")
-		// A drain loses nothing, so only the one fault can cost a turn.
-		if losses[task] > 1 || told != losses[task] {
+		// A task has left two nodes, and each may have cost it a turn.
+		if losses[task] > 2 || told != losses[task] {
 			breaches = append(breaches, fmt.Sprintf("%s lost %d turns, and was told of %d", task, losses[task], told))
 		}
 		if attempt := r.Task(task).Status.Attempt; attempt != 1 {
