@@ -170,15 +170,17 @@ func (v *volume) sync(ctx context.Context, p *pass, state *plan.State, decision 
 // deleteOldClaims deletes those that the files have left, unless they have something that the store lacks.
 // Kubernetes keeps one for as long as a Pod on a lost node has it.
 func (v *volume) deleteOldClaims(ctx context.Context, p *pass, state *plan.State) (err error) {
-	// Should the store turn out to be damaged, the old claim has the only copy.
-	if workspace := state.Scope.Workspace; workspace.Preparing && !workspace.Move.Verified {
+	// Should the store turn out to be damaged, the old claim has the only copy. So it stays until the new one is
+	// filled, unless a quota has no room for both.
+	workspace := state.Scope.Workspace
+	if workspace.Preparing && !workspace.Move.Verified && !v.refusal.forQuota {
 		return nil
 	}
 	old := map[string]bool{}
 	for number := range v.moves {
 		old[ownClaimName(p.root, number)] = true
 	}
-	for _, number := range state.Scope.Workspace.KeptClaims() {
+	for _, number := range workspace.KeptClaims() {
 		delete(old, ownClaimName(p.root, number))
 	}
 	for _, claim := range v.owned {
