@@ -114,6 +114,14 @@ var _ = Describe("a checkpoint", func() {
 		Expect(listing()).To(Equal(before))
 	})
 
+	It("leaves out the draft of a file that another task is writing", func() {
+		sh(`touch .belay-notes ` + protocol.NewDraftName())
+		id := save()
+		newVolume()
+		Expect(restore(id)).To(Succeed())
+		Expect(sh(`ls -A`)).To(Equal(".belay-notes\n"))
+	})
+
 	It("of an empty workspace writes nothing, and empties it again", func() {
 		id := save()
 		Expect(files.sent.Load()).To(BeZero())

@@ -2,7 +2,6 @@ package tools
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"io"
 	"io/fs"
@@ -11,6 +10,7 @@ import (
 	"time"
 
 	"belay.dev/belay/agent-runner/volume"
+	"belay.dev/belay/internal/protocol"
 )
 
 // maxTries is how often a call starts over because a program has changed the file under it.
@@ -50,7 +50,7 @@ func (f files) updateOnce(ctx context.Context, name string, change func(*origina
 		return err
 	}
 
-	tempName := filepath.Join(dir, ".belay-"+rand.Text())
+	tempName := filepath.Join(dir, protocol.NewDraftName())
 	temp, err := f.OpenFile(tempName, os.O_WRONLY|os.O_CREATE|os.O_EXCL|os.O_APPEND, 0o666)
 	if err != nil {
 		return err

@@ -16,13 +16,15 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"belay.dev/belay/internal/protocol"
 )
 
 // openCost is the number of bytes that take as long to read as a file takes to open.
 const openCost = 16 << 10
 
 // Scanner makes snapshots of a local folder. After the first, it reads only the files that have changed.
-// It leaves out sockets, FIFOs, devices and owners. It runs one scan at a time.
+// It leaves out sockets, FIFOs, devices, drafts and owners. It runs one scan at a time.
 type Scanner struct {
 	Dir     string
 	Exclude Patterns
@@ -142,6 +144,8 @@ func (s *scan) children(at string) ([]child, error) {
 func (s *scan) describe(folder string, info fs.FileInfo, now time.Time) child {
 	c := child{Name: info.Name(), Mode: ModeOf(info.Mode()), Modified: info.ModTime().UnixNano()}
 	switch {
+	case protocol.IsDraft(c.Name):
+		// A task is in the middle of a call. If it goes on from these files, it never sees its draft again.
 	case s.Exclude.match(folder, c.Name, info.IsDir()):
 		c.skip()
 	case info.IsDir():

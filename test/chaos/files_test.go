@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"maps"
 	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -161,20 +160,11 @@ func auditFiles(calls []*journaledCall, files map[string]content) (breaches []st
 		}
 	}
 	for _, path := range slices.Sorted(maps.Keys(files)) {
-		if possible[path] == nil && !isDraft(path, calls) {
+		if possible[path] == nil {
 			breaches = append(breaches, path+" is there, and no call wrote it")
 		}
 	}
 	return breaches
-}
-
-// isDraft reports whether a path is the temporary file of a Write that never finished. Another task's checkpoint can
-// catch one, and nothing removes it.
-func isDraft(path string, calls []*journaledCall) bool {
-	folder, name := filepath.Split(path)
-	return strings.HasPrefix(name, ".belay-") && slices.ContainsFunc(calls, func(call *journaledCall) bool {
-		return call.inDoubt && filepath.Dir(call.path) == filepath.Clean(folder)
-	})
 }
 
 var _ = DescribeTable("The audit of files", func(inDoubt bool, files map[string]content, breach string) {
