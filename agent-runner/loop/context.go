@@ -86,11 +86,11 @@ func (a *agent) skillList() string {
 		return ""
 	}
 	longest := a.notesRoom() / len(a.Skills)
-	list := "\n\nBefore you do work that one of these skills is for, load it with the Skill tool and follow it."
+	lines := []string{"Before you do work that one of these skills is for, load it with the Skill tool and follow it."}
 	for _, skill := range a.Skills {
-		list += "\n- " + skill.Name + ": " + escapeTags(protocol.Cut(skill.Description, longest))
+		lines = append(lines, "- "+skill.Name+": "+escapeTags(protocol.Cut(skill.Description, longest)))
 	}
-	return list
+	return "\n\n" + strings.Join(lines, "\n")
 }
 
 // notesRoom is how many bytes are shown of the repository's notes, and of the skills' descriptions. Each

@@ -28,11 +28,11 @@ var _ = Describe("A model whose last turn's files were lost in a move", func() {
 			return scripted.Say("Done again.")
 		}
 	}
-	move := func(w *world) *world {
+	move := func(w *world) {
 		GinkgoHelper()
 		Expect(w.lease()).To(MatchError(protocol.ErrLeaseLost))
 		w.task.LostFiles = &protocol.LostFiles{Move: 1, Turn: 1}
-		return w.run()
+		w.run()
 	}
 
 	DescribeTable("is told before its paid reply is acted on", func(next scripted.Reply) {

@@ -103,6 +103,12 @@ func (o *Outputs) start(room int) *output {
 // Write implements io.Writer. A full disk is no reason to stop the program that writes.
 func (out *output) Write(p []byte) (int, error) {
 	_, _ = out.ends.Write(p)
+	out.keep(p)
+	return len(p), nil
+}
+
+// keep holds the output in memory while it is short, and in a file from then on.
+func (out *output) keep(p []byte) {
 	switch {
 	case out.outputs == nil || out.err != nil:
 	case out.file != nil:
@@ -114,7 +120,6 @@ func (out *output) Write(p []byte) (int, error) {
 		out.store(out.held)
 		out.store(p)
 	}
-	return len(p), nil
 }
 
 func (out *output) create() error {

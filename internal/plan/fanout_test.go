@@ -42,7 +42,7 @@ func (s *sim) handedOn(id string) (results []string) {
 var _ = Describe("forEach", func() {
 	It("runs so many items at once, hands on every result, and retries only the failures", func() {
 		s := start(triage("path: /tickets, parallelism: 2, maxFailures: 1"))
-		s.give("fetch", `{"tickets": [7, "eight", {"id": 9}]}`)
+		s.fetchGives(`{"tickets": [7, "eight", {"id": 9}]}`)
 		Expect(s.running()).To(Equal([]string{"judge.1", "judge.2"}))
 		Expect(s.task("judge.3").Status.Reason).To(Equal(v1alpha1.ReasonWaitingForSlot))
 		Expect(s.assignment("judge.2").Item).To(MatchJSON(`"eight"`))
@@ -68,7 +68,7 @@ var _ = Describe("forEach", func() {
 
 	It("starts no more items past maxFailures, and lets those under way finish", func() {
 		s := start(triage("parallelism: 2"))
-		s.give("fetch", "[1, 2, 3]")
+		s.fetchGives("[1, 2, 3]")
 		s.fail("judge.1")
 		Expect(s.phases()).To(ContainSubstring("judge Running, judge.1 Failed, judge.2 Running, judge.3 Cancelled"))
 		s.finish("judge.2")
@@ -81,7 +81,7 @@ var _ = Describe("forEach", func() {
 
 	It("completes with an empty list", func() {
 		s := start(triage(""))
-		s.give("fetch", "[]")
+		s.fetchGives("[]")
 		Expect(s.phases()).To(Equal("fetch Completed, judge Completed, sum Running"))
 	})
 
@@ -142,10 +142,10 @@ var _ = Describe("forEach", func() {
 
 		It("keeps results when the task that gives the list is edited", func() {
 			s := start(triage(""))
-			s.give("fetch", "[1]")
+			s.fetchGives("[1]")
 			s.finish("judge.1")
 			s.apply(parse(strings.Replace(triage(""), "{name: fetch}", "{name: fetch, description: More.}", 1)))
-			s.give("fetch", "[1, 2]")
+			s.fetchGives("[1, 2]")
 			Expect(s.running()).To(ConsistOf("judge.2"))
 		})
 	})
@@ -212,7 +212,7 @@ transitions: [{from: check, event: bad, to: t}]`)
 
 	DescribeTable("fails at once for a list that it cannot use", func(path, output, message string) {
 		s := start(triage("path: '" + path + "'"))
-		s.give("fetch", output)
+		s.fetchGives(output)
 		Expect(s.task("judge").Status).To(And(HaveField("Reason", v1alpha1.ReasonInvalidList),
 			HaveField("Message", `the output of task "fetch" `+message)))
 		Expect(s.items("judge")).To(BeEmpty())

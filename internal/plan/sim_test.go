@@ -252,9 +252,9 @@ func (s *sim) finish(ends ...string) {
 	}
 }
 
-// give completes a task with an output.
-func (s *sim) give(id, output string) {
-	s.ask(id, protocol.Request{Finish: &protocol.Finish{Output: output}})
+// fetchGives completes the task "fetch" with an output.
+func (s *sim) fetchGives(output string) {
+	s.ask("fetch", protocol.Request{Finish: &protocol.Finish{Output: output}})
 }
 
 func (s *sim) fail(id string) {

@@ -26,7 +26,7 @@ type runOptions struct {
 	files    *resource.FilenameOptions
 	template string
 	// inputs are each NAME=VALUE.
-	inputs  []string
+	inputs []string
 	// uploads are the paths of --file.
 	uploads []string
 	detach  bool

@@ -61,7 +61,6 @@ func unlessFolder(entry *snapshot.Entry) *snapshot.Entry {
 	return entry
 }
 
-
 func selected(at string, paths []string) bool {
 	return len(paths) == 0 || slices.ContainsFunc(paths, func(wanted string) bool {
 		wanted = path.Clean(wanted)

@@ -30,14 +30,13 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func sh(dir, script, stdin string) string {
+func sh(dir, script, stdin string) {
 	GinkgoHelper()
 	cmd := exec.Command("sh", "-ec", script)
 	cmd.Dir, cmd.Stdin = dir, strings.NewReader(stdin)
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "GIT_CONFIG_NOSYSTEM=1"}
 	out, err := cmd.CombinedOutput()
 	Expect(err).NotTo(HaveOccurred(), "%s\n%s", out, stdin)
-	return string(out)
 }
 
 // blobs is a store in memory.
