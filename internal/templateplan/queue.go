@@ -124,7 +124,10 @@ func Moves(runs []*v1alpha1.AgentWorkflow) (moves []Move) {
 	for i, run := range slices.Backward(queued) {
 		if !cancelled[run.Name] && ticketOf(run).Policy == v1alpha1.PolicyReplace {
 			for _, rival := range rivals(run, slices.Concat(active, queued[:i])) {
-				cancel(rival, "replaced by run "+run.Name)
+				// A retry can put a run back into the queue while a later one is active. It then waits for that.
+				if byAge(rival, run) < 0 {
+					cancel(rival, "replaced by run "+run.Name)
+				}
 			}
 		}
 	}

@@ -55,6 +55,7 @@ var _ = Describe("The queue", func() {
 		Entry("only the newest", "policy: Replace", []string{"a1", "a2", "a3"}, "cancel a1", "cancel a2", "start a3"),
 		Entry("the newest only once its rival has ended", "policy: Replace, by: repo",
 			[]string{"a1 Running", "b2 Running", "a3"}, "cancel a1"),
+		Entry("nothing for a retried run while a later one works", "policy: Replace", []string{"a1", "a2 Running"}),
 	)
 
 	It("waits for a cancelled run to end, and for one that is being retried", func() {
