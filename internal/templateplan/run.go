@@ -2,6 +2,7 @@ package templateplan
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -45,10 +46,10 @@ func Inputs(template *v1alpha1.AgentWorkflowTemplate, given map[string]string) (
 		if !utf8.ValidString(given[name]) {
 			return nil, fmt.Errorf("input %q is not UTF-8 text", name)
 		}
-		size += len(given[name])
+		size += storedSize(given[name])
 	}
 	if size > maxInputBytes {
-		return nil, fmt.Errorf("the inputs have %d KiB, and may have %d", size>>10, maxInputBytes>>10)
+		return nil, fmt.Errorf("the inputs have %d KiB as JSON, and may have %d", size>>10, maxInputBytes>>10)
 	}
 
 	inputs := map[string]v1alpha1.Text{}
@@ -65,6 +66,12 @@ func Inputs(template *v1alpha1.AgentWorkflowTemplate, given map[string]string) (
 		}
 	}
 	return inputs, speccheck.RevisionInput(spec.Workflow.Workspace.Git, inputs)
+}
+
+// storedSize returns the room that a text takes in etcd, where a character such as "<" is spelled with six bytes.
+func storedSize(text string) int {
+	quoted, _ := json.Marshal(text) // A string cannot fail to marshal.
+	return len(quoted) - len(`""`)
 }
 
 func hasParameter(spec *v1alpha1.AgentWorkflowTemplateSpec, name string) bool {

@@ -20,6 +20,7 @@ var _ = DescribeTable("A template is invalid with",
 	Entry("too few fields", `schedules: [{cron: "0 2 * *"}]`, `schedules[0]: cron "0 2 * *"`),
 	Entry("seconds", `schedules: [{cron: "0 0 2 * * *"}]`, "schedules[0]: cron"),
 	Entry("a day that never comes", `schedules: [{cron: "0 0 30 2 *"}]`, "schedules[0]: cron"),
+	Entry("an empty list of minutes", `schedules: [{cron: ", 2 * * *"}]`, "has a field with no value"),
 	Entry("an interval", `schedules: [{cron: "@every 1h"}]`, "names no times"),
 	Entry("a zone in cron", `schedules: [{cron: "CRON_TZ=UTC 0 2 * * *"}]`, "put the time zone in timeZone"),
 	Entry("an unknown zone", `schedules: [{cron: "@daily", timeZone: Europe/Bonn}]`, `"Europe/Bonn" is not a time zone`),
@@ -46,7 +47,9 @@ var _ = Describe("A run", func() {
 		Expect(newRun(fields, map[string]string{"d": "y"})).Error().To(MatchError(ContainSubstring("not a parameter")))
 		Expect(newRun(fields, map[string]string{"a": "\xff"})).Error().To(MatchError(ContainSubstring("not UTF-8")))
 		Expect(newRun(fields, map[string]string{"a": strings.Repeat("x", 1<<20)})).Error().To(
-			MatchError("the inputs have 1024 KiB, and may have 512"))
+			MatchError("the inputs have 1024 KiB as JSON, and may have 512"))
+		Expect(newRun(fields, map[string]string{"a": strings.Repeat("<", 250<<10)})).Error().To(
+			MatchError("the inputs have 1500 KiB as JSON, and may have 512"))
 	})
 
 	DescribeTable("gives up its volume at its end, unless that would lose the only copy of its files",

@@ -39,6 +39,9 @@ func parseSchedule(schedule v1alpha1.Schedule) (timetable, error) {
 		return timetable{}, fmt.Errorf(`cron %q names no times; write five fields, such as "*/15 * * * *"`,
 			schedule.Cron)
 	}
+	if spec.Minute == 0 || spec.Hour == 0 || spec.Dom == 0 || spec.Month == 0 || spec.Dow == 0 {
+		return timetable{}, fmt.Errorf("cron %q has a field with no value", schedule.Cron)
+	}
 	spec.Location = zone
 	return timetable{spec}, nil
 }
