@@ -92,7 +92,8 @@ func (d delivery) judge(ctx context.Context, header http.Header, body []byte) (m
 	if err != nil {
 		return nil, refuse(v1alpha1.ReasonExpressionFailed, err.Error())
 	}
-	if _, err := templateplan.Inputs(d.template, inputs); err != nil {
+	// The leader makes the run in the same way. What it would refuse must get no receipt.
+	if _, err := templateplan.NewRun(d.template, templateplan.Start{Inputs: inputs}); err != nil {
 		return nil, refuse(v1alpha1.ReasonInvalidInputs, err.Error())
 	}
 	return inputs, nil

@@ -265,6 +265,10 @@ var _ = Describe("A delivery", func() {
 		Entry("a revision that Git would take for an option", "true", "body.ref", func(s *spec) {
 			s.Workflow.Workspace.Git = &v1alpha1.GitSource{URL: "https://git.example.com/a.git", RevisionInput: "x"}
 		}, 422, "InvalidInputs", "not the name of a Git branch"),
+		Entry("a list that forEach cannot use", "true", "body.ref", func(s *spec) {
+			s.Parameters[0].Default = new(v1alpha1.Text("[]"))
+			s.Workflow.Tasks[0].ForEach = &v1alpha1.ForEach{Input: "x"}
+		}, 422, "InvalidInputs", `takes its list from the input "x", which is not JSON`),
 		Entry("no budget", "true", "1", func(s *spec) { s.Workflow.Budget.Tokens = 0 }, 503, "InvalidSpec", "budget"),
 	)
 
