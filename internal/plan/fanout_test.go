@@ -218,12 +218,18 @@ transitions: [{from: check, event: bad, to: t}]`)
 		Expect(s.items("judge")).To(BeEmpty())
 	},
 		Entry(nil, "", "Here: [1]", `is not JSON; it starts with "Here: [1]"`),
+		Entry(nil, "", `[{"a":1,"a":2}]`,
+			`is not JSON after 8 bytes: duplicate object member name; it starts with "[{\"a\":1,\"a\":2}]"`),
 		Entry(nil, "", `{"a": []}`, "is not a list; if it holds one, set forEach.path"),
 		Entry(nil, "/a/1", `{"a": [[]]}`, `has nothing at "/a/1"`),
 		Entry(nil, "/a~1b", `{"a/b": null}`, `has no list at "/a~1b", but null`),
 		Entry("too many", "", asJSON(slices.Repeat([]int{1}, 1001)), "has 1001 items, and the limit is 1000"),
 		Entry("too large", "", asJSON([]string{strings.Repeat("x", 32<<10)}), "has 32770 bytes in item 1, and the limit is 32768"),
 	)
+
+	It("takes an item that ends in half an emoji", func() {
+		Expect(plan.ParseList(`["whole", "half \ud83d"]`, "")).To(HaveExactElements(`"whole"`, "\"half \ufffd\""))
+	})
 
 	It("keeps a number exact", func() {
 		Expect(plan.ParseList("[12345678901234567890, 1.10]", "")).To(Equal([]string{"12345678901234567890", "1.10"}))

@@ -18,8 +18,9 @@ const (
 // from the name of the text, as in `the input "tickets" ...`.
 func ParseList(text, path string) ([]string, error) {
 	value := jsontext.Value(text)
-	if err := value.Format(); err != nil {
-		return nil, fmt.Errorf("is not JSON; it starts with %.60q", text)
+	// A program that cuts a title short may leave half an emoji. That becomes U+FFFD, and does not sink the list.
+	if err := value.Format(jsontext.AllowInvalidUTF8(true)); err != nil {
+		return nil, notJSON(text, err)
 	}
 	for token := range jsontext.Pointer(path).Tokens() {
 		value = member(value, token)
@@ -34,6 +35,15 @@ func ParseList(text, path string) ([]string, error) {
 		return nil, errors.New("is not a list; if it holds one, set forEach.path")
 	}
 	return nil, fmt.Errorf("has no list at %q, but %.60s", path, value)
+}
+
+// notJSON names the fault too if it lies past the start, where the text looks right.
+func notJSON(text string, err error) error {
+	fault, isPlaced := errors.AsType[*jsontext.SyntacticError](err)
+	if !isPlaced || fault.ByteOffset == 0 {
+		return fmt.Errorf("is not JSON; it starts with %.60q", text)
+	}
+	return fmt.Errorf("is not JSON after %d bytes: %w; it starts with %.60q", fault.ByteOffset, fault.Err, text)
 }
 
 // member returns what a token of a pointer names in an object or a list, or nil.
