@@ -71,6 +71,7 @@ var _ = Describe("Text that YAML would change", func() {
 		Entry("after a #", taskWith("agent: {}\nsubject: Fix issue #12"), `takes "#12" for a comment`),
 		Entry("as an anchor", withInput("&co is good"), "takes &co for an anchor"),
 		Entry("as a tag", withInput("!important thing"), "takes !important for a tag"),
+		Entry("as a tag with no name", withInput("{é: a, b: ! draft}"), "spec.inputs.v.b: YAML takes ! for a tag"),
 		Entry("under a key given twice", taskWith("agent: {}\ndescription: Stop."), `"description" is there twice`),
 		Entry("behind an alias", taskWith("agent: {}\nbudget: {cost: &c 1.50}\ninputs: {v: *c}"), "reads 1.50"),
 		Entry(
@@ -99,6 +100,7 @@ var _ = Describe("Text that YAML would change", func() {
 		Entry("numbers that are meant as numbers", taskWith(
 			"agent: {resources: {limits: {cpu: 0.50}}}\nbudget: {cost: 5.00, tokens: 2_000_000}\nsuspend: yes")),
 		Entry("a schema", taskWith("agent: {}\noutputSchema: {minimum: 0.10, default: null, uniqueItems: True}")),
+		Entry("exclamation marks", withInput(`["! a", Stop! Now!]`)),
 		Entry("a comment", taskWith("agent: {} #none\nsubject: Fix it # soon")),
 		Entry("a variable left empty", taskWith("agent:\n  env:\n  - name: V\n    value:")),
 		Entry("a stream of JSON", jsonTask+strings.Replace(jsonTask, `"t"`, `"u"`, 1)),

@@ -47,6 +47,7 @@ func (s source) parse() ([]*Document, error) {
 
 func yamlTrees(text []byte) (trees []*yaml.Node, err error) {
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	marks := exclamationMarks(text)
 	for {
 		var document yaml.Node
 		err := decoder.Decode(&document)
@@ -56,7 +57,38 @@ func yamlTrees(text []byte) (trees []*yaml.Node, err error) {
 		if err != nil {
 			return nil, err
 		}
+		restoreBareTags(&document, marks)
 		trees = append(trees, document.Content...)
+	}
+}
+
+// position is a line and a column, counted from 1 as the YAML parser does.
+type position struct{ line, column int }
+
+func exclamationMarks(text []byte) map[position]bool {
+	marks := map[position]bool{}
+	at := position{line: 1}
+	for _, character := range string(text) {
+		at.column++
+		switch character {
+		case '!':
+			marks[at] = true
+		case '\n':
+			at = position{line: at.line + 1}
+		}
+	}
+	return marks
+}
+
+// restoreBareTags puts back the tag "!", of which the parser keeps no trace. Without it, "when: ! body.draft" would
+// mean its opposite unnoticed.
+func restoreBareTags(node *yaml.Node, marks map[position]bool) {
+	isPlainText := node.Kind == yaml.ScalarNode && node.Style == 0 && node.Value != ""
+	if isPlainText && marks[position{node.Line, node.Column}] {
+		node.Tag, node.Style = "!", yaml.TaggedStyle
+	}
+	for _, inner := range node.Content {
+		restoreBareTags(inner, marks)
 	}
 }
 
