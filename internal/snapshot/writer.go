@@ -91,7 +91,13 @@ func (w *Writer) Copy(from Blobs, folder Entry) error {
 var emptySnapshot = ID(sha256.Sum256(nil))
 
 // Commit returns the id of the snapshot of a folder, once all that has been written is durable.
+//
+// The snapshot's root is sent only after all other packs have arrived. So whoever finds it can read the rest.
 func (w *Writer) Commit(folder Entry) (string, error) {
+	w.mu.Lock()
+	w.sending.Wait()
+	w.mu.Unlock()
+
 	id := emptySnapshot
 	if len(folder.Chunks) > 0 {
 		root := encodeList([]Entry{{Name: "root", Kind: Folder, Mode: 0o755, Modified: NoTime, Chunks: folder.Chunks}})
