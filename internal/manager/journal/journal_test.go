@@ -135,6 +135,17 @@ var _ = DescribeTableSubtree("The journal on", func(create database) {
 		Expect(j.Outbox(ctx, "scope")).To(HaveLen(1))
 	})
 
+	It("dates a checkpoint from before its scan, also one that follows another", func(ctx context.Context) {
+		saved := func(seq int64, id string) protocol.Entry {
+			return protocol.Entry{Seq: seq, Kind: protocol.EntryCheckpoint, Text: id}
+		}
+		entries := []protocol.Entry{saved(1, "first"), saved(2, "of format 2"), saved(3, "tree:stored")}
+		Expect(j.Append(ctx, lease, entries)).To(Succeed())
+		marks := must(j.Marks(ctx, "scope"))
+		Expect(marks[:3]).To(HaveExactElements(
+			HaveField("Begun", marks[0].ID), HaveField("Begun", marks[1].ID), HaveField("Begun", marks[1].ID)))
+	})
+
 	It("reads from the last snapshot before a turn", func(ctx context.Context) {
 		entries := []protocol.Entry{entry(1, protocol.EntryStart, 0), entry(2, protocol.EntrySnapshot, 1),
 			entry(3, protocol.EntryAssistant, 2),

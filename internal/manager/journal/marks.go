@@ -23,12 +23,10 @@ type Mark struct {
 	Checkpoint string
 }
 
-// A runner journals an entry just before it begins to save the files. A command agent of format 2 did not, and
-// of its checkpoints only the end is known.
-const selectSaves = `SELECT c.id, c.run, c.turn, c.data, coalesce(
-		(SELECT p.id FROM records p WHERE p.run = c.run AND p.seq > 0 AND p.seq = c.seq - 1
-			AND p.kind NOT IN ('checkpoint', 'log')), c.id)
-	FROM records c WHERE c.scope = $1 AND c.kind IN ('checkpoint', 'recovery')`
+// selectSaves gives each entry that may end a try at saving the files, and the id and kind of the run's entry before.
+const selectSaves = `SELECT c.id, c.run, c.turn, c.data, coalesce(p.id, c.id), coalesce(p.kind, '')
+	FROM records c LEFT JOIN records p ON p.run = c.run AND p.seq > 0 AND p.seq = c.seq - 1
+	WHERE c.scope = $1 AND c.kind IN ('checkpoint', 'recovery')`
 
 const selectTurnEnds = `SELECT max(id), run, turn FROM records WHERE scope = $1 AND seq > 0 GROUP BY run, turn`
 
@@ -40,11 +38,18 @@ func (j *Journal) Marks(ctx context.Context, scope string) ([]Mark, error) {
 	t.each(func(rows *sql.Rows) error {
 		var mark Mark
 		var data sql.RawBytes
-		if err := rows.Scan(&mark.ID, &mark.Run, &mark.Turn, &data, &mark.Begun); err != nil {
+		var before protocol.EntryKind
+		if err := rows.Scan(&mark.ID, &mark.Run, &mark.Turn, &data, &mark.Begun, &before); err != nil {
 			return err
 		}
 		var entry protocol.Entry
 		err := json.Unmarshal(data, &entry)
+		// A runner journals an entry before it begins to save the files. A command agent of format 2 did not, and of
+		// its checkpoints only the end is known.
+		unannounced := before == protocol.EntryCheckpoint || before == protocol.EntryLog
+		if unannounced && !protocol.Stored(entry.Text) {
+			mark.Begun = mark.ID
+		}
 		switch {
 		case entry.Kind == protocol.EntryCheckpoint:
 			mark.Checkpoint = cmp.Or(imports[entry.Text], entry.Text)
