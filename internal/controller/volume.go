@@ -16,6 +16,8 @@ import (
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/plan"
 	"belay.dev/belay/internal/pods"
+	"belay.dev/belay/internal/snapshot"
+	"belay.dev/belay/internal/statelog"
 )
 
 // +kubebuilder:rbac:groups="",resources=persistentvolumeclaims,verbs=get;list;watch;create;patch;delete
@@ -41,6 +43,8 @@ type volume struct {
 	inspectionAsked bool
 	// verification is nil unless the volume is due to be given up.
 	verification *verification
+	// readBack is nil unless an old claim must make room for the new one.
+	readBack *verification
 }
 
 // claimSuffix ends the name of a scope's first claim. Later ones add their number.
@@ -170,12 +174,7 @@ func (v *volume) sync(ctx context.Context, p *pass, state *plan.State, decision 
 // deleteOldClaims deletes those that the files have left, unless they have something that the store lacks.
 // Kubernetes keeps one for as long as a Pod on a lost node has it.
 func (v *volume) deleteOldClaims(ctx context.Context, p *pass, state *plan.State) (err error) {
-	// Should the store turn out to be damaged, the old claim has the only copy. So it stays until the new one is
-	// filled, unless a quota has no room for both.
 	workspace := state.Scope.Workspace
-	if workspace.Preparing && !workspace.Move.Verified && !v.refusal.forQuota {
-		return nil
-	}
 	old := map[string]bool{}
 	for number := range v.moves {
 		old[ownClaimName(p.root, number)] = true
@@ -184,12 +183,38 @@ func (v *volume) deleteOldClaims(ctx context.Context, p *pass, state *plan.State
 		delete(old, ownClaimName(p.root, number))
 	}
 	for _, claim := range v.owned {
-		if old[claim.Name] && claim.DeletionTimestamp == nil {
+		if old[claim.Name] && claim.DeletionTimestamp == nil && v.canSpareOldClaims(ctx, p, workspace) {
 			v.writes.remove(claim)
 			err = errors.Join(err, p.delete(ctx, claim))
 		}
 	}
 	return err
+}
+
+// canSpareOldClaims reports whether the files are safe without them. Should the store turn out to be damaged, they
+// have the only copy. So they stay until the new claim is filled or, if a quota has no room for that beside them,
+// until the files have been read back from the store.
+func (v *volume) canSpareOldClaims(ctx context.Context, p *pass, workspace statelog.Workspace) bool {
+	switch {
+	case !workspace.Preparing || workspace.Move.Verified:
+		return true
+	case !v.refusal.forQuota:
+		return false
+	case workspace.Checkpoint == "":
+		return true
+	}
+	if v.readBack == nil || v.readBack.checkpoint != workspace.Checkpoint {
+		v.readBack = p.verifier.start(ctx, p.scopeID(), workspace.Checkpoint)
+	}
+	// The next try at the new claim brings another pass.
+	if v.readBack.running() {
+		return false
+	}
+	err := v.readBack.err
+	if err != nil && !errors.Is(err, snapshot.ErrDamaged) {
+		v.readBack = nil
+	}
+	return err == nil
 }
 
 // syncClaim keeps the present claim as the spec says, unless it is a user's.

@@ -159,6 +159,33 @@ var _ = Describe("A shared workspace", func() {
 		Expect(harness.Get(s, old, &corev1.Pod{}).Labels).To(And(Not(BeEmpty()), Not(HaveKey(pods.LabelClaim))))
 	})
 
+	DescribeTable("makes room in a quota only once its files have been read back", func(ctx context.Context, sound bool) {
+		s := local.Space(scripted.Turns(bash("echo one >> log"), end.Behind(scripted.NewGate())))
+		nodes := startTwoNodes(s)
+		s.ApplyWorkflow(oneTask)
+		scope := s.Workflow("wf").UID
+		Eventually(checkpointsOf).WithArguments(ctx, scope).Should(HaveLen(2))
+		s.Apply(`{apiVersion: v1, kind: ResourceQuota, metadata: {name: one}, spec: {hard: {persistentvolumeclaims: "1"}}}`)
+		quota := harness.Get(s, "one", &corev1.ResourceQuota{})
+		quota.Status = corev1.ResourceQuotaStatus{Hard: quota.Spec.Hard, Used: quota.Spec.Hard}
+		Expect(s.Client.Status().Update(ctx, quota)).To(Succeed())
+		another := &corev1.PersistentVolumeClaim{Namespace: s.Name, Name: "another"}
+		another.Spec = succeeded(pods.Claim(v1alpha1.Workspace{Size: "1Gi", AccessMode: corev1.ReadWriteOnce}))
+		tryAnother := func() error { return s.Client.Create(ctx, another.DeepCopy(), client.DryRunAll) }
+		Eventually(tryAnother).Should(Satisfy(pods.QuotaFull))
+		if sound {
+			nodes.loseFirst(ctx)
+			Eventually(claims(s)).Should(BeEmpty())
+			return
+		}
+
+		losePacks(ctx, scope)
+		nodes.loseFirst(ctx)
+		Eventually(local.Journal.ListPacks).WithArguments(ctx, string(scope), int64(0)).
+			Should(HaveField("Packs", ContainElement(HaveField("Damaged", true))))
+		Consistently(claims(s), time.Second/2).Should(HaveLen(1))
+	}, Entry("from a sound store", true), Entry("and so not with a damaged one", false))
+
 	It("is given up only once no Pod has it, and comes back for a retry", func(ctx context.Context) {
 		mounted := scripted.NewGate()
 		s := local.Space(scripted.Sequence(bash("echo one >> log"), scripted.Fail(400, "no").Behind(mounted),

@@ -35,6 +35,15 @@ func checkpointsOf(ctx context.Context, scope types.UID) (ids []string, err erro
 	return ids, err
 }
 
+// losePacks deletes the bytes of a scope's packs behind the journal's back.
+func losePacks(ctx context.Context, scope types.UID) {
+	GinkgoHelper()
+	for _, listed := range succeeded(local.Journal.ListPacks(ctx, string(scope), 0)).Packs {
+		pack := succeeded(local.Journal.Pack(ctx, string(scope), listed.Digest))
+		Expect(local.Journal.PackStorage().Delete(ctx, pack.Name)).To(Succeed())
+	}
+}
+
 var _ = Describe("The store", func() {
 	It("shows a Pod only the files of the workflow whose lease it holds", func(ctx context.Context) {
 		mine, theirs := standIn(ctx, local.Space(done)), standIn(ctx, local.Space(done))
