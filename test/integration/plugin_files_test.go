@@ -17,6 +17,7 @@ import (
 	"belay.dev/belay/internal/plugin/storedfiles"
 	"belay.dev/belay/internal/protocol"
 	"belay.dev/belay/test/harness"
+	"belay.dev/belay/test/scripted"
 )
 
 var _ = Describe("The plugin's commands for files", func() {
@@ -82,6 +83,32 @@ var _ = Describe("The plugin's commands for files", func() {
 		By("not taking the old result for that of other files")
 		Expect(os.WriteFile(filepath.Join(data, "more"), nil, 0o644)).To(Succeed())
 		Expect(refuses(ctx, "run", "-f", "-", "--file", data)).To(ContainSubstring("workspace.files"))
+	})
+
+	It("follow links, and know that the store is behind a job that runs", func(ctx context.Context) {
+		job := scripted.Use("Bash", scripted.Args{"command": "sleep 600", "run_in_background": true})
+		s = local.Space(scripted.Turns(runs("mkdir out; echo made >out/report; ln -s out latest"), job,
+			scripted.Say("Done.").Behind(scripted.NewGate())))
+		local.RunJobs(s)
+		s.ApplyWorkflow(writing)
+		scope := s.Workflow("wf").UID
+		Eventually(checkpointsOf).WithArguments(ctx, scope).Should(HaveLen(3))
+
+		code, _, stderr := belay(ctx, "cp", "--from", "store", "wf:latest/report", dir)
+		Expect(code).To(BeZero(), stderr)
+		Expect(os.ReadFile(dir + "/report")).To(BeEquivalentTo("made\n"))
+		Expect(stderr).To(ContainSubstring("a background job may still be changing them"))
+	})
+
+	It("turn to the volume if the store cannot be read", func(ctx context.Context) {
+		s.ApplyWorkflow("agents: [{name: a, command: [touch, made]}]\ntasks: [{name: a, description: Make.}]")
+		scope := s.AwaitWorkflow("wf", v1alpha1.Completed).UID
+		Expect(refuses(ctx, "cp", "wf:other", dir)).To(ContainSubstring("--from volume looks on its volume"))
+		losePacks(ctx, scope)
+		// No Pod for copying can run here, so it is enough that one is asked for.
+		s.Patch(harness.Get(s, s.Workflow("wf").Status.Workspace, &corev1.PersistentVolumeClaim{}),
+			"metadata: {annotations: {"+v1alpha1.AnnotationRunnerImage+": null}}")
+		Expect(refuses(ctx, "cp", "wf:made", dir)).To(ContainSubstring("pass it with --image"))
 	})
 
 	It("go on with an upload that was interrupted, for which the workflow has waited", func(ctx context.Context) {

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"net/http"
 
 	"belay.dev/belay/internal/manager/memory"
@@ -45,6 +46,11 @@ func (g *Gateway) versions(w http.ResponseWriter, r *http.Request) error {
 		if task := r.URL.Query().Get("task"); task != "" {
 			return happened.VersionsOf(task), nil
 		}
-		return happened.Versions(), nil
+		versions := happened.Versions()
+		jobs, err := g.journal.OpenJobs(ctx, scope.ID)
+		if len(jobs) > 0 {
+			versions.Behind = cmp.Or(versions.Behind, "a background job may still be changing them")
+		}
+		return versions, err
 	})
 }

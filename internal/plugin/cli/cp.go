@@ -102,14 +102,15 @@ func (a *app) packerOf(
 	if err != nil {
 		return nil, err
 	}
-	entry, err := work.find(ctx, at)
-	if mayUseVolume && work.excludes(ctx, at) {
+	entry, err := work.find(ctx, at, storedfiles.Follow)
+	switch {
+	case mayUseVolume && errors.Is(err, errNotStored):
+		return nil, fmt.Errorf("%w; --from volume looks on its volume", err)
+	case mayUseVolume && (err != nil || entry.Kind == snapshot.Skipped):
 		return volume, nil
-	}
-	if err != nil {
+	case err != nil:
 		return nil, err
-	}
-	if entry.Kind == snapshot.Skipped {
+	case entry.Kind == snapshot.Skipped:
 		return nil, fmt.Errorf("%q is not in the store: it was excluded, or could not be read", at)
 	}
 	a.warnIfBehind(work)

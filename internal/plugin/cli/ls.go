@@ -65,7 +65,7 @@ func (a *app) ls() *cobra.Command {
 }
 
 func list(ctx context.Context, work *storedWork, at string, recursive bool) ([]listed, error) {
-	top, err := work.find(ctx, at)
+	top, err := work.find(ctx, at, snapshot.Find)
 	if err != nil {
 		return nil, err
 	}

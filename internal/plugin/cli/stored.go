@@ -57,28 +57,22 @@ func (w *storedWork) open(ctx context.Context, id string) (snapshot.Entry, error
 	return snapshot.Root(ctx, w.blobs, id)
 }
 
+// finder looks a path up under a folder, as snapshot.Find and storedfiles.Follow do.
+type finder func(context.Context, snapshot.Blobs, snapshot.Entry, string) (snapshot.Entry, error)
+
+var errNotStored = errors.New("no such file or folder in the stored files")
+
 // find returns what is at a path once the work is done.
-func (w *storedWork) find(ctx context.Context, at string) (snapshot.Entry, error) {
+func (w *storedWork) find(ctx context.Context, at string, lookUp finder) (snapshot.Entry, error) {
 	top, err := w.open(ctx, w.After)
 	if err != nil {
 		return top, err
 	}
-	entry, err := snapshot.Find(ctx, w.blobs, top, at)
+	entry, err := lookUp(ctx, w.blobs, top, at)
 	if errors.Is(err, fs.ErrNotExist) {
-		return entry, fmt.Errorf("%q: no such file or folder in the stored files of %s", at, w.ref())
+		return entry, fmt.Errorf("%q: %w of %s", at, errNotStored, w.ref())
 	}
 	return entry, err
-}
-
-// excludes reports whether the store has left out a path, or a folder that it is in.
-func (w *storedWork) excludes(ctx context.Context, at string) bool {
-	for ; at != "."; at = path.Dir(at) {
-		entry, err := w.find(ctx, at)
-		if err == nil {
-			return entry.Kind == snapshot.Skipped
-		}
-	}
-	return false
 }
 
 func (a *app) warnIfBehind(w *storedWork) {
