@@ -146,6 +146,10 @@ func (w *Writer) add(id ID, blob []byte, isList bool) error {
 
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	// Another worker may have added the same blob while this one compressed it.
+	if _, written := w.written[id]; written {
+		return context.Cause(w.ctx)
+	}
 	w.written[id] = struct{}{}
 	w.next.add(id, frame, isList)
 	if w.next.full() {
