@@ -97,6 +97,16 @@ var _ = Describe("a checkpoint", func() {
 		files = &remote{Scoped: store.New(j, nil, store.Limits{}, clock.RealClock{}).Of("scope")}
 	})
 
+	It("needs no room for the holes of a sparse file", func() {
+		sh(`truncate -s 16M middle; echo words >>middle; truncate -s 32M middle
+			truncate -s 1M end; truncate -s 9 small`)
+		id, before := save(), listing()
+		newVolume()
+		Expect(restore(id)).To(Succeed())
+		Expect(listing()).To(Equal(before))
+		Expect(sh(`find . -type f -printf '%k\n' | awk '$1 > 1024'`)).To(BeEmpty())
+	})
+
 	It("brings back exactly the files and their times, whatever became of them, and on another volume", func() {
 		sh(`git init -q; mkdir -p empty locked/in kind; echo a >locked/in/a; chmod 555 locked/in locked; echo run >run; chmod 4751 run
 			ln -s nowhere link; echo odd >$'a b\n\xff'; : >blank; echo f >file; echo m >mode; echo t >time; touch -d @0 blank

@@ -205,12 +205,13 @@ func (r *restoring) makeFile(ctx context.Context, e snapshot.Entry, path string)
 		return err
 	}
 	work := r.workers.Group(ctx)
+	size := e.Size()
 	var end int64
 	for chunks := range slices.Chunk(e.Chunks, chunksAtOnce) {
 		start := end
 		end += snapshot.Entry{Chunks: chunks}.Size()
 		work.Do(len(chunks) == chunksAtOnce, func(ctx context.Context) error {
-			return r.fetch(ctx, chunks, path, io.NewOffsetWriter(file, start))
+			return r.fetch(ctx, chunks, path, &sparseWriter{file: file, offset: start, size: size})
 		})
 	}
 	return errors.Join(work.Wait(), file.Close())
