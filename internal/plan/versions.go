@@ -48,6 +48,7 @@ func (past Past) VersionsOf(object string) (versions protocol.Versions) {
 	}
 	versions.Before = saves[first].stored()
 	othersSaved := false
+	last := saves[first]
 	for _, mark := range saves[first:] {
 		switch {
 		case !runs[mark.Run]:
@@ -56,9 +57,37 @@ func (past Past) VersionsOf(object string) (versions protocol.Versions) {
 			versions.Behind = "its last checkpoint is not in the store"
 		default:
 			versions.After, versions.Behind, versions.Mixed = mark.Checkpoint, "", othersSaved
+			last = mark
+		}
+	}
+
+	// A run that is in the middle of a turn, or was stopped there, has written files and not saved them.
+	byRun := past.byRun()
+	for _, round := range past.at(math.MaxInt64).state.Rounds {
+		run := byRun[round.Attempt.RunID]
+		switch {
+		case run == nil || !round.writesFiles():
+		case round.Name == object:
+			turn, unsaved := run.unsavedTurn(round, run.saved)
+			if unsaved && versions.Behind == "" {
+				versions.Behind = "the store lacks " + loss{round, protocol.LostFiles{Turn: turn}}.String()
+			}
+		case !runs[round.Attempt.RunID] && run.leasedBetween(saves[first].Position, last.Position):
+			versions.Mixed = true
 		}
 	}
 	return versions
+}
+
+// leasedBetween reports whether the run had a lease at any time between two positions.
+func (run *runPast) leasedBetween(from, to int64) bool {
+	for i, granted := range run.granted {
+		endedBefore := i < len(run.revoked) && run.revoked[i] < from
+		if from < to && granted < to && !endedBefore {
+			return true
+		}
+	}
+	return false
 }
 
 // saves returns the tries at saving the files, in the order in which they ended.
