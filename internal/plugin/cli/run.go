@@ -155,6 +155,9 @@ func (a *app) startFiles(
 	if hasInputs && !slices.ContainsFunc(documents, (*manifest.Document).TakesInputs) {
 		return nil, errors.New("the files hold no AgentWorkflow or AgentTask for --input or --file")
 	}
+	if err := keepUsedFiles(ctx, c, documents); err != nil {
+		return nil, err
+	}
 	if err := a.apply(ctx, c, documents); err != nil {
 		return nil, err
 	}

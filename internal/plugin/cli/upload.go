@@ -1,16 +1,19 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"time"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/plugin/kubeclient"
+	"belay.dev/belay/internal/plugin/manifest"
 	"belay.dev/belay/internal/plugin/storedfiles"
 	"belay.dev/belay/internal/plugin/viewmodel"
 )
@@ -32,6 +35,31 @@ func newUpload(ctx context.Context, files storedfiles.Inputs) (upload, error) {
 		return upload{}, fmt.Errorf("--file: %w", err)
 	}
 	return upload{files: files, id: id}, nil
+}
+
+// keepUsedFiles gives the documents that name no files those that their tasks have used, and refuses any others.
+// The manager would fail the work for such an edit, and by then the id that could undo it would be gone.
+func keepUsedFiles(ctx context.Context, c *kubeclient.Client, documents []*manifest.Document) error {
+	for _, d := range documents {
+		if !d.TakesInputs() || d.Raw.GetName() == "" {
+			continue
+		}
+		namespace := cmp.Or(d.Raw.GetNamespace(), c.Namespace)
+		present, used, err := c.In(namespace).UsedFiles(ctx, d.Raw.GetKind(), d.Raw.GetName())
+		if err != nil {
+			return err
+		}
+		wanted, _, _ := unstructured.NestedString(d.Raw.Object, "spec", "workspace", "files")
+		switch {
+		case !used || wanted == present:
+		case wanted == "":
+			manifest.WithFiles(present)(d)
+		default:
+			return fmt.Errorf("%s has started with other files, or files of other times or modes, and its "+
+				"workspace.files cannot change; leave out --file to go on with those, or use another name", d.Ref())
+		}
+	}
+	return nil
 }
 
 // sendFiles puts the files into the store of each workflow and lone task.
