@@ -100,6 +100,7 @@ func pluginConfig() string {
 	gateway.Transport = succeeded(protocol.NewClient(local.GatewayURL, gatewayCA(), "")).Transport
 	routes := http.NewServeMux()
 	routes.Handle("/", apiServer)
+	routeCopyPods(routes, apiServer)
 	routes.Handle(service+"/", http.StripPrefix(service, gateway))
 	front := httptest.NewServer(routes)
 	DeferCleanup(front.Close)

@@ -2,6 +2,7 @@ package integration
 
 import (
 	"context"
+	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -105,6 +106,22 @@ func (u *upgraded) awaitRound(task string, round int32) {
 	Eventually(status).Should(And(HaveField("Round", round), HaveField("Phase", v1alpha1.Completed)))
 }
 
+// plugin returns what a command of the plugin prints, which must succeed.
+func (u *upgraded) plugin(ctx context.Context, args ...string) string {
+	GinkgoHelper()
+	code, printed := runPlugin(ctx, u.Space, "", args...)
+	Expect(code).To(BeZero(), printed)
+	return printed
+}
+
+// copied returns the content of a file that the plugin has copied out.
+func (u *upgraded) copied(ctx context.Context, source string, flags ...string) string {
+	GinkgoHelper()
+	file := filepath.Join(GinkgoT().TempDir(), "copy")
+	u.plugin(ctx, append([]string{"cp", source, file}, flags...)...)
+	return string(succeeded(os.ReadFile(file)))
+}
+
 // expectSameStory compares what the plugin prints now with what the fixture's own plugin did. Work that goes on
 // adds to the end.
 func (u *upgraded) expectSameStory() {
@@ -134,6 +151,10 @@ func describeUpgrade(start func(context.Context) *upgraded) {
 		Expect(u.Phases()).To(Equal(halfWay))
 	})
 
+	It("copies a file out before any task has saved it again", func(ctx context.Context) {
+		Expect(u.copied(ctx, "wf:text")).To(Equal("title\ndraft\nmended\n"))
+	})
+
 	It("goes on with a compacted conversation, on its lease and with its MCP server", func() {
 		u.talking.Open()
 		status := u.AwaitTask("wf-talk", v1alpha1.Completed).Status
@@ -143,6 +164,13 @@ func describeUpgrade(start func(context.Context) *upgraded) {
 			And(HaveField("Prompt()", ContainSubstring("So far, so good.")),
 				HaveField("Result()", "the first words\n")),
 			HaveField("Result()", "60 metres")))))
+	})
+
+	It("has the files of earlier rounds in the store by then", func(ctx context.Context) {
+		Expect(u.copied(ctx, "wf:text", "--from", "store")).To(Equal("title\ndraft\nmended\n"))
+		Expect(u.copied(ctx, "wf-write-r2:text")).To(Equal("title\ndraft\n"))
+		Expect(u.plugin(ctx, "ls", "wf-write-r2")).To(MatchRegexp(` 12 .* text\n$`))
+		Expect(u.plugin(ctx, "diff", "wf/write")).To(HaveSuffix("@@ -1,2 +1,3 @@\n title\n draft\n+mended\n"))
 	})
 
 	It("takes the result of a job that ran through the upgrade", func(ctx context.Context) {
