@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -152,7 +153,11 @@ var _ = Describe("a checkpoint", func() {
 	})
 
 	It("stores and fetches only what has changed, and takes no room on the volume", func() {
-		sh(`head -c 8000000 /dev/urandom >large; cp large copy`)
+		// Where the chunks end depends on the bytes, so these are the same each time.
+		large := make([]byte, 8_000_000)
+		_, _ = rand.NewChaCha8([32]byte{}).Read(large)
+		Expect(os.WriteFile(filepath.Join(dir, "large"), large, 0o644)).To(Succeed())
+		sh(`cp large copy`)
 		id := save()
 		Expect(files.sent.Swap(0)).To(BeNumerically("~", 8_000_000, 300_000))
 		sh(`echo line >>large; { echo first; cat copy; } >shifted; echo new >small`)
