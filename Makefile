@@ -13,8 +13,8 @@ ARGS ?=
 
 # api/ is a module of its own, which ./... leaves out.
 PACKAGES := ./... belay.dev/belay/api/...
-# The suites in test/ that have targets of their own.
-OWN_TARGETS := e2e|chaos|bench|install|agents|compat|ui
+# The suites in test/ that are not run by plain go test.
+OWN_TARGETS := integration|e2e|chaos|bench|install|agents|compat|ui
 # The programs that the unit and envtest suites start.
 TEST_ENV = KUBEBUILDER_ASSETS="$(CURDIR)/bin" PATH="$$(dirname "$$(realpath bin/postgres)"):$(CURDIR)/bin:$$PATH"
 SCRIPTS = .ci/run $(shell grep -rlE '^\#(!/usr/bin/env bash| shellcheck shell)' hack test --exclude-dir node_modules)
@@ -40,10 +40,16 @@ bin/scripted-model:
 	go build -o $@ ./test/cmd/scripted-model
 
 # Only lint runs go vet. The one in go test would go through all the dependencies again.
-.PHONY: test
-test: ## Run the unit and envtest suites. Needs no cluster and no root.
+.PHONY: test unit integration
+test: unit integration ## Run the unit and envtest suites. Needs no cluster and no root.
+unit:
 	@hack/tools kubernetes etcd postgresql helm seaweedfs ripgrep git-lfs
 	$(TEST_ENV) go test -vet=off -count=1 -timeout 30m $(ARGS) $$(go list $(PACKAGES) | grep -vE '/test/($(OWN_TARGETS))(/|$$)')
+# Each process has an API server and a manager of its own.
+integration: bin/ginkgo
+	@hack/tools kubernetes etcd postgresql helm seaweedfs
+	go test -vet=off -c -o test/integration/integration.test ./test/integration
+	$(TEST_ENV) bin/ginkgo --procs=3 --timeout=30m $(ARGS) test/integration/integration.test
 
 # SQLite's code is translated from C and keeps its data outside Go's heap, so the detector would only slow it down.
 # Leave out no package that uses sync.Map: the linker could take that copy for all, and false races would be reported.
@@ -72,13 +78,16 @@ compat: ## Run the loop against aimock and llama-server. Needs npm.
 	npm install --prefix test/compat --no-package-lock --ignore-scripts --no-audit --no-fund
 	go test -count=1 $(ARGS) ./test/compat
 
-.PHONY: lint
-lint: ## Run golangci-lint, go vet, shellcheck, tsc and mypy, and check that generated files are up to date.
-	@hack/tools golangci-lint shellcheck
+.PHONY: lint lint-other lint-go
+lint: lint-other lint-go ## Run golangci-lint, go vet, shellcheck, tsc and mypy, and check that generated files are up to date.
+lint-other:
+	@hack/tools shellcheck
 	bin/shellcheck -x $(SCRIPTS)
 	hack/generate --check
 	npm --prefix internal/plugin/webui ci --no-audit --no-fund && npm --prefix internal/plugin/webui run check
 	test/agents/typecheck
+lint-go:
+	@hack/tools golangci-lint
 	go vet $(PACKAGES)
 	bin/golangci-lint run
 	cd api && ../bin/golangci-lint run
