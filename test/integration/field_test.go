@@ -310,6 +310,12 @@ var _ = Describe("A workflow", func() {
 var _ = It("A Pod is refused what would take the manager's memory from everyone", func(ctx context.Context) {
 	s := local.Space(done)
 	runner := standIn(ctx, s)
+	// On a busy machine these writes take longer than a silent runner keeps its lease.
+	go func() {
+		for ctx.Err() == nil {
+			_, _ = runner.Client.Sync(ctx, []string{runner.Lease})
+		}
+	}()
 	Expect(runner.Append(ctx, protocol.Entry{Seq: 1, Kind: protocol.EntryUser, Text: strings.Repeat(`\",`, 600000)})).To(Succeed())
 	Expect(runner.Client.Sync(ctx, make([]string, 600000))).Error().To(MatchError(ContainSubstring("too large")))
 	Expect(runner.Jobs(ctx, protocol.JobQuery{IDs: make([]string, 600000)})).Error().To(
