@@ -14,6 +14,7 @@ import (
 
 	"belay.dev/belay/agent-runner/process"
 	"belay.dev/belay/agent-runner/runner"
+	"belay.dev/belay/agent-runner/volume"
 	"belay.dev/belay/internal/protocol"
 )
 
@@ -97,6 +98,18 @@ var _ = Describe("a runner", func() {
 		assign("new", script(`flock --nonblock lock echo free`))
 		Eventually(ends).Should(Receive(HaveField("Finish", HaveValue(HaveField("Output", "free")))))
 		Expect(ends).To(BeEmpty())
+	})
+
+	It("starts a finally task only once a cancelled task on another Pod has left", func(ctx context.Context) {
+		// That Pod has not heard of the cancel yet, so its task is not marked as stopping.
+		cancelled, err := volume.Enter(ctx, dir, "scope/create")
+		Expect(err).NotTo(HaveOccurred())
+		DeferCleanup(cancelled.Leave)
+		tidy := protocol.Assignment{Lease: "tidy", Scope: "scope", Task: "tidy", Agent: script(`true`), CutShort: []string{"create"}}
+		leases <- protocol.Leases{Held: []string{tidy.Lease}, New: []protocol.Assignment{tidy}}
+		Consistently(ends, time.Second).Should(BeEmpty())
+		cancelled.Leave()
+		Eventually(ends).Should(Receive(HaveField("Finish", Not(BeNil()))))
 	})
 
 	It("kills its tasks' processes when it is stopped, and fails no task", func(ctx context.Context) {

@@ -53,7 +53,7 @@ func (r *runner) attempt(ctx context.Context, session protocol.Session, a protoc
 			err = fmt.Errorf("the runner crashed on this task: %v", cause)
 		}
 	}()
-	presence, err := volume.Enter(ctx, r.Workspace, presenceName(a, a.Task), failedBefore(a)...)
+	presence, err := volume.Enter(ctx, r.Workspace, presenceName(a, a.Task), stoppedBefore(a)...)
 	if err != nil {
 		return err
 	}
@@ -127,9 +127,12 @@ func (r *runner) checkpointer(session protocol.Session, a protocol.Assignment) f
 // presenceName tells apart the tasks of workflows that share a claim.
 func presenceName(a protocol.Assignment, task string) string { return a.Scope + "/" + task }
 
-// failedBefore names the tasks whose failure led to this one. After a timeout, their runners may not
-// even have heard yet that they are to stop.
-func failedBefore(a protocol.Assignment) (names []string) {
+// stoppedBefore names the tasks whose failure or cancellation led to this one. After a timeout or a cancel, their
+// runners may not even have heard yet that they are to stop.
+func stoppedBefore(a protocol.Assignment) (names []string) {
+	for _, task := range a.CutShort {
+		names = append(names, presenceName(a, task))
+	}
 	for _, result := range slices.Concat(a.Feedback, a.Upstream) {
 		if result.FailedRun != "" {
 			names = append(names, presenceName(a, result.Task))

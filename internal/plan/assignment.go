@@ -41,6 +41,7 @@ func (s *State) Assignment(round *Round, external map[string]External) protocol.
 	}
 	if ending := declared.Lead.Ending; def.Finally {
 		a.Ending = &protocol.Ending{Phase: string(ending.Phase), Reason: ending.Reason, Message: ending.Message}
+		a.CutShort = s.workCutShort()
 	}
 	// A result of another definition, such as the review of another pull request, is not the task's own.
 	if previous := s.byKey[round.Lead.Previous]; previous != nil && previous.Hash == round.Hash {

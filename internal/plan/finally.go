@@ -59,6 +59,17 @@ func (s *State) isInFinally() bool {
 	return slices.ContainsFunc(s.Spec.finally, isTold)
 }
 
+// workCutShort returns the tasks of the work that have been on a runner and have not completed. The commit that
+// takes such a task from its runner may be the one that starts a finally task.
+func (s *State) workCutShort() (ids []string) {
+	for round := range s.currentRounds() {
+		if !round.Def.Finally && round.Attempt.Leases > 0 && !round.completed() {
+			ids = append(ids, round.ID)
+		}
+	}
+	return ids
+}
+
 // haltStopsFinally reports whether the scope's halt keeps even a finally task from running. A restored copy must
 // run nothing, and a task that uses files cannot run without them.
 func (p *pass) haltStopsFinally(round *Round) bool {

@@ -48,6 +48,13 @@ var _ = Describe("A finally task", func() {
 		Entry("on a transition's end", func(s *sim) { s.finish("work:enough") }, "Completed EndedByTransition"),
 	)
 
+	It("is told which tasks may still be stopping, whether or not they block it", func() {
+		s := start(withFinally)
+		s.finish("work:good")
+		s.cancel()
+		Expect(s.assignment("tidy").CutShort).To(ConsistOf("next"))
+	})
+
 	It("fails a success, and a retry then runs only it", func() {
 		s := start(withFinally)
 		s.finish("work:good", "next")

@@ -101,6 +101,8 @@ type Assignment struct {
 	// Item is set for an item of a fan-out, and Ending for a finally task.
 	Item   json.RawMessage `json:"item,omitempty"`
 	Ending *Ending         `json:"ending,omitempty"`
+	// CutShort names, for a finally task, the tasks whose programs may not have stopped yet.
+	CutShort []string `json:"cutShort,omitempty"`
 	// Items belong to the fan-outs in Upstream and Feedback, and go by the Run of each.
 	Items map[string]*ItemResults `json:"items,omitempty"`
 	// UntrustedInputs names the Inputs that a stranger may have written. UntrustedItem is true if Item is from one.
