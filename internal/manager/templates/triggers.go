@@ -54,9 +54,10 @@ func (p *pass) addRequest(ctx context.Context) error {
 	if request == nil {
 		return nil
 	}
+	// The key has the UID, since the journal may still have the requests of an earlier template of this name.
 	trigger := journal.Trigger{
 		Template: p.key,
-		Key:      fmt.Sprintf("request %q", request.ID),
+		Key:      fmt.Sprintf("request %q to %s", request.ID, p.template.UID),
 		Source:   fmt.Sprintf("request %q", request.ID),
 		Time:     p.now,
 		ByHand:   true,
@@ -65,11 +66,12 @@ func (p *pass) addRequest(ctx context.Context) error {
 	if trigger.Message != "" {
 		trigger.Reason = v1alpha1.ReasonRequestRefused
 	}
-	if _, _, err := p.Journal.AddTrigger(ctx, trigger); err != nil {
-		return p.journalFailed(err)
+	_, _, err := p.Journal.AddTrigger(ctx, trigger)
+	// A refusal stands even without the journal, since a template that has a status no longer passes for a copy.
+	if err == nil || trigger.Reason != "" {
+		p.status.Request = &v1alpha1.RequestStatus{ID: request.ID, Refusal: trigger.Message}
 	}
-	p.status.Request = &v1alpha1.RequestStatus{ID: request.ID, Refusal: trigger.Message}
-	return nil
+	return p.journalFailed(err)
 }
 
 func (p *pass) objectionTo(request *v1alpha1.Request) string {
