@@ -105,16 +105,18 @@ func (p *pass) wholeOutput(round *Round) (text string, known bool) {
 func (p *pass) readList(def *Definition) ([]string, error) {
 	from := def.forEach
 	name, text := fmt.Sprintf("the input %q", from.Input), string(p.Spec.Inputs[from.Input])
+	advice := ""
 	if source := p.current[string(from.Task)]; source != nil {
 		if !source.completed() {
 			return nil, fmt.Errorf("task %q has not completed, so there is no list", source.ID)
 		}
 		name = fmt.Sprintf("the output of task %q", source.ID)
 		text, _ = p.wholeOutput(source)
+		advice = "; a retry reads the same output, and a rewind to that task gets a new one"
 	}
 	list, err := ParseList(text, from.Path)
 	if err != nil {
-		return nil, fmt.Errorf("%s %w", name, err)
+		return nil, fmt.Errorf("%s %w%s", name, err, advice)
 	}
 	return list, p.checkRoomFor(def, len(list))
 }

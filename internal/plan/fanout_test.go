@@ -214,8 +214,11 @@ transitions: [{from: check, event: bad, to: t}]`)
 		s := start(triage("path: '" + path + "'"))
 		s.fetchGives(output)
 		Expect(s.task("judge").Status).To(And(HaveField("Reason", v1alpha1.ReasonInvalidList),
-			HaveField("Message", `the output of task "fetch" `+message)))
+			HaveField("Message", `the output of task "fetch" `+message+
+				"; a retry reads the same output, and a rewind to that task gets a new one")))
 		Expect(s.items("judge")).To(BeEmpty())
+		Expect(s.request(v1alpha1.ActionRewind, "fetch", 0)).To(BeEmpty())
+		Expect(s.running()).To(ConsistOf("fetch"))
 	},
 		Entry(nil, "", "Here: [1]", `is not JSON; it starts with "Here: [1]"`),
 		Entry(nil, "", `[{"a":1,"a":2}]`,
