@@ -12,6 +12,7 @@ import (
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/manager/journal"
 	"belay.dev/belay/internal/plan"
+	"belay.dev/belay/internal/templateplan"
 )
 
 // errQueued ends the pass of a template's run that waits for its turn. The journal knows nothing of such a run, so no
@@ -23,7 +24,9 @@ func (l *scopeLog) observeQueue(_ context.Context, p *pass, _ *plan.State, world
 	if l.version > 0 || p.root.kind() != v1alpha1.KindWorkflow || world.RequestEndsHold {
 		return nil
 	}
-	if p.root.GetAnnotations()[v1alpha1.AnnotationQueued] != "" {
+	// Nobody would give its turn to a workflow that is no run any more. So it starts, unless it has been cancelled.
+	hasTicket := p.root.GetAnnotations()[v1alpha1.AnnotationQueued] != ""
+	if hasTicket && (templateplan.IsRun(p.root) || p.root.status().Phase == v1alpha1.Cancelled) {
 		return errQueued
 	}
 	// A retry that has put a cancelled run back into the queue has done its work.

@@ -26,7 +26,7 @@ func Surplus(
 		return !isOwn || !Ended(run) || run.DeletionTimestamp != nil || awaitsRepair(run)
 	})
 	slices.SortFunc(ended, func(a, b *v1alpha1.AgentWorkflow) int {
-		return cmp.Or(endOf(b).Compare(endOf(a)), byAge(b, a))
+		return cmp.Or(cmp.Compare(worth(b), worth(a)), endOf(b).Compare(endOf(a)), byAge(b, a))
 	})
 
 	keep := template.Spec.Keep
@@ -48,6 +48,15 @@ func Surplus(
 		}
 	}
 	return surplus, again
+}
+
+// worth is lower for a run that the concurrency policy has cancelled. A busy template has many of those, and they
+// must not push out the failures that somebody has yet to look at.
+func worth(run *v1alpha1.AgentWorkflow) int {
+	if run.Status.Phase == v1alpha1.Cancelled && run.Annotations[v1alpha1.AnnotationDisplaced] != "" {
+		return 0
+	}
+	return 1
 }
 
 // awaitsRepair reports whether a run only shows as Failed until a person mends its spec, retries it after a restore,

@@ -34,7 +34,7 @@ func ticketOf(run *v1alpha1.AgentWorkflow) (t ticket) {
 
 // HasTicket reports whether a run is held back until the manager gives it its turn.
 func HasTicket(run *v1alpha1.AgentWorkflow) bool {
-	return run.Annotations[v1alpha1.AnnotationQueued] != "" && run.Status.StartTime == nil
+	return IsRun(run) && run.Annotations[v1alpha1.AnnotationQueued] != "" && run.Status.StartTime == nil
 }
 
 // Queued reports whether a run waits for its turn.
@@ -43,7 +43,7 @@ func Queued(run *v1alpha1.AgentWorkflow) bool {
 }
 
 // Active reports whether a run has had its turn and has not ended.
-func Active(run *v1alpha1.AgentWorkflow) bool { return !HasTicket(run) && !Ended(run) }
+func Active(run *v1alpha1.AgentWorkflow) bool { return IsRun(run) && !HasTicket(run) && !Ended(run) }
 
 // rivals returns the runs that have the same value as the given one of the input that its ticket names.
 func rivals(run *v1alpha1.AgentWorkflow, others []*v1alpha1.AgentWorkflow) (found []*v1alpha1.AgentWorkflow) {

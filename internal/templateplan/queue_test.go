@@ -67,6 +67,16 @@ var _ = Describe("The queue", func() {
 		runs[0].Annotations[v1alpha1.AnnotationRequest] = `{"id": "1", "action": "Retry"}`
 		Expect(movesOf(runs)).To(BeEmpty())
 	})
+
+	DescribeTable("neither cancels nor waits for a workflow that",
+		func(change func(*v1alpha1.AgentWorkflow)) {
+			runs := runsOf(template("concurrency: {policy: Replace}"), "a1 Running", "a2")
+			change(runs[0])
+			Expect(movesOf(runs)).To(ConsistOf("start a2"))
+		},
+		Entry("only has the label", func(w *v1alpha1.AgentWorkflow) { w.Annotations = nil }),
+		Entry("is a copy of a run", func(w *v1alpha1.AgentWorkflow) { w.Name = "mine" }),
+	)
 })
 
 var _ = Describe("Keep", func() {
@@ -82,6 +92,15 @@ var _ = Describe("Keep", func() {
 		t := template("keep: {completed: 1, failed: 2}")
 		runs := runsOf(t, "a1 Failed", "a2 Completed", "a3 Cancelled", "a4 Running", "a5 Completed", "a6 Failed")
 		Expect(surplus(t, runs)).To(ConsistOf("a1", "a2"))
+	})
+
+	It("lets no run that was replaced push out a failure", func() {
+		t := template("keep: {failed: 2}")
+		runs := runsOf(t, "a1 Failed", "a2 Cancelled", "a3 Cancelled")
+		for _, run := range runs[1:] {
+			run.Annotations[v1alpha1.AnnotationDisplaced] = "replaced by run a4"
+		}
+		Expect(surplus(t, runs)).To(ConsistOf("a2"))
 	})
 
 	It("leaves time to read a result", func() {

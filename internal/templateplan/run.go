@@ -10,6 +10,8 @@ import (
 	"time"
 	"unicode/utf8"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/pods"
 	"belay.dev/belay/internal/speccheck"
@@ -129,6 +131,13 @@ func NewRun(template *v1alpha1.AgentWorkflowTemplate, start Start) (*v1alpha1.Ag
 // runOf has the run's name in it, so that a copy of a run under another name is not the template's to delete.
 func runOf(template *v1alpha1.AgentWorkflowTemplate, run string) string {
 	return string(template.UID) + "/" + run
+}
+
+// IsRun reports whether a workflow is among the runs of the template that its label names, or of an earlier template
+// of that name. A copy of a run under another name is not, and neither is a workflow that only has the label.
+func IsRun(workflow metav1.Object) bool {
+	_, name, _ := strings.Cut(workflow.GetAnnotations()[v1alpha1.AnnotationRunOf], "/")
+	return name == workflow.GetName() && workflow.GetLabels()[v1alpha1.LabelTemplate] != ""
 }
 
 // Ended reports whether a run has ended, and nobody has asked for more of it since.

@@ -223,6 +223,20 @@ var _ = Describe("A template", func() {
 		t.finish(ctx, fourth)
 	})
 
+	It("lets a queued run start that has lost its label, unless it was cancelled", func(ctx context.Context) {
+		t := withTemplate(local.Space(done), gated, `concurrency: {policy: Queue}`)
+		t.deliver(ctx, "1")
+		cancelled, waiting := t.deliver(ctx, "2"), t.deliver(ctx, "3")
+		t.awaitQueued(waiting)
+		t.Patch(t.Workflow(cancelled), `spec: {cancel: true}`)
+		t.AwaitWorkflow(cancelled, v1alpha1.Cancelled)
+		for _, run := range []string{cancelled, waiting} {
+			t.Patch(t.Workflow(run), `metadata: {labels: {belay.dev/template: null}}`)
+		}
+		t.AwaitWorkflow(waiting, v1alpha1.WaitingInput)
+		Expect(scopesInJournal(ctx)).NotTo(ContainElement(t.Workflow(cancelled).UID))
+	})
+
 	It("skips a trigger while a run is active, though the cache does not have that run yet", func(ctx context.Context) {
 		hold, release := lagging("AgentWorkflow")
 		t := withTemplate(local.Space(done), gated, `concurrency: {policy: Skip}`)
