@@ -14,11 +14,15 @@ import (
 	"belay.dev/belay/api/v1alpha1"
 )
 
-// maxWaitingTriggers bounds the triggers of one template that the leader has yet to act on.
-const maxWaitingTriggers = 10_000
+// These bound the triggers of one template that the leader has yet to act on.
+const (
+	maxWaitingTriggers     = 10_000
+	maxWaitingTriggerBytes = 32 << 20
+)
 
 // ErrTooManyTriggers refuses a trigger while the leader is far behind.
-var ErrTooManyTriggers = fmt.Errorf("%d triggers of this template have yet to start their runs", maxWaitingTriggers)
+var ErrTooManyTriggers = fmt.Errorf("%d triggers of this template, or %d MiB of them, have yet to start their runs",
+	maxWaitingTriggers, maxWaitingTriggerBytes>>20)
 
 // TriggerStage says how far a Trigger has come.
 type TriggerStage int
@@ -90,7 +94,8 @@ func (t *tx) triggers(template types.NamespacedName, more string, args ...any) (
 // AddTrigger stores a trigger and wakes the leader. If the template has one with that key, it returns that instead.
 func (j *Journal) AddTrigger(ctx context.Context, trigger Trigger) (stored Trigger, isNew bool, err error) {
 	const insert = `INSERT INTO triggers (namespace, template, name, at, stage, data) SELECT $1, $2, $3, $4, $5, $6
-		WHERE (SELECT count(*) FROM triggers WHERE namespace = $1 AND template = $2 AND stage < 2) < $7
+		WHERE (SELECT count(*) < $7 AND coalesce(sum(length(data)), 0) < $8
+			FROM triggers WHERE namespace = $1 AND template = $2 AND stage < 2)
 		ON CONFLICT (namespace, template, name) DO NOTHING`
 	template := trigger.Template
 	// A key may come again after it is forgotten, when the first run may still exist. The time tells them apart.
@@ -103,7 +108,7 @@ func (j *Journal) AddTrigger(ctx context.Context, trigger Trigger) (stored Trigg
 	var found []Trigger
 	err = j.write(ctx, func(t *tx) {
 		isNew = t.exec(insert, template.Namespace, template.Name, trigger.Key, added.UnixMicro(),
-			int64(trigger.Stage), encode(t, trigger), maxWaitingTriggers) > 0
+			int64(trigger.Stage), encode(t, trigger), maxWaitingTriggers, maxWaitingTriggerBytes) > 0
 		found = t.triggers(template, ` AND name = $3`, trigger.Key)
 		if isNew {
 			t.notify(topicInbox + template.String())

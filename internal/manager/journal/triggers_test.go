@@ -3,6 +3,7 @@ package journal_test
 import (
 	"bytes"
 	"context"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -65,4 +66,22 @@ var _ = DescribeTable("A trigger is stored once, keeps its first outcome, and is
 		fresh, isNew := add(restored, later)
 		Expect(isNew).To(BeTrue())
 		Expect(fresh.Run).NotTo(Equal(settled[0].Run))
+	}, databases)
+
+var _ = DescribeTable("Triggers that wait cannot fill the journal; on",
+	func(ctx context.Context, newDatabase database) {
+		j := must(newDatabase(ctx)(ctx))
+		DeferCleanup(j.Close)
+		add := func(template, key string) error {
+			_, _, err := j.AddTrigger(ctx, journal.Trigger{
+				Template: types.NamespacedName{Namespace: "team", Name: template}, Key: key, Time: time.Now(),
+				Inputs: map[string]string{"body": strings.Repeat("x", 16<<20)},
+			})
+			return err
+		}
+		Expect(add("busy", "first")).To(Succeed())
+		Expect(add("busy", "second")).To(Succeed())
+		Expect(add("busy", "third")).To(MatchError(journal.ErrTooManyTriggers))
+		Expect(add("busy", "first")).To(Succeed(), "a repeat still gets its receipt")
+		Expect(add("other", "third")).To(Succeed())
 	}, databases)
