@@ -48,9 +48,10 @@ tasks:
 transitions: [{from: review, event: bad, to: write}]`)
 		workflow := s.AwaitWorkflow("wf", v1alpha1.Completed)
 		first, second := s.Task("wf-write").Status, s.Task("wf-write-r2").Status
-		Expect(second.Output).To(MatchJSON(fmt.Sprintf(`{"runID": %q, "task": "write", "round": 2, "description": "Write.",
+		Expect(second.Output).To(MatchJSON(fmt.Sprintf(`{"runID": %q, "namespace": %q, "workflow": "wf",
+			"task": "write", "round": 2, "description": "Write.",
 			"inputs": {"topic": "<ropes>"}, "upstream": {"collect": {"event": "done", "output": "Done."}},
-			"feedback": {"review": {"event": "bad", "output": "Why."}}, "previous": {"event": "done", "output": %q}}`, second.RunID, first.Output)))
+			"feedback": {"review": {"event": "bad", "output": "Why."}}, "previous": {"event": "done", "output": %q}}`, second.RunID, s.Name, first.Output)))
 
 		records, err := local.Journal.History(ctx, journal.Query{Scope: string(workflow.UID), Task: "wf-write"})
 		Expect(err).NotTo(HaveOccurred())

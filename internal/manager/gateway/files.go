@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"cmp"
 	"net/http"
 
 	"belay.dev/belay/internal/manager/memory"
@@ -49,7 +48,8 @@ func (g *Gateway) versions(w http.ResponseWriter, r *http.Request) error {
 		versions := happened.Versions()
 		jobs, err := g.journal.OpenJobs(ctx, scope.ID)
 		if len(jobs) > 0 {
-			versions.Behind = cmp.Or(versions.Behind, "a background job may still be changing them")
+			// The checkpoint may be behind for another reason too, but this one lasts until the job ends.
+			versions.Behind = "a background job may still be changing them"
 		}
 		return versions, err
 	})

@@ -17,6 +17,10 @@ var (
 	refusals = promauto.With(metrics.Registry).NewCounterVec(prometheus.CounterOpts{
 		Name: "belay_store_refusals_total", Help: "Packs of files that could not be written or read, by reason.",
 	}, []string{"reason"})
+	// Both series exist from the start, so that the first refusal shows as a rise.
+	refusedAsFull        = refusals.WithLabelValues("Full")
+	refusedAsUnavailable = refusals.WithLabelValues("Unavailable")
+
 	damagedPacks = promauto.With(metrics.Registry).NewCounter(prometheus.CounterOpts{
 		Name: "belay_store_damaged_packs_total", Help: "Packs of files that were found missing or altered.",
 	})
@@ -92,7 +96,7 @@ func (s *Store) overQuota(namespace string) error {
 }
 
 func full(cause, remedy string) error {
-	refusals.WithLabelValues("Full").Inc()
+	refusedAsFull.Inc()
 	return refuse(protocol.StatusStoreFull,
 		"the store is full: %s; delete old workflows, set workspace.exclude, or have an administrator %s",
 		cause, remedy)

@@ -181,10 +181,10 @@ func unavailable(ctx context.Context, object journal.PackObject, err error) erro
 	case err == nil || ctx.Err() != nil:
 		return err
 	case object.InBucket:
-		refusals.WithLabelValues("Unavailable").Inc()
+		refusedAsUnavailable.Inc()
 		return refuse(protocol.StatusStoreUnavailable, "the store's bucket is unavailable: %v", err)
 	case isOfDisk || journal.IsFull(err):
-		refusals.WithLabelValues("Unavailable").Inc()
+		refusedAsUnavailable.Inc()
 		return refuse(protocol.StatusStoreUnavailable, "the store's disk has failed or is full: %v", err)
 	}
 	return err
