@@ -57,7 +57,8 @@ func TestRootIsSentLast(t *testing.T) {
 			synctest.Wait()
 			g.Expect(early).To(BeZero())
 			g.Expect(errors.Is(err, answer)).To(BeTrue())
-			g.Expect(remote.taken.Load() == 1).To(Equal(answer == nil))
+			rootWasSent := remote.taken.Load() == 1
+			g.Expect(rootWasSent).To(Equal(answer == nil))
 		})
 	}
 }

@@ -96,17 +96,19 @@ func (a *app) packerOf(
 	mayUseVolume := options.from == fromNewest && kubeclient.HasVolume(object)
 	work, err := storedOf(ctx, c, object)
 	// The volume can be read even while the manager is down.
-	if mayUseVolume && (err != nil || work.After == "" || work.Behind != "") {
+	storeIsCurrent := err == nil && work.After != "" && work.Behind == ""
+	if mayUseVolume && !storeIsCurrent {
 		return volume, nil
 	}
 	if err != nil {
 		return nil, err
 	}
 	entry, err := work.find(ctx, at, storedfiles.Follow)
+	storeHasIt := err == nil && entry.Kind != snapshot.Skipped
 	switch {
 	case mayUseVolume && errors.Is(err, errNotStored):
 		return nil, fmt.Errorf("%w; --from volume looks on its volume", err)
-	case mayUseVolume && (err != nil || entry.Kind == snapshot.Skipped):
+	case mayUseVolume && !storeHasIt:
 		return volume, nil
 	case err != nil:
 		return nil, err
