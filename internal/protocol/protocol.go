@@ -140,6 +140,10 @@ type Assignment struct {
 	LostRunner string `json:"lostRunner,omitempty"`
 	// LostFiles is set if the workspace has lost something that the conversation wrote.
 	LostFiles *LostFiles `json:"lostFiles,omitempty"`
+	// Copy is set for a task that uses the files of an isolated workspace.
+	Copy *Copy `json:"copy,omitempty"`
+	// Merge is set if the lease is for merging the task's files, and runs no agent.
+	Merge *Merge `json:"merge,omitempty"`
 }
 
 // Origin is a point in an earlier run.

@@ -24,6 +24,8 @@ type Request struct {
 	TaskOutput *TaskOutput `json:"taskOutput,omitempty"`
 	TaskStop   *TaskStop   `json:"taskStop,omitempty"`
 	Waiting    *Waiting    `json:"waiting,omitempty"`
+	StoreWait  *StoreWait  `json:"storeWait,omitempty"`
+	Merged     *Merged     `json:"merged,omitempty"`
 	// Budget is asked by the gateway for a call that found the budget spent.
 	Budget bool `json:"budget,omitempty"`
 }
@@ -42,6 +44,8 @@ type Reply struct {
 type Finish struct {
 	Outcome string `json:"outcome,omitempty"`
 	Output  string `json:"output"`
+	// Files are what a task hands in from its Copy. They are empty if it has changed nothing.
+	Files string `json:"files,omitempty"`
 }
 
 // Fail ends the attempt with a failure. Reason is one of those in reasons.go.
