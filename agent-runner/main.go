@@ -33,6 +33,7 @@ const usage = `usage: agent-runner COMMAND
   restore ID          make the workspace what it was at a checkpoint
   fill ID             make the workspace the files that a user is sending
   add ID              put those files into the workspace, beside what is there
+  first-head ID GLOBS store the files that an isolated workspace begins with; a clone command may follow
   pack PATH           write a part of the workspace to standard output, as tar
   idle                wait to be stopped
   install DIR         copy this program into a folder`
@@ -108,6 +109,8 @@ func run(ctx context.Context, secrets *redact.Secrets, args []string) error {
 		}
 		files := checkpoint.NewWorkspace(protocol.WorkspaceDir, protocol.CheckpointDir)
 		return files.Prepare(ctx, client.Store(), args[0], args[1])
+	case len(args) > 0 && args[0] == "first-head":
+		return storeFirstHead(ctx, secrets, args[1:])
 	case is("pack", 1):
 		return workspace.Pack(os.Stdout, protocol.WorkspaceDir, args[1])
 	case is("idle", 0):

@@ -65,7 +65,7 @@ type Agent struct {
 	// +optional
 	Recovery Recovery `json:"recovery,omitzero"`
 	// tasksPerPod is how many tasks one runner Pod runs at once. Defaults to 1 for agents with
-	// Bash, a command or an MCP server's command, else 32.
+	// Bash, a command or an MCP server's command, or with files in an isolated workspace, else 32.
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=256
 	// +optional

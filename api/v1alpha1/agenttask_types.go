@@ -176,6 +176,7 @@ type AgentTask struct {
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
 	// spec is what the task is to do.
+	// +kubebuilder:validation:XValidation:rule="self.?workspace.?isolated.orValue(false) == oldSelf.?workspace.?isolated.orValue(false)",message="workspace.isolated cannot be changed; apply the spec under a new name"
 	Spec AgentTaskSpec `json:"spec"`
 	// status is the task's state.
 	// +default={"observedGeneration":-1,"phase":"Pending"}

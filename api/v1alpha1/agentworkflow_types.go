@@ -61,7 +61,7 @@ type Controls struct {
 	// budget stops model calls once it is spent. Raising it lets the work go on.
 	// +optional
 	Budget Budget `json:"budget,omitzero"`
-	// workspace is the volume at /workspace. There is one if any agent has file tools, Bash or a command.
+	// workspace is the files at /workspace. There is one if any agent has file tools, Bash or a command.
 	// +optional
 	Workspace Workspace `json:"workspace,omitzero"`
 	// maxCreatedTasks is the most tasks that agents may create. Defaults to 200.
@@ -160,10 +160,15 @@ type Budget struct {
 	Cost Text `json:"cost,omitempty"`
 }
 
-// Workspace describes the volume that the tasks share.
+// Workspace describes the files that the tasks work on: a volume that they share, or a copy for each.
+// +kubebuilder:validation:XValidation:rule="!(has(self.isolated) && self.isolated) || !(has(self.claimName) || has(self.size) || has(self.storageClassName) || has(self.accessMode) || has(self.retention) || has(self.checkpoints) && !self.checkpoints)",message="an isolated workspace has no volume, and takes no claimName, size, storageClassName, accessMode, retention or checkpoints: false"
 // +kubebuilder:validation:XValidation:rule="!has(self.claimName) || !(has(self.storageClassName) || has(self.accessMode) || has(self.retention) || has(self.size) || has(self.checkpoints))",message="an existing claim takes no size, storageClassName, accessMode, retention or checkpoints"
 // +kubebuilder:validation:XValidation:rule="!has(self.exclude) || !has(self.claimName) && (!has(self.checkpoints) || self.checkpoints)",message="exclude needs checkpoints, and there are none with claimName or checkpoints: false"
 type Workspace struct {
+	// isolated gives each task a copy of the files in its own Pod, on any node, and merges its changes when it
+	// completes. There is no volume. It cannot be changed later. Defaults to false.
+	// +optional
+	Isolated bool `json:"isolated,omitempty"`
 	// claimName uses an existing PersistentVolumeClaim, which Belay never deletes and never checkpoints.
 	// +kubebuilder:validation:MaxLength=253
 	// +optional
@@ -189,7 +194,7 @@ type Workspace struct {
 	// +optional
 	Checkpoints *bool `json:"checkpoints,omitempty"`
 	// exclude leaves paths out of checkpoints, by patterns as in a .gitignore, such as node_modules, /build or *.log.
-	// Those paths exist only on the volume.
+	// Those paths exist only on the volume, or with isolated only in the Pod that wrote them.
 	// +kubebuilder:validation:MaxItems=64
 	// +kubebuilder:validation:items:MinLength=1
 	// +kubebuilder:validation:items:MaxLength=255
@@ -272,6 +277,7 @@ type AgentWorkflow struct {
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
 	// spec is the agents and their tasks.
+	// +kubebuilder:validation:XValidation:rule="self.?workspace.?isolated.orValue(false) == oldSelf.?workspace.?isolated.orValue(false)",message="workspace.isolated cannot be changed; apply the spec under a new name"
 	Spec AgentWorkflowSpec `json:"spec"`
 	// status sums up the tasks.
 	// +default={"observedGeneration":-1,"phase":"Pending"}

@@ -80,6 +80,17 @@ const (
 	// ReasonWaitingForTasks means that the agent has finished, and tasks that it created have not.
 	// +phase=Running
 	ReasonWaitingForTasks = "WaitingForTasks"
+	// ReasonMerging means that the task has finished, and its files are yet to be merged into an isolated workspace.
+	// +phase=Running
+	ReasonMerging = "Merging"
+	// ReasonStoreFull means that the store has no room for the files of a task in an isolated workspace. The task
+	// fails with it after a day.
+	// +phase=Running, Failed
+	ReasonStoreFull = "StoreFull"
+	// ReasonStoreUnavailable means that the store cannot take the files of a task in an isolated workspace, as when
+	// its bucket is down. The task fails with it after a day.
+	// +phase=Running, Failed
+	ReasonStoreUnavailable = "StoreUnavailable"
 )
 
 // The reasons of a task that was skipped or cancelled.
@@ -123,6 +134,12 @@ const (
 	ReasonInvalidOutcome = "InvalidOutcome"
 	// ReasonCreatedTaskFailed means that a task which the agent created did not complete.
 	ReasonCreatedTaskFailed = "CreatedTaskFailed"
+	// ReasonMergeConflict means that the task's changes to an isolated workspace conflict with those of other tasks.
+	// It is also the Event for a conflict that the agent is asked to resolve.
+	ReasonMergeConflict = "MergeConflict"
+	// ReasonMergeFailed means that the task's files could not be merged into an isolated workspace, for another cause
+	// than a conflict.
+	ReasonMergeFailed = "MergeFailed"
 	// ReasonInvalidList means that forEach has found no JSON list, or one that is past a limit.
 	ReasonInvalidList = "InvalidList"
 	// ReasonTooManyFailures means that more items have failed than forEach.maxFailures allows.

@@ -119,7 +119,7 @@ func (l *scopeLog) lease(p *pass, round *plan.Round, external map[string]plan.Ex
 		Object:     objectOf(p.root, round), Root: p.root.reference(),
 		Model: agent.ModelName(), Origins: round.Lead.From.Chain(), Pod: agent.PodSettings,
 	}
-	if agent.UsesFiles {
+	if agent.UsesFiles && !l.state.Spec.Workspace.Isolated {
 		assignment.Claim = volumeName(p.root, l.state.Spec, l.state.Scope.Workspace.Moves)
 		assignment.SharedClaim = l.state.Spec.Workspace.ClaimName != ""
 	}

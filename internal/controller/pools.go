@@ -48,6 +48,8 @@ type poolSource struct {
 type pool struct {
 	key     string
 	options pods.Options
+	// merges marks the pool that merges the copies of an isolated workspace, and runs no agent.
+	merges bool
 }
 
 // observe finds each agent's pool, and what keeps its tasks from starting.
@@ -71,13 +73,18 @@ func (r *runnerPools) observe(ctx context.Context, p *pass, state *plan.State, w
 		world.Pools[name] = seen
 	}
 
+	if merges := r.pools[plan.MergePool]; merges != nil {
+		world.Pools[plan.MergePool] = r.problem(ctx, p, merges, world.Volume)
+	}
+
 	return r.observeRoom(ctx, p, state, world)
 }
 
 // observeRoom tells whether a Pod that the scope needs has lately found no room.
 func (r *runnerPools) observeRoom(ctx context.Context, p *pass, state *plan.State, world *plan.World) error {
 	// Only an agent that has files can start a job.
-	if len(r.pods.runners) > 0 && state.Scope.Workspace.UID != "" {
+	hasFiles := state.Scope.Workspace.UID != "" || r.of.spec.Workspace.Isolated
+	if len(r.pods.runners) > 0 && hasFiles {
 		waits, err := p.Journal.JobWaitsForRoom(ctx, p.scopeID())
 		if err != nil {
 			return journalError{err}
@@ -103,12 +110,21 @@ func (r *runnerPools) definePools(p *pass, spec *plan.Spec) {
 		if agent.UsesFiles {
 			r.volume.mount(&options, p.root, spec)
 		}
-		// If no Pod can be made from the options, that is told once one is needed.
-		template, _ := p.Pods.Runner(options)
-		data, _ := json.Marshal(template) // Nothing in a Pod can fail to marshal.
-		sum := sha256.Sum256(fmt.Append(data, agent.Slots))
-		r.pools[name] = &pool{key: fmt.Sprintf("%x", sum[:8]), options: options}
+		r.pools[name] = &pool{key: poolKey(p, options, agent.Slots), options: options}
 	}
+	if spec.Workspace.Isolated {
+		options := pods.ForMerges(firstWithFiles(spec))
+		// No agent's pool has such a key, so no agent's program ever runs in this Pod.
+		r.pools[plan.MergePool] = &pool{key: "merge-" + poolKey(p, options, 1), options: options, merges: true}
+	}
+}
+
+func poolKey(p *pass, options pods.Options, slots int) string {
+	// If no Pod can be made from the options, that is told once one is needed.
+	template, _ := p.Pods.Runner(options)
+	data, _ := json.Marshal(template) // Nothing in a Pod can fail to marshal.
+	sum := sha256.Sum256(fmt.Append(data, slots))
+	return fmt.Sprintf("%x", sum[:8])
 }
 
 // problem says why a pool's next Pod is not there or not starting.
@@ -207,7 +223,11 @@ func (r *runnerPools) createRunners(ctx context.Context, p *pass, state *plan.St
 	}
 	if err == nil {
 		const prefixLength = 50 // The API server adds five letters, and a Pod's name is its host name.
-		name := func(pod *corev1.Pod) { pod.GenerateName = shorten(p.root.GetName(), prefixLength) + "-runner-" }
+		role := "-runner-"
+		if pool.merges {
+			role = "-merge-"
+		}
+		name := func(pod *corev1.Pod) { pod.GenerateName = shorten(p.root.GetName(), prefixLength) + role }
 		err = r.pods.create(ctx, p, template, min(count, batch), name)
 	}
 	refused.note(p, err)

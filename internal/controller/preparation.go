@@ -42,9 +42,21 @@ func (v *volume) observePreparation(ctx context.Context, p *pass, state *plan.St
 		world.Volume.Failed = problem.Exists() && pods.FailedForGood(pod)
 		world.Volume.Filling = pod.Spec.NodeName != "" && reason == ""
 		world.Volume.Misplaced = v.misplacement(p, pod)
+		if world.Volume.Prepared && state.Spec.Workspace.Isolated {
+			v.observeFirstHead(pod, &world.Volume)
+		}
 	}
 	world.Volume.Problem = cmp.Or(world.Volume.Problem, v.preparation.refusal.message, v.preparation.problem)
 	return nil
+}
+
+// observeFirstHead reads which files a Pod that has succeeded has stored for an isolated workspace.
+func (v *volume) observeFirstHead(pod *corev1.Pod, seen *plan.Volume) {
+	seen.FirstHead = pods.ReportedHead(pod)
+	if seen.FirstHead == "" {
+		seen.Prepared, seen.Failed = false, true
+		v.preparation.problem = fmt.Sprintf("Pod %s has ended, and its termination message names no files", pod.Name)
+	}
 }
 
 // syncPreparation runs the clone or the restore, once nothing else can touch the files.
@@ -66,7 +78,7 @@ func (v *volume) syncPreparation(ctx context.Context, p *pass, state *plan.State
 		v.preparation = preparation{}
 		return nil
 	}
-	if v.claim == nil {
+	if v.claim == nil && !state.Spec.Workspace.Isolated {
 		p.wakeIn(time.Second / 10)
 		return nil
 	}
@@ -92,7 +104,7 @@ func (v *volume) syncPreparation(ctx context.Context, p *pass, state *plan.State
 func (v *volume) inUse(ctx context.Context, p *pass, name string) (bool, error) {
 	labelled, err := v.podsOfScope(ctx, p)
 	return slices.ContainsFunc(slices.Concat(v.pods.list, labelled), func(pod *corev1.Pod) bool {
-		return pod.Name == name || mounts(pod, v.claim.Name) && !pods.Finished(pod)
+		return pod.Name == name || v.claim != nil && mounts(pod, v.claim.Name) && !pods.Finished(pod)
 	}), err
 }
 
@@ -110,13 +122,7 @@ func (v *volume) preparationTemplate(
 	ctx context.Context, p *pass, state *plan.State, waiting string,
 ) (template corev1.PodTemplateSpec, err error) {
 	spec, workspace := state.Spec, state.Scope.Workspace
-	var first v1alpha1.PodSettings
-	for _, agent := range spec.Spec.Agents {
-		if spec.Agents[string(agent.Name)].UsesFiles {
-			first = agent.PodSettings
-			break
-		}
-	}
+	first := firstWithFiles(spec)
 	options := pods.Options{Settings: first, Devices: workspace.Move.Why != ""}
 	if agent := spec.Agents[waiting]; agent != nil {
 		options.Settings = agent.PodSettings
@@ -126,7 +132,7 @@ func (v *volume) preparationTemplate(
 	if checkpoint := workspace.Checkpoint; checkpoint != "" {
 		return p.Pods.Restore(options, checkpoint)
 	}
-	if workspace.InputFiles != "" {
+	if workspace.InputFiles != "" && !spec.Workspace.Isolated {
 		keepOthers := spec.Workspace.Git != nil || spec.Workspace.ClaimName != ""
 		return p.Pods.InputFiles(options, workspace.InputFiles, keepOthers)
 	}
@@ -134,5 +140,18 @@ func (v *volume) preparationTemplate(
 	if err != nil {
 		return template, err
 	}
+	if spec.Workspace.Isolated {
+		return p.Pods.FirstHead(options, spec.Workspace)
+	}
 	return p.Pods.Clone(options, *spec.Workspace.Git)
+}
+
+// firstWithFiles returns the settings of the first agent that uses files.
+func firstWithFiles(spec *plan.Spec) v1alpha1.PodSettings {
+	for _, agent := range spec.Spec.Agents {
+		if spec.Agents[string(agent.Name)].UsesFiles {
+			return agent.PodSettings
+		}
+	}
+	return v1alpha1.PodSettings{}
 }

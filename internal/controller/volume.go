@@ -78,8 +78,12 @@ func (v *volume) needsOneNode(spec *plan.Spec) bool {
 	return spec.Workspace.AccessMode != corev1.ReadWriteMany
 }
 
-// mount gives a Pod the volume.
+// mount gives a Pod the volume, if there is one.
 func (v *volume) mount(options *pods.Options, r root, spec *plan.Spec) {
+	if spec.Workspace.Isolated {
+		options.Isolated = true
+		return
+	}
 	options.Claim = volumeName(r, spec, v.moves)
 	options.Existing = spec.Workspace.ClaimName != ""
 	options.OneNode = v.needsOneNode(spec)
@@ -220,7 +224,7 @@ func (v *volume) canSpareOldClaims(ctx context.Context, p *pass, workspace state
 // syncClaim keeps the present claim as the spec says, unless it is a user's.
 func (v *volume) syncClaim(ctx context.Context, p *pass, state *plan.State, decision plan.Decision) error {
 	spec, scope := state.Spec, state.Scope
-	if spec.Workspace.ClaimName != "" {
+	if spec.Workspace.ClaimName != "" || spec.Workspace.Isolated {
 		return nil
 	}
 	want, err := pods.Claim(spec.Workspace)

@@ -12,6 +12,9 @@ import (
 // Assignment returns what a runner needs for a round that has a lease. The gateway adds the models, and the
 // outputs of the results that name a run.
 func (s *State) Assignment(round *Round, external map[string]External) protocol.Assignment {
+	if round.isMerging() {
+		return s.mergeAssignment(round)
+	}
 	def, declared := round.Def, s.current[s.declaredAncestor(round)]
 	a := protocol.Assignment{
 		Lease: round.Attempt.Lease.ID, RunID: round.Attempt.RunID, Task: round.ID, Round: round.Number,
@@ -28,6 +31,7 @@ func (s *State) Assignment(round *Round, external map[string]External) protocol.
 	a.LostReason = lost.Reason
 	a.LostRunner = strings.ReplaceAll(lost.Cause, "Pod "+lost.Pod, "the Pod")
 	a.LostFiles = s.lostFiles(round)
+	a.Copy = round.wireCopy()
 	if round.Applied() {
 		a.Task = round.Name
 	}

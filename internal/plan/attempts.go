@@ -28,17 +28,19 @@ func (p *pass) newAttempt(round *Round) {
 	}
 	attempt.Number++
 	attempt.RunID = fmt.Sprintf("%s-%d", round.UID, attempt.Number)
-	attempt.Clock = statelog.Clock{}
+	attempt.Clock, attempt.StoreClock = statelog.Clock{}, statelog.Clock{}
 	attempt.Losses = statelog.Losses{}
 	attempt.Retry = statelog.Retry{Count: attempt.Retry.Count}
 	attempt.Stuck = time.Time{}
 	p.noteExternalRounds(round)
+	p.beginOnHead(round)
 }
 
 // freeRunner takes the round from its runner, and stops its clock. The attempt goes on under a later lease.
 func (p *pass) freeRunner(round *Round) {
 	round.Attempt.Lease = statelog.Lease{}
 	runClock(&round.Attempt.Clock, false, p.now)
+	runClock(&round.Attempt.StoreClock, false, p.now)
 }
 
 // closeAttempt lets go of all that an attempt holds: its runner, its question, and the tasks that it claimed.
@@ -47,6 +49,7 @@ func (p *pass) closeAttempt(round *Round) {
 	round.Questions.Open = nil
 	round.Attempt.Held = statelog.Held{}
 	round.Attempt.Stuck = time.Time{}
+	round.Copy.Merge = statelog.Merge{}
 	round.heldBy = wait{}
 	if p.Scope.Created == 0 {
 		return
@@ -65,6 +68,9 @@ func (p *pass) end(round *Round, cause statelog.Cause, why Problem) {
 		phase = v1alpha1.Skipped
 	}
 	p.closeAttempt(round)
+	if cause == statelog.Completed {
+		p.endOnHead(round)
+	}
 	round.outlook = outlook{}
 	round.End = statelog.End{Cause: cause, Time: p.now, Reason: why.Reason, Message: OneLine(why.Message, statusMessage)}
 	// The rows are for declared tasks, so nothing but its completion decides on a created task's dependents.
@@ -112,6 +118,7 @@ func (p *pass) backOff(round *Round, why string, keepConversation bool) {
 		p.abandonChildren(round)
 	}
 	p.closeAttempt(round)
+	round.Result, round.Copy = statelog.Result{}, round.copyToGoOn(round.Lead.From)
 	retries := round.Attempt.Retry.Count
 	next := statelog.Backoff{Retry: retries + 1, Of: round.Def.Retries, Wait: backoff(round.Def, retries)}
 	round.Attempt.Retry = statelog.Retry{Count: next.Retry, At: p.now.Add(next.Wait), After: why}

@@ -106,8 +106,8 @@ func (p *pass) releaseChildren(creator *Round) {
 
 // claim begins a created task's attempt in the conversation of the agent that asks for it.
 func (p *pass) claim(round, claimer *Round) {
-	p.newAttempt(round)
 	round.Attempt.ClaimedBy = claimer.ID
+	p.newAttempt(round)
 	round.outlook = outlook{wait: wait{kind: forClaimer, name: claimer.name()}}
 	p.move(round, v1alpha1.Running, statelog.Transition{Cause: statelog.Started})
 }

@@ -37,6 +37,8 @@ func eventOfCause(t roundTransition) (Event, bool) {
 		event.Reason = v1alpha1.ReasonRetrying
 		event.Message = fmt.Sprintf("attempt %d failed with %s; retry %d of %d starts in %s",
 			t.Attempt, t.Detail, t.Backoff.Retry, t.Backoff.Of, t.Backoff.Wait)
+	case statelog.Conflicted:
+		event.Reason = v1alpha1.ReasonMergeConflict
 	case statelog.Resumed:
 		event.Reason = v1alpha1.ReasonResumed
 		event.Message = fmt.Sprintf("%s; going on from the journal on %s", t.Loss, t.round.Attempt.Lease.Pod)

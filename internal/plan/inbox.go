@@ -47,7 +47,8 @@ func (p *pass) serve(round *Round, request Request) {
 	may := round.Def.Agent.has
 	// A wait for an output is journaled too. One that has begun is served to its end.
 	beginsWait := request.TaskOutput != nil && round.Attempt.Held.Request == 0
-	growsLog := request.TaskCreate != nil || request.TaskUpdate != nil || beginsWait || request.Waiting != nil
+	growsLog := request.TaskCreate != nil || request.TaskUpdate != nil || beginsWait || request.Waiting != nil ||
+		request.StoreWait != nil && request.StoreWait.Message != ""
 	switch {
 	case request.Budget && p.world.Overspent != "":
 		p.hold(round, request, wait{kind: forBudget})
@@ -72,6 +73,9 @@ func (p *pass) serve(round *Round, request Request) {
 		p.serveStop(round, request)
 	case request.Waiting != nil && may(toolBash):
 		p.serveWaiting(round, request)
+	case request.StoreWait != nil && round.Copy.Taken:
+		p.noteStoreWait(round, *request.StoreWait)
+		p.reply(round, request, protocol.Reply{})
 	default:
 		p.refuse(round, request, "This agent may not do that.")
 	}

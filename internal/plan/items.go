@@ -66,7 +66,7 @@ func (p *pass) assignItem(fanOut *Round, id string, item statelog.Item) {
 		round.Lead.Previous = p.lastResultBefore(round)
 		p.redefine(round)
 	case round.failed():
-		round = p.renew(id, whereItStopped(round))
+		round = p.goOn(round)
 		p.retryChildren(round)
 	}
 	if round.Created.Item.Position != item.Position {

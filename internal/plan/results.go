@@ -22,6 +22,7 @@ func (p *pass) takeResults() {
 			p.takeResult(round, request)
 		}
 	}
+	p.takeMerges()
 	p.repeat(p.completeFinished)
 }
 
@@ -34,6 +35,7 @@ func (p *pass) takeResult(round *Round, request Request) {
 	}
 	outcome, outcomes := request.Finish.Outcome, round.Def.Outcomes
 	if slices.Contains(outcomes, outcome) || len(outcomes) == 0 && outcome == "" {
+		handIn(round, *request.Finish)
 		p.finish(round, outcome, request.Finish.Output)
 		return
 	}
@@ -83,8 +85,8 @@ func (p *pass) completeFinished() (changed bool) {
 	return changed
 }
 
-// complete ends a round that has a result, unless a task that it created is not over.
-func (p *pass) complete(round *Round) (done bool) {
+// complete ends a round that has a result, unless a task that it created is not over, or its files need a merge.
+func (p *pass) complete(round *Round) (changed bool) {
 	children := p.children(round)
 	if slices.ContainsFunc(children, func(child *Round) bool { return !child.isOver() }) {
 		return false
@@ -95,6 +97,9 @@ func (p *pass) complete(round *Round) (done bool) {
 		message := fmt.Sprintf("%s, which it created, is %s: %s", child.name(), status.Phase, explain(status))
 		p.end(round, statelog.Failed, Problem{v1alpha1.ReasonCreatedTaskFailed, message})
 		return true
+	}
+	if p.needsMerge(round) {
+		return queueMerge(round)
 	}
 	p.end(round, statelog.Completed, Problem{})
 	if created := p.createdResults(round); len(created) > 0 {

@@ -80,7 +80,7 @@ func (p *pass) mustStartAfresh(retried []string) (ids []string) {
 func (p *pass) retryChildren(creator *Round) {
 	for _, child := range p.children(creator) {
 		if child.failed() {
-			child = p.renew(child.ID, whereItStopped(child))
+			child = p.goOn(child)
 		}
 		if !child.hasEnded() {
 			p.retryChildren(child)

@@ -47,6 +47,9 @@ func (p *pass) rewind(request v1alpha1.Request) (refusal error) {
 		nameNewClaim(&p.Scope.Workspace, departure{why: "the workspace's volume was deleted"})
 	}
 	p.undo(r)
+	if p.Spec.Workspace.Isolated {
+		p.setHead(p.headAt(r.then))
+	}
 	// What comes back may be of a definition that has been edited since.
 	p.forgetRowsToNowhere()
 	if stale := p.editedTasks(); len(stale) > 0 {
@@ -132,6 +135,10 @@ func (p *pass) editedUpstream(target *Round, then moment) (id string) {
 
 // findFiles says which files the rewind restores, if any may have changed since.
 func (p *pass) findFiles(r *rewinding) (refusal error) {
+	if p.Spec.Workspace.Isolated {
+		r.writers = p.undoneByHeadAt(r.then)
+		return nil
+	}
 	writers := p.writersSince(r.then)
 	if len(writers) == 0 {
 		return nil

@@ -32,16 +32,29 @@ func (p *pass) renew(id string, origin *statelog.Origin) *Round {
 	if round != nil && origin == nil {
 		p.dropChildren(round)
 	}
+	var own statelog.Copy
+	if round != nil && origin != nil {
+		own = round.copyToGoOn(origin)
+	}
 	switch {
 	case round == nil:
 		round = p.addRound(id)
 	case !round.isNew():
 		round = p.replace(round, origin == nil)
 	}
-	round.Lead.From = origin
+	round.Lead.From, round.Copy = origin, own
 	round.Lead.Unneeded = false
 	p.redefine(round)
 	p.bindObject(round)
+	return round
+}
+
+// goOn returns the round that goes on where another has stopped: with its conversation if it has one, and with its
+// copy of an isolated workspace.
+func (p *pass) goOn(stopped *Round) *Round {
+	origin := whereItStopped(stopped)
+	round := p.renew(stopped.ID, origin)
+	round.Copy = stopped.copyToGoOn(origin)
 	return round
 }
 
@@ -124,7 +137,7 @@ func (p *pass) renewAll(tasks taskSet, from origins) {
 		switch {
 		case goesOn:
 			// It keeps what it was sent for, and its own last result.
-			round.Lead.Previous = old.Lead.Previous
+			round.Lead.Previous, round.Copy = old.Lead.Previous, old.copyToGoOn(origin)
 		case def.OnDemand:
 			sentBy = p.lastingSenders(round, tasks)
 		case old != nil && old.completed():

@@ -49,6 +49,9 @@ func (p *pass) schedule() {
 		load: map[types.UID]int{}, busy: map[string]bool{}, demands: demands{}}
 	var resuming, starting []*Round
 	for round := range p.currentRounds() {
+		if round.awaitsMerge() {
+			continue
+		}
 		p.applyApprovals(round)
 		switch {
 		case round.hasRunner():
@@ -71,6 +74,7 @@ func (p *pass) schedule() {
 	}
 	aheadOfNeed := !s.awaitsPod && !p.decision.LacksRoom && !p.world.ShortOfRoom
 	p.sizePools(s.demands, aheadOfNeed)
+	s.scheduleMerge(!p.decision.LacksRoom && !p.world.ShortOfRoom)
 }
 
 // applyApprovals frees a runner that was told another requireApproval, so that the next lease tells it anew.
@@ -153,8 +157,7 @@ func (p *pass) obstacle(round *Round) wait {
 func (s *scheduler) freeRunnerFor(round *Round) (Runner, bool) {
 	key := s.pool(round).Key
 	for _, runner := range s.world.Runners {
-		usable := runner.Connected && !runner.HungUp && !runner.Loss.Exists()
-		if runner.Pool == key && usable && s.load[runner.UID] < round.Def.Agent.Slots {
+		if runner.Pool == key && runner.usable() && s.load[runner.UID] < round.Def.Agent.Slots {
 			return runner, true
 		}
 	}
@@ -173,14 +176,19 @@ func (p *pass) grant(round *Round, runner Runner) {
 		t.Cause, t.Loss = statelog.Resumed, attempt.Losses.Last
 		attempt.Losses.Last = statelog.Loss{}
 	}
+	newLease(round, runner)
+	round.wait = wait{}
+	p.startClock(round)
+	p.move(round, v1alpha1.Running, t)
+}
+
+func newLease(round *Round, runner Runner) {
+	attempt := &round.Attempt
 	attempt.Leases++
 	attempt.Lease = statelog.Lease{
 		ID:  fmt.Sprintf("%s.%d", attempt.RunID, attempt.Leases),
 		Pod: runner.Name, PodUID: runner.UID, Approvals: approvals(round),
 	}
-	round.wait = wait{}
-	p.startClock(round)
-	p.move(round, v1alpha1.Running, t)
 }
 
 // timeWait has a round's wait count against startLimit, unless it only queues behind other work. With room for

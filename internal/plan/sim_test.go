@@ -98,7 +98,9 @@ func start(text string) *sim {
 
 func (s *sim) apply(spec v1alpha1.AgentWorkflowSpec) {
 	for i := range spec.Agents {
-		spec.Agents[i].TasksPerPod = cmp.Or(spec.Agents[i].TasksPerPod, 256)
+		if !spec.Workspace.Isolated {
+			spec.Agents[i].TasksPerPod = cmp.Or(spec.Agents[i].TasksPerPod, 256)
+		}
 	}
 	s.use(speccheck.Workflow(spec))
 }
@@ -129,6 +131,7 @@ func (s *sim) use(spec *plan.Spec, err error) {
 		for name := range spec.Agents {
 			pools[name] = cmp.Or(s.world.Pools[name], plan.Pool{Key: "pool"})
 		}
+		pools[plan.MergePool] = cmp.Or(s.world.Pools[plan.MergePool], plan.Pool{Key: "merge"})
 		s.world.Pools = pools
 	}
 	s.settle()

@@ -105,6 +105,11 @@ func (s *State) Accepted(source statelog.Spec) *Spec {
 func Compile(source statelog.Spec) (*Spec, error) {
 	s := &Spec{Spec: source, Agents: compileAgents(source.Agents), digest: digest(source),
 		defs: map[string]*Definition{}, rows: map[rowKey]v1alpha1.Transition{}}
+	for _, agent := range s.Agents {
+		if source.Workspace.Isolated && agent.UsesFiles {
+			agent.Slots = 1 // A Pod has one /workspace.
+		}
+	}
 	inputs := digest(source.Inputs)
 	var ids []string
 	for _, task := range source.Tasks {

@@ -63,6 +63,8 @@ func (p *pass) explainWait(round *Round) Problem {
 		return Problem{v1alpha1.ReasonClaimed, "done by the agent of " + wait.name}
 	case forCreatedTasks:
 		return Problem{v1alpha1.ReasonWaitingForTasks, "waiting for the tasks that it created"}
+	case forMerge:
+		return Problem{v1alpha1.ReasonMerging, "it has finished, and its files are being merged"}
 	case forOutput:
 		return Problem{v1alpha1.ReasonWaitingForOutput, "waiting for the output of " + wait.name}
 	case forCreator:

@@ -73,8 +73,8 @@ func (p *pass) applyInterruptions() (changed bool) {
 		interrupted := why.kind != notSkipped
 		switch {
 		case !interrupted && round.End.Cause == statelog.Interrupted:
-			p.renew(round.ID, whereItStopped(round))
-		case !interrupted || round.hasEnded():
+			p.goOn(round)
+		case !interrupted || round.hasEnded() || p.outlastsStop(round):
 			continue
 		case round.Stage == working && round.Attempt.ClaimedBy != "":
 			p.unclaim(round)

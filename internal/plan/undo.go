@@ -171,6 +171,7 @@ func (u undoing) withinFiles(origin *statelog.Origin) *statelog.Origin {
 func (u undoing) startAgain(was *Round, origin *statelog.Origin) {
 	round := u.renew(was.ID, origin)
 	round.Lead = statelog.Lead{Rows: was.Lead.Rows, Previous: was.Lead.Previous, From: origin, Ending: was.Lead.Ending}
+	round.Copy = u.world.Past.copyAt(origin)
 	if was.Created == nil {
 		u.inheritFirings(round)
 	}

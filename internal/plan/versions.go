@@ -10,6 +10,9 @@ import (
 
 // Versions returns the stored files from before and after all of the scope's work. The past must have its Writes.
 func (past Past) Versions() protocol.Versions {
+	if state := past.isolatedState(); state != nil {
+		return state.headVersions()
+	}
 	now := &pass{State: past.at(math.MaxInt64).state}
 	now.world.Past = past
 	found := now.compareWithStore()
@@ -30,6 +33,9 @@ func (past Past) Versions() protocol.Versions {
 // VersionsOf returns the stored files from before and after the work of the round whose AgentTask has a name. That
 // work includes the conversation that the round goes on from.
 func (past Past) VersionsOf(object string) (versions protocol.Versions) {
+	if state := past.isolatedState(); state != nil {
+		return past.copyVersions(state, object)
+	}
 	runs := map[string]bool{}
 	for _, record := range past.Records {
 		if record.Round == nil || record.Round.Name != object {

@@ -61,6 +61,8 @@ const (
 	forFanOut
 	forTurn
 	forRetry
+	forStore
+	forMerge
 
 	// A round that waits for one of these, and has no runner, is ready: the scheduler deals with it.
 	forSlot
@@ -75,7 +77,9 @@ const (
 func (r *Round) isReady() bool { return r.wait.kind >= forSlot && !r.hasRunner() }
 
 // isActive reports whether the round will move without a person or another task.
-func (r *Round) isActive() bool { return r.isReady() || r.hasRunner() || r.wait.kind == forRetry }
+func (r *Round) isActive() bool {
+	return r.isReady() || r.hasRunner() || r.wait.kind == forRetry || r.wait.kind == forMerge
+}
 
 // isOver reports whether the round has ended, or is skipped as things stand.
 func (r *Round) isOver() bool { return r.hasEnded() || r.skip.kind != notSkipped }
@@ -123,6 +127,8 @@ func (p *pass) assess(round *Round) {
 // ownWait returns what a round waits for once nothing upstream holds it back. The first case that holds wins.
 func (p *pass) ownWait(round *Round) wait {
 	switch {
+	case round.awaitsMerge():
+		return p.mergeWait(round)
 	case p.suspended(round):
 		return wait{kind: forResume}
 	case round.Stage == finished:
@@ -135,6 +141,8 @@ func (p *pass) ownWait(round *Round) wait {
 		return round.heldBy
 	case round.Questions.Open != nil:
 		return wait{kind: forAnswer}
+	case storeProblem(round).Exists():
+		return wait{kind: forStore, problem: storeProblem(round)}
 	case round.hasRunner():
 		return p.modelWait(round)
 	case round.Stage == backingOff && !p.due(round.Attempt.Retry.At):

@@ -29,6 +29,9 @@ func (p *pass) watchAttempts() {
 		case round.hasEnded():
 		case p.object(round).Cancel:
 			p.end(round, statelog.Cancelled, Problem{v1alpha1.ReasonCancelled, "spec.cancel is set"})
+		case p.failForStore(round) || p.failOverdueMerge(round):
+		case round.isMerging():
+			p.watchRunner(round, runners)
 		case round.Stage != working:
 		case p.suspended(round):
 			p.freeRunner(round)

@@ -42,7 +42,7 @@ func (s *State) filesInUse() bool {
 }
 
 // hasWorked reports whether the round's conversation has been on a runner.
-func (r *Round) hasWorked() bool { return r.Attempt.Leases > 0 || r.Lead.From != nil }
+func (r *Round) hasWorked() bool { return r.Attempt.Leases > 0 || r.Lead.From != nil || r.Copy.Taken }
 
 // writesFiles reports whether the round's agent may change files. Of a task that is gone, that is not known.
 func (r *Round) writesFiles() bool {
@@ -54,6 +54,9 @@ func (r *Round) writesFiles() bool {
 
 // CheckEdit refuses a spec that would swap the files under tasks that have used them.
 func (s *State) CheckEdit(spec *Spec) error {
+	if spec != nil && s.Spec != nil && spec.Workspace.Isolated != s.Spec.Workspace.Isolated {
+		return errors.New("workspace.isolated cannot be changed; undo the edit, or apply it under a new name")
+	}
 	source := s.Scope.Workspace.Source
 	if spec == nil || source == "" || source == workspaceSource(spec) || !s.filesInUse() {
 		return nil
@@ -70,7 +73,10 @@ func (p *pass) watchVolume() {
 	}
 	if volume.Prepared && workspace.Preparing {
 		workspace.Preparing = false
-		if cloned := workspace.Checkpoint == "" && workspace.InputFiles == ""; cloned {
+		cloned := workspace.Checkpoint == "" && workspace.InputFiles == ""
+		if p.Spec.Workspace.Isolated {
+			p.setFirstHead(volume.FirstHead)
+		} else if cloned {
 			p.askForInputFiles()
 		}
 	}
@@ -102,6 +108,7 @@ func (p *pass) askForClone() {
 		return
 	}
 	workspace.Source, workspace.Preparing = "", false
+	p.setFirstHead("")
 	if !p.Spec.UsesFiles() {
 		return
 	}

@@ -41,7 +41,7 @@ type World struct {
 	Outputs map[string]string
 
 	Runners []Runner
-	// Pools has an entry for each agent.
+	// Pools has an entry for each agent, and with an isolated workspace one for MergePool.
 	Pools map[string]Pool
 	// ShortOfRoom is true if one of the scope's Pods has lately found no room.
 	ShortOfRoom bool
@@ -84,6 +84,9 @@ type Runner struct {
 	Loss Problem
 }
 
+// usable reports whether the runner can be given a lease.
+func (r Runner) usable() bool { return r.Connected && !r.HungUp && !r.Loss.Exists() }
+
 // Problem is something that is wrong, in words for people. Its zero value is none.
 type Problem struct {
 	Reason, Message string
@@ -116,6 +119,8 @@ type Volume struct {
 	Prepared bool
 	Problem  string
 	Failed   bool
+	// FirstHead is the id of the files that this Pod has stored for an isolated workspace.
+	FirstHead string
 	// Filling is true while that Pod is on a node. Misplaced is for that Pod what Pool.Misplaced is for a runner.
 	Filling   bool
 	Misplaced string

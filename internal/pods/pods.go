@@ -52,6 +52,8 @@ type Options struct {
 	Claim string
 	// Existing marks a claim of the user's, whose root is the workspace. It holds no checkpoints.
 	Existing bool
+	// Isolated marks a Pod without Claim that keeps a copy of an isolated workspace.
+	Isolated bool
 	// OneNode keeps all Pods that use Claim on one node, as ReadWriteOnce needs.
 	OneNode bool
 	// SecretVars are the names of the variables that Settings.EnvFrom takes from Secrets.
@@ -84,15 +86,20 @@ func (c Config) Job(o Options) (corev1.PodTemplateSpec, error) {
 // Clone returns a Pod that clones a repository into the workspace. It keeps the environment and
 // the mounts of the settings, which may name a proxy or a CA.
 func (c Config) Clone(o Options, git v1alpha1.GitSource) (corev1.PodTemplateSpec, error) {
+	p, err := c.buildClone(o, git, cloneArgs(git))
+	return p.template(), err
+}
+
+func (c Config) buildClone(o Options, git v1alpha1.GitSource, args []string) (*pod, error) {
 	own := forWorkspace(o)
 	own.Settings.Env, own.Settings.EnvFrom, own.Settings.Mounts = o.Settings.Env, o.Settings.EnvFrom, o.Settings.Mounts
 	own.SecretVars = o.SecretVars
-	p, err := c.build(own, RoleWorkspace, cloneArgs(git)...)
+	p, err := c.build(own, RoleWorkspace, args...)
 	if err == nil && git.SecretRef != nil {
 		secret := &corev1.SecretVolumeSource{SecretName: git.SecretRef.Name}
 		p.mount("git", protocol.GitSecretDir, corev1.VolumeSource{Secret: secret})
 	}
-	return p.template(), err
+	return p, err
 }
 
 // Restore returns a Pod that makes the workspace what it was at a checkpoint.
@@ -147,7 +154,7 @@ func forWorkspace(o Options) Options {
 	if !o.Devices {
 		s.Resources = v1alpha1.Resources{Requests: basic(s.Resources.Requests), Limits: basic(s.Resources.Limits)}
 	}
-	return Options{Settings: s, Claim: o.Claim, Existing: o.Existing, OneNode: o.OneNode}
+	return Options{Settings: s, Claim: o.Claim, Existing: o.Existing, Isolated: o.Isolated, OneNode: o.OneNode}
 }
 
 // pod is a template under construction.
@@ -241,6 +248,9 @@ func (p *pod) mountWorkspace(o Options) {
 }
 
 func (p *pod) mountCheckpoints(o Options) {
+	if o.Isolated {
+		p.mount("checkpoints", protocol.CheckpointDir, emptyDir())
+	}
 	if o.Claim != "" && !o.Existing {
 		p.main.VolumeMounts = append(p.main.VolumeMounts,
 			corev1.VolumeMount{Name: "workspace", MountPath: protocol.CheckpointDir, SubPath: "checkpoints"})

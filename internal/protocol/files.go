@@ -13,6 +13,8 @@ const (
 type Versions struct {
 	Before string `json:"before,omitempty"`
 	After  string `json:"after,omitempty"`
+	// BeganEmpty is true if Before is empty because there were no files.
+	BeganEmpty bool `json:"beganEmpty,omitempty"`
 	// Behind says, for people, why After may lack the last changes.
 	Behind string `json:"behind,omitempty"`
 	// Mixed is true if other tasks may have changed files between the two.

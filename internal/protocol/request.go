@@ -46,6 +46,8 @@ type Finish struct {
 	Output  string `json:"output"`
 	// Files are what a task hands in from its Copy. They are empty if it has changed nothing.
 	Files string `json:"files,omitempty"`
+	// Repository is true if the task has changed a Git repository, so that its files need a merge whatever the head.
+	Repository bool `json:"repository,omitempty"`
 }
 
 // Fail ends the attempt with a failure. Reason is one of those in reasons.go.

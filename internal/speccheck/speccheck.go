@@ -44,7 +44,16 @@ func compileChecked(source statelog.Spec) (*plan.Spec, error) {
 	if err == nil && source.Workspace.Files != "" && !spec.UsesFiles() {
 		return nil, errors.New("no agent uses files, so none would see those of --file; give one a tool such as Read")
 	}
-	return spec, err
+	if err != nil || !source.Workspace.Isolated {
+		return spec, err
+	}
+	for _, agent := range source.Agents {
+		if agent.TasksPerPod > 1 && spec.Agents[string(agent.Name)].UsesFiles {
+			return nil, fmt.Errorf("agent %q has tasksPerPod: %d, but each task that uses the files of an isolated "+
+				"workspace needs a Pod to itself; leave it out", agent.Name, agent.TasksPerPod)
+		}
+	}
+	return spec, nil
 }
 
 type checker struct {

@@ -43,6 +43,7 @@ type Round struct {
 	Route      Route      `json:"route,omitzero"`
 	Retirement Retirement `json:"retirement,omitzero"`
 	LostFiles  LostFiles  `json:"lostFiles,omitzero"`
+	Copy       Copy       `json:"copy,omitzero"`
 	// Created is set if an agent or a fan-out created the task.
 	Created *Creation `json:"created,omitempty"`
 }
@@ -69,7 +70,8 @@ const (
 	StageWorking Stage = "working"
 	// StageBackingOff means that an attempt has failed, and the next has not begun.
 	StageBackingOff Stage = "backingOff"
-	// StageFinished means that there is a result, and that tasks which the agent created have not ended.
+	// StageFinished means that there is a result, and that tasks which the agent created have not ended, or that
+	// its files are yet to be merged.
 	StageFinished Stage = "finished"
 	// StageEnded means that the round's phase will never change again.
 	StageEnded Stage = "ended"
@@ -145,6 +147,8 @@ type Attempt struct {
 	// Started is when the round's first attempt did.
 	Started time.Time `json:"started,omitzero"`
 	Clock   Clock     `json:"clock,omitzero"`
+	// StoreClock measures the time for which the attempt has waited for the store.
+	StoreClock Clock `json:"storeClock,omitzero"`
 	// Stuck is since when something has kept the round from a runner.
 	Stuck time.Time `json:"stuck,omitzero"`
 
@@ -175,6 +179,8 @@ type Lease struct {
 	Approvals string `json:"approvals,omitempty"`
 	// AwaitedJobs lists the background jobs that the runner says it waits for.
 	AwaitedJobs string `json:"awaitedJobs,omitempty"`
+	// StoreWait is set while the runner waits for the store to take its files.
+	StoreWait protocol.StoreWait `json:"storeWait,omitzero"`
 }
 
 // Held is the runner's request that the attempt waits on.

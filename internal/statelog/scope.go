@@ -71,6 +71,10 @@ type Workspace struct {
 	IdleMoves int  `json:"idleMoves,omitempty"`
 	// Lag is set once the store has been found to be behind the volume, until a task uses the volume again.
 	Lag Lag `json:"lag,omitempty"`
+
+	// An isolated workspace has no volume. Head is its files, and FirstHead the id of those that it began with.
+	Head      Head   `json:"head,omitzero"`
+	FirstHead string `json:"firstHead,omitempty"`
 }
 
 // KeptClaims returns a copy of Kept.

@@ -70,8 +70,10 @@ const (
 	Unclaimed Cause = "Unclaimed"
 	// AttemptFailed means that the attempt has failed, and another will follow.
 	AttemptFailed Cause = "AttemptFailed"
-	// Finished means that the round has its result, which is final.
+	// Finished means that the round has its result, which is final unless its files cannot be merged.
 	Finished Cause = "Finished"
+	// Conflicted means that the result is taken back, so that the agent can resolve a conflict in another attempt.
+	Conflicted Cause = "Conflicted"
 )
 
 // How a round ends.

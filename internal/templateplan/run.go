@@ -118,7 +118,7 @@ func NewRun(template *v1alpha1.AgentWorkflowTemplate, start Start) (*v1alpha1.Ag
 	// Without checkpoints the volume has the only copy of the files.
 	workspace := &run.Spec.Workspace
 	hasCheckpoints := workspace.Checkpoints == nil || *workspace.Checkpoints
-	if workspace.ClaimName == "" && hasCheckpoints {
+	if workspace.ClaimName == "" && hasCheckpoints && !workspace.Isolated {
 		workspace.Retention = cmp.Or(workspace.Retention, runRetention)
 	}
 	if _, err := speccheck.Workflow(run.Spec); err != nil {

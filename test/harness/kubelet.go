@@ -18,8 +18,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"belay.dev/belay/agent-runner/checkpoint"
+	"belay.dev/belay/agent-runner/firsthead"
 	"belay.dev/belay/agent-runner/job"
 	"belay.dev/belay/agent-runner/runner"
+	cloning "belay.dev/belay/agent-runner/workspace"
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/pods"
 	"belay.dev/belay/internal/protocol"
@@ -100,7 +102,7 @@ func (k *Kubelet) start(ctx context.Context, pod *corev1.Pod) {
 		}
 		k.report(ctx, pod, corev1.PodRunning, corev1.ContainerState{Running: &corev1.ContainerStateRunning{}})
 		phase, exit := corev1.PodSucceeded, &corev1.ContainerStateTerminated{}
-		if err := k.run(running, pod, gateway); err != nil {
+		if err := k.run(running, pod, gateway, exit); err != nil {
 			phase, exit.ExitCode, exit.Message = corev1.PodFailed, 137, err.Error()
 		}
 		k.report(ctx, pod, phase, corev1.ContainerState{Terminated: exit})
@@ -130,7 +132,7 @@ func (k *Kubelet) gateway(ctx context.Context, pod *corev1.Pod) (*protocol.Clien
 	return gateway, nil
 }
 
-func (k *Kubelet) run(ctx context.Context, pod *corev1.Pod, gateway *protocol.Client) error {
+func (k *Kubelet) run(ctx context.Context, pod *corev1.Pod, gateway *protocol.Client, exit *corev1.ContainerStateTerminated) (err error) {
 	claim := pod.Name
 	for _, v := range pod.Spec.Volumes {
 		if v.PersistentVolumeClaim != nil {
@@ -150,6 +152,10 @@ func (k *Kubelet) run(ctx context.Context, pod *corev1.Pod, gateway *protocol.Cl
 		return job.Run(ctx, job.Config{Client: gateway, Workspace: workspace, Env: env, Log: io.Discard})
 	case "restore", "fill", "add":
 		return checkpoint.NewWorkspace(workspace, checkpoints).Prepare(ctx, gateway.Store(), args[0], args[1])
+	case "first-head":
+		clone := cloning.Clone{Dir: workspace, SecretDir: filepath.Join(workspace, "../git"), Env: env}
+		exit.Message, err = firsthead.Run(ctx, firsthead.Config{Store: gateway.Store(), Clone: clone, Checkpoints: checkpoints}, args[1:])
+		return err
 	default:
 		return fmt.Errorf("this kubelet cannot run %q", args)
 	}

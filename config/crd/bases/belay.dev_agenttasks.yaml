@@ -720,7 +720,7 @@ spec:
                   tasksPerPod:
                     description: |-
                       tasksPerPod is how many tasks one runner Pod runs at once. Defaults to 1 for agents with
-                      Bash, a command or an MCP server's command, else 32.
+                      Bash, a command or an MCP server's command, or with files in an isolated workspace, else 32.
                     format: int32
                     maximum: 256
                     minimum: 1
@@ -1026,7 +1026,7 @@ spec:
                   rule: self.matches('^([0-9]{1,4}([.][0-9]{1,3})?d)?([0-9]{1,5}([.][0-9]{1,3})?(ms|s|m|h)){0,3}$')
                     && self.matches('[1-9]')
               workspace:
-                description: workspace is the volume at /workspace. There is one if
+                description: workspace is the files at /workspace. There is one if
                   any agent has file tools, Bash or a command.
                 properties:
                   accessMode:
@@ -1048,7 +1048,7 @@ spec:
                   exclude:
                     description: |-
                       exclude leaves paths out of checkpoints, by patterns as in a .gitignore, such as node_modules, /build or *.log.
-                      Those paths exist only on the volume.
+                      Those paths exist only on the volume, or with isolated only in the Pod that wrote them.
                     items:
                       maxLength: 255
                       minLength: 1
@@ -1122,6 +1122,11 @@ spec:
                     x-kubernetes-validations:
                     - message: set either revision or revisionInput
                       rule: '!(has(self.revision) && has(self.revisionInput))'
+                  isolated:
+                    description: |-
+                      isolated gives each task a copy of the files in its own Pod, on any node, and merges its changes when it
+                      completes. There is no volume. It cannot be changed later. Defaults to false.
+                    type: boolean
                   retention:
                     description: |-
                       retention is how long the volume is kept after the work has ended. A retry, an edit or a
@@ -1145,6 +1150,12 @@ spec:
                     type: string
                 type: object
                 x-kubernetes-validations:
+                - message: 'an isolated workspace has no volume, and takes no claimName,
+                    size, storageClassName, accessMode, retention or checkpoints:
+                    false'
+                  rule: '!(has(self.isolated) && self.isolated) || !(has(self.claimName)
+                    || has(self.size) || has(self.storageClassName) || has(self.accessMode)
+                    || has(self.retention) || has(self.checkpoints) && !self.checkpoints)'
                 - message: an existing claim takes no size, storageClassName, accessMode,
                     retention or checkpoints
                   rule: '!has(self.claimName) || !(has(self.storageClassName) || has(self.accessMode)
@@ -1155,6 +1166,9 @@ spec:
                     || self.checkpoints)'
             type: object
             x-kubernetes-validations:
+            - message: workspace.isolated cannot be changed; apply the spec under
+                a new name
+              rule: self.?workspace.?isolated.orValue(false) == oldSelf.?workspace.?isolated.orValue(false)
             - message: 'set either agent or human: true'
               rule: has(self.agent) != (has(self.human) && self.human)
             - fieldPath: .description

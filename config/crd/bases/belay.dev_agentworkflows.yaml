@@ -706,7 +706,7 @@ spec:
                     tasksPerPod:
                       description: |-
                         tasksPerPod is how many tasks one runner Pod runs at once. Defaults to 1 for agents with
-                        Bash, a command or an MCP server's command, else 32.
+                        Bash, a command or an MCP server's command, or with files in an isolated workspace, else 32.
                       format: int32
                       maximum: 256
                       minimum: 1
@@ -1170,7 +1170,7 @@ spec:
                 type: array
                 x-kubernetes-list-type: set
               workspace:
-                description: workspace is the volume at /workspace. There is one if
+                description: workspace is the files at /workspace. There is one if
                   any agent has file tools, Bash or a command.
                 properties:
                   accessMode:
@@ -1192,7 +1192,7 @@ spec:
                   exclude:
                     description: |-
                       exclude leaves paths out of checkpoints, by patterns as in a .gitignore, such as node_modules, /build or *.log.
-                      Those paths exist only on the volume.
+                      Those paths exist only on the volume, or with isolated only in the Pod that wrote them.
                     items:
                       maxLength: 255
                       minLength: 1
@@ -1266,6 +1266,11 @@ spec:
                     x-kubernetes-validations:
                     - message: set either revision or revisionInput
                       rule: '!(has(self.revision) && has(self.revisionInput))'
+                  isolated:
+                    description: |-
+                      isolated gives each task a copy of the files in its own Pod, on any node, and merges its changes when it
+                      completes. There is no volume. It cannot be changed later. Defaults to false.
+                    type: boolean
                   retention:
                     description: |-
                       retention is how long the volume is kept after the work has ended. A retry, an edit or a
@@ -1289,6 +1294,12 @@ spec:
                     type: string
                 type: object
                 x-kubernetes-validations:
+                - message: 'an isolated workspace has no volume, and takes no claimName,
+                    size, storageClassName, accessMode, retention or checkpoints:
+                    false'
+                  rule: '!(has(self.isolated) && self.isolated) || !(has(self.claimName)
+                    || has(self.size) || has(self.storageClassName) || has(self.accessMode)
+                    || has(self.retention) || has(self.checkpoints) && !self.checkpoints)'
                 - message: an existing claim takes no size, storageClassName, accessMode,
                     retention or checkpoints
                   rule: '!has(self.claimName) || !(has(self.storageClassName) || has(self.accessMode)
@@ -1301,6 +1312,9 @@ spec:
             - tasks
             type: object
             x-kubernetes-validations:
+            - message: workspace.isolated cannot be changed; apply the spec under
+                a new name
+              rule: self.?workspace.?isolated.orValue(false) == oldSelf.?workspace.?isolated.orValue(false)
             - fieldPath: .tasks
               message: a task lacks its description, which only a command can do without
               rule: self.tasks.all(t, has(t.description)) || has(self.agents) && self.agents.exists(a,

@@ -77,6 +77,12 @@ func (g *Gateway) assignment(ctx context.Context, id, pod string) (*protocol.Ass
 	if lease.Assignment.Root.Kind == v1alpha1.KindWorkflow {
 		a.Workflow = lease.Assignment.Root.Name
 	}
+	if a.Merge != nil {
+		return a, nil
+	}
+	if err := g.findCopy(ctx, a); err != nil {
+		return nil, err
+	}
 	chain, err := g.models.Chain(ctx, lease.Assignment.Root.Namespace, lease.Assignment.Model)
 	_, unusable := errors.AsType[*agentmodel.UnusableError](err)
 	// A task can start without a fallback, and a command without any model.

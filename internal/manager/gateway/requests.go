@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,7 +19,7 @@ const maxRequestKey = 512
 func (g *Gateway) ask(
 	ctx context.Context, lease journal.Lease, room *memory.Reservation, r protocol.Request,
 ) (protocol.Reply, error) {
-	if err := checkRequest(r); err != nil {
+	if err := cmp.Or(checkRequest(r), checkFiles(lease, r)); err != nil {
 		return protocol.Reply{}, err
 	}
 	// The rest of the request, which may be large, is not kept during the waits below.
@@ -38,7 +39,7 @@ func (g *Gateway) ask(
 		return protocol.Reply{}, refuse(http.StatusRequestEntityTooLarge, "the result is too large")
 	case tooLarge:
 		return protocol.Reply{Text: fmt.Sprintf("The call was not made: %v.", err), IsError: true}, nil
-	case err != nil || key == protocol.KeyEnd:
+	case err != nil || key == protocol.KeyEnd || key == protocol.MergedKey(lease.ID):
 		return protocol.Reply{}, err
 	}
 

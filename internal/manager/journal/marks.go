@@ -68,3 +68,15 @@ func (j *Journal) Marks(ctx context.Context, scope string) ([]Mark, error) {
 	slices.SortStableFunc(marks, func(a, b Mark) int { return cmp.Compare(a.ID, b.ID) })
 	return marks, t.err
 }
+
+// LastCheckpoint returns the id of the last checkpoint of the first of some runs that has any, or "".
+func (j *Journal) LastCheckpoint(ctx context.Context, runs []string) (string, error) {
+	const query = `SELECT data FROM records WHERE run = $1 AND kind = 'checkpoint' ORDER BY id DESC LIMIT 1`
+	t := j.read(ctx)
+	for _, run := range runs {
+		if entries := decoded[protocol.Entry](t, query, run); len(entries) > 0 {
+			return entries[0].Text, t.err
+		}
+	}
+	return "", t.err
+}

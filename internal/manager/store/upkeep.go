@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 	"sync"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"belay.dev/belay/internal/manager/journal"
 	"belay.dev/belay/internal/protocol"
 	"belay.dev/belay/internal/snapshot"
+	"belay.dev/belay/internal/statelog"
 )
 
 const (
@@ -88,16 +90,32 @@ func (s *Store) Prune(ctx context.Context) error {
 	return err
 }
 
+// namedFiles returns the ids of a scope's checkpoints, and of the heads and copies of an isolated workspace.
+func (s *Store) namedFiles(ctx context.Context, scope string) (ids []string, err error) {
+	marks, err := s.journal.Marks(ctx, scope)
+	if err != nil {
+		return nil, err
+	}
+	for _, mark := range marks {
+		ids = append(ids, mark.Checkpoint)
+	}
+	_, stored, err := s.journal.State(ctx, scope)
+	if err != nil {
+		return nil, err
+	}
+	records, err := statelog.ReadAll(stored)
+	for _, record := range records {
+		ids = append(ids, record.Files()...)
+	}
+	ids = slices.DeleteFunc(ids, func(id string) bool { return !protocol.Stored(id) })
+	slices.Sort(ids)
+	return slices.Compact(ids), err
+}
+
 func (s *Store) prune(ctx context.Context, unpruned journal.Unpruned) error {
-	marks, err := s.journal.Marks(ctx, unpruned.Scope)
+	checkpoints, err := s.namedFiles(ctx, unpruned.Scope)
 	if err != nil {
 		return err
-	}
-	var checkpoints []string
-	for _, mark := range marks {
-		if protocol.Stored(mark.Checkpoint) {
-			checkpoints = append(checkpoints, mark.Checkpoint)
-		}
 	}
 	tracing, cancel := context.WithTimeoutCause(ctx, pruneLimit, snapshot.ErrTooLarge)
 	defer cancel()

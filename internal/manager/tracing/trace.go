@@ -137,7 +137,7 @@ func (tr *trace) roundMoved(stored protocol.Record, round *statelog.Round, t sta
 	}
 	status := t.Status
 	switch {
-	case t.Cause == statelog.AttemptFailed:
+	case t.Cause == statelog.AttemptFailed, t.Cause == statelog.Conflicted:
 		status.Phase = v1alpha1.Failed
 	case t.Cause == statelog.Unclaimed:
 		// The claimer's attempt is over, and a runner will start another.

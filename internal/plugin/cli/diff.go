@@ -9,6 +9,7 @@ import (
 
 	"belay.dev/belay/internal/plugin/kubeclient"
 	"belay.dev/belay/internal/plugin/storedfiles"
+	"belay.dev/belay/internal/snapshot"
 )
 
 func (a *app) diff() *cobra.Command {
@@ -57,10 +58,13 @@ func (a *app) eachChange(
 	if err != nil {
 		return err
 	}
-	if work.Before == "" {
-		return fmt.Errorf("the store lacks the files that %s began with, so there is nothing to compare", work.ref())
+	before := snapshot.Entry{Kind: snapshot.Folder}
+	switch {
+	case work.Before != "":
+		before, err = work.open(ctx, work.Before)
+	case !work.BeganEmpty:
+		err = fmt.Errorf("the store lacks the files that %s began with, so there is nothing to compare", work.ref())
 	}
-	before, err := work.open(ctx, work.Before)
 	if err != nil {
 		return err
 	}

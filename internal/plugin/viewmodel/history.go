@@ -236,6 +236,8 @@ func (t *teller) tellRound(round *statelog.Round, transition statelog.Transition
 		step.Event, step.Transition = round.Event(), transition.Row
 	case cause == statelog.RunnerLost:
 		step.Reason, step.Message = string(cause), transition.Loss.String()
+	case cause == statelog.Conflicted:
+		step.Reason, step.Message = v1alpha1.ReasonMergeConflict, transition.Detail
 	case cause == statelog.Started:
 		step.Input = t.input(round)
 	case cause.EndsRound():

@@ -218,6 +218,8 @@ func lineOf(round *statelog.Round, transition statelog.Transition) (Line, bool) 
 		return Line{Kind: LineAnswer, Title: transition.Answer.Outcome, Text: transition.Answer.Text}, true
 	case transition.Cause == statelog.RunnerLost:
 		return Line{Kind: LineRecovery, Title: string(transition.Cause), Text: transition.Loss.String()}, true
+	case transition.Cause == statelog.Conflicted:
+		return Line{Kind: LineRecovery, Title: v1alpha1.ReasonMergeConflict, Text: transition.Detail}, true
 	case transition.Cause == statelog.AttemptFailed:
 		return Line{Kind: LineRecovery, Title: v1alpha1.ReasonRetrying, Text: transition.Detail, IsError: true}, true
 	case transition.Phase.Ended() && (transition.ChangesPhase() || transition.Cause == statelog.ObjectCreated):
