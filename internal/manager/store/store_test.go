@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"io"
 	"os"
 	"path/filepath"
@@ -18,6 +19,7 @@ import (
 	"belay.dev/belay/internal/manager/store"
 	"belay.dev/belay/internal/protocol"
 	"belay.dev/belay/internal/snapshot"
+	"belay.dev/belay/internal/statelog"
 	"belay.dev/belay/test/postgres"
 )
 
@@ -120,6 +122,29 @@ var _ = DescribeTableSubtree("The store on", func(database, other func(context.C
 		Expect(i.hasBytes(ctx, i.packs(ctx, "c")[0])).To(BeTrue())
 		Expect(write(ctx, i.Of("b"), second)).Error().NotTo(HaveOccurred())
 		Expect(write(ctx, i.Of("a"), nil)).Error().To(MatchError(ContainSubstring("no such workflow")))
+	})
+
+	It("prunes no head and no copy of an isolated workspace", func(ctx context.Context) {
+		lease := journal.Lease{Scope: "a", Run: "run", ID: "lease", Pod: "pod"}
+		Expect(i.journal.Commit(ctx, journal.Commit{Scope: journal.Scope{ID: "a", Version: 1}, Grant: []journal.Lease{lease}})).To(Succeed())
+		var ids []string
+		for range 4 {
+			ids = append(ids, must(write(ctx, i.For(store.Access{Scope: "a", Lease: &lease}), noise(1000))))
+		}
+		commit := journal.Commit{Scope: journal.Scope{ID: "a", Version: 2}, Revoke: []string{lease.ID}}
+		for _, record := range []statelog.Record{
+			{Format: statelog.Format, Scope: &statelog.Scope{Workspace: statelog.Workspace{Head: statelog.Head{ID: ids[0]}}}},
+			{Format: statelog.Format, Round: &statelog.Round{Copy: statelog.Copy{Start: ids[1], Handed: ids[2]}}},
+		} {
+			commit.Records = append(commit.Records, protocol.Record{Kind: protocol.RecordState, Data: must(json.Marshal(record))})
+		}
+		Expect(i.journal.Commit(ctx, commit)).To(Succeed())
+		i.clock.SetTime(i.clock.Now().Add(time.Hour))
+		Expect(i.Prune(ctx)).To(Succeed())
+		for _, id := range ids[:3] {
+			Expect(i.Verify(ctx, "a", id)).To(Succeed())
+		}
+		Expect(i.Verify(ctx, "a", ids[3])).To(MatchError(snapshot.ErrDamaged))
 	})
 
 	It("prunes what no checkpoint needs, but only while there is no lease", func(ctx context.Context) {
