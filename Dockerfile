@@ -10,7 +10,7 @@ WORKDIR /src
 COPY . .
 RUN --mount=type=cache,target=/go/pkg/mod --mount=type=cache,target=/root/.cache/go-build \
     CGO_ENABLED=0 GOARCH=$TARGETARCH go build \
-    -ldflags="-s -w -X belay.dev/belay/internal/version.stamped=$VERSION" -o /out/ ./cmd/manager ./agent-runner
+    -ldflags="-s -w -X belay.dev/belay/internal/version.stamped=$VERSION" -o /out/ ./cmd/manager ./agent-runner ./agent-runner/belay-push
 
 FROM $BASE_IMAGE AS base
 # The clone sets LFS up in the repositories that want it, so git-lfs is not set up for all.
@@ -20,7 +20,7 @@ RUN apt-get update && apt-get install -y --no-install-recommends \
     groupadd --gid 65532 agent && useradd --uid 65532 --gid 65532 --no-log-init --create-home --shell /bin/bash agent
 
 FROM base AS runner
-COPY --from=build /out/agent-runner /usr/local/bin/agent-runner
+COPY --from=build /out/agent-runner /out/belay-push /usr/local/bin/
 USER 65532:65532
 ENTRYPOINT ["/usr/local/bin/agent-runner"]
 

@@ -29,13 +29,15 @@ help: ## List the targets.
 generate: ## Regenerate deep copies, CRDs, RBAC, the manifests in config/ and the API reference.
 	@hack/generate
 
-PROGRAMS := bin/manager bin/agent-runner bin/kubectl-belay bin/scripted-model
+PROGRAMS := bin/manager bin/agent-runner bin/belay-push bin/kubectl-belay bin/scripted-model
 .PHONY: build $(PROGRAMS)
 build: $(PROGRAMS) ## Build the programs into bin/.
 bin/manager bin/kubectl-belay:
 	hack/build -o $@ ./cmd/$(@F)
 bin/agent-runner:
 	go build -o $@ ./agent-runner
+bin/belay-push:
+	go build -o $@ ./agent-runner/belay-push
 bin/scripted-model:
 	go build -o $@ ./test/cmd/scripted-model
 

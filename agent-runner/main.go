@@ -1,24 +1,21 @@
-// The agent-runner program is the entry point of every Pod that Belay starts.
+// The agent-runner program is the entry point of every Pod that Belay starts, but for that of a push.
 package main
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"log/slog"
 	"os"
-	"os/signal"
 	"path/filepath"
-	"runtime/debug"
-	"strings"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 
 	"belay.dev/belay/agent-runner/checkpoint"
 	"belay.dev/belay/agent-runner/job"
+	"belay.dev/belay/agent-runner/leases"
 	"belay.dev/belay/agent-runner/process"
+	"belay.dev/belay/agent-runner/program"
 	"belay.dev/belay/agent-runner/redact"
 	"belay.dev/belay/agent-runner/runner"
 	"belay.dev/belay/agent-runner/workspace"
@@ -38,40 +35,9 @@ const usage = `usage: agent-runner COMMAND
   idle                wait to be stopped
   install DIR         copy this program into a folder`
 
-// terminationLog is what the kubelet reads into the Pod's status.
-const terminationLog = "/dev/termination-log"
-
 func main() {
 	runner.TuneCollector()
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
-	secrets := podSecrets()
-	slog.SetDefault(slog.New(slog.NewTextHandler(secrets.Writer(os.Stderr), nil)))
-	var report io.Writer = os.Stderr
-	if last, err := os.OpenFile(terminationLog, os.O_WRONLY, 0); err == nil {
-		_ = debug.SetCrashOutput(last, debug.CrashOptions{})
-		report = io.MultiWriter(os.Stderr, last)
-	}
-	err := run(ctx, secrets, os.Args[1:])
-	stop()
-	if code, ok := errors.AsType[job.ExitError](err); ok {
-		os.Exit(int(code))
-	}
-	if err != nil {
-		_, _ = fmt.Fprintln(report, secrets.Values().String(err.Error()))
-		os.Exit(exitCode(err))
-	}
-}
-
-// exitCode tells the manager whether the program was stopped, and whether another Pod could do better.
-func exitCode(err error) int {
-	if errors.Is(err, runner.ErrInterrupted) {
-		return protocol.ExitInterrupted
-	}
-	_, lasting := errors.AsType[workspace.LastingError](err)
-	if lasting || errors.Is(err, checkpoint.ErrUnusable) {
-		return protocol.ExitForGood
-	}
-	return 1
+	program.Main(run)
 }
 
 func run(ctx context.Context, secrets *redact.Secrets, args []string) error {
@@ -84,10 +50,7 @@ func run(ctx context.Context, secrets *redact.Secrets, args []string) error {
 		}
 		err = runner.Serve(ctx, runner.Config{Client: client, Env: os.Environ(), Secrets: secrets,
 			Workspace: protocol.WorkspaceDir, Checkpoints: protocol.CheckpointDir, Log: os.Stderr, SaveOnStop: true})
-		if errors.Is(err, context.Cause(ctx)) && !errors.Is(err, runner.ErrInterrupted) {
-			return nil // being told to stop is how an idle runner ends, and no failure of its Pod
-		}
-		return err
+		return leases.UnlessIdle(ctx, err)
 	case is("job", 0):
 		client, err := preparePod()
 		if err != nil {
@@ -133,18 +96,6 @@ func preparePod() (*protocol.Client, error) {
 		slog.Warn("git may refuse to work in the workspace", "cause", err)
 	}
 	return protocol.InPod()
-}
-
-func podSecrets() *redact.Secrets {
-	list := func(name string) []string {
-		return strings.FieldsFunc(os.Getenv(name), func(r rune) bool { return r == '\n' })
-	}
-	var values []string
-	for _, name := range list(protocol.EnvSecretVars) {
-		values = append(values, os.Getenv(name))
-	}
-	dirs := append(list(protocol.EnvSecretDirs), filepath.Dir(protocol.TokenPath), protocol.GitSecretDir)
-	return redact.New(values, dirs)
 }
 
 func install(dir string) error {

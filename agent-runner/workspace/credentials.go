@@ -44,7 +44,7 @@ func (c Clone) newAccess(private string) (access, error) {
 	if exists(c.SecretDir) && !hasKey && !hasPassword {
 		return a, lasting("the Git Secret has neither the key password nor ssh-privatekey")
 	}
-	server, err := parseAddress(c.URL)
+	server, err := ParseAddress(c.URL)
 	if err != nil {
 		return a, LastingError{err}
 	}
@@ -89,8 +89,8 @@ func (c Clone) writeSSHConfig(private, host string) error {
 	return os.WriteFile(filepath.Join(private, "ssh_config"), config, 0o600)
 }
 
-// parseAddress reads the scheme and the host of a URL, or of git's short form for SSH, "user@host:path".
-func parseAddress(address string) (*url.URL, error) {
+// ParseAddress reads a URL, or git's short form for SSH, "user@host:path".
+func ParseAddress(address string) (*url.URL, error) {
 	if strings.Contains(address, "://") {
 		return url.Parse(address)
 	}
@@ -99,5 +99,9 @@ func parseAddress(address string) (*url.URL, error) {
 	if end := strings.Index(address, "]:"); end >= 0 && strings.Contains(host, "[") {
 		host = address[:end+1]
 	}
-	return url.Parse("ssh://" + host)
+	parsed, err := url.Parse("ssh://" + host)
+	if err == nil {
+		parsed.Path = strings.TrimPrefix(address[len(host):], ":")
+	}
+	return parsed, err
 }

@@ -137,6 +137,11 @@ var gitEnv = []string{"GIT_TERMINAL_PROMPT=0", "GIT_ALLOW_PROTOCOL=https:http:ss
 	"GIT_HTTP_LOW_SPEED_LIMIT=1", "GIT_HTTP_LOW_SPEED_TIME=300", "LC_ALL=C"}
 
 func (c Clone) git(ctx context.Context, access access, args ...string) (string, error) {
+	return c.runGit(ctx, access, process.Command{Args: args})
+}
+
+// runGit returns the end of what git has printed, but for what the command's Stdout takes.
+func (c Clone) runGit(ctx context.Context, access access, call process.Command) (string, error) {
 	// Some file servers, such as EFS, give even the files that git has just made to another user.
 	command := []string{"git", "-c", "safe.directory=*"}
 	for _, setting := range access.settings {
@@ -146,9 +151,13 @@ func (c Clone) git(ctx context.Context, access access, args ...string) (string, 
 	defer processes.Close()
 	kept := &clip.Buffer{Tail: 800}
 	out := c.Secrets.Writer(kept)
-	code, err := processes.Run(ctx, process.Command{
-		Args: append(command, args...), Stdout: out, Env: slices.Concat(gitEnv, access.env),
-	})
+	call.Args, call.Env = append(command, call.Args...), slices.Concat(gitEnv, access.env, call.Env)
+	if call.Stdout == nil {
+		call.Stdout = out
+	} else {
+		call.Stderr = out
+	}
+	code, err := processes.Run(ctx, call)
 	_ = out.Flush()
 	text := strings.TrimSpace(kept.String())
 	if err == nil && code != 0 {

@@ -9,7 +9,7 @@ import (
 // +kubebuilder:validation:XValidation:rule="!(has(self.human) && self.human) || !(has(self.outputSchema) || has(self.retries))",message="a human task takes no outputSchema or retries"
 type Work struct {
 	// description is the task's prompt, or the question put to a person. It is never a template.
-	// Only a task of a command agent may leave it out.
+	// Only a push, or a task of a command agent, may leave it out.
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=262144
 	// +optional
@@ -53,6 +53,9 @@ type Work struct {
 	// human makes this a task for a person, who sets spec.answer on its AgentTask.
 	// +optional
 	Human bool `json:"human,omitempty"`
+	// push makes this a task that delivers the workspace's files to its Git repository. Only a workflow has such tasks.
+	// +optional
+	Push *Push `json:"push,omitempty"`
 }
 
 // OutcomeDescription says when to pick an outcome.
@@ -61,8 +64,8 @@ type Work struct {
 type OutcomeDescription string
 
 // AgentTaskSpec is one task. On a task that Belay made, only answer, suspend and cancel are for users to set.
-// +kubebuilder:validation:XValidation:rule="has(self.agent) != (has(self.human) && self.human)",message="set either agent or human: true"
-// +kubebuilder:validation:XValidation:rule="has(self.description) || has(self.agent) && has(self.agent.command)",fieldPath=".description",reason=FieldValueRequired,message="only a command needs none"
+// +kubebuilder:validation:XValidation:rule="has(self.push) || has(self.agent) != (has(self.human) && self.human)",message="set either agent or human: true"
+// +kubebuilder:validation:XValidation:rule="has(self.description) || has(self.push) || has(self.agent) && has(self.agent.command)",fieldPath=".description",reason=FieldValueRequired,message="only a command needs none"
 type AgentTaskSpec struct {
 	Work `json:",inline"`
 	// agent does the task.

@@ -13,7 +13,7 @@ const (
 )
 
 // AgentWorkflowSpec is a team of agents, their tasks and the order of those.
-// +kubebuilder:validation:XValidation:rule="self.tasks.all(t, has(t.description)) || has(self.agents) && self.agents.exists(a, has(a.command))",fieldPath=".tasks",message="a task lacks its description, which only a command can do without"
+// +kubebuilder:validation:XValidation:rule="self.tasks.all(t, has(t.description) || has(t.push)) || has(self.agents) && self.agents.exists(a, has(a.command))",fieldPath=".tasks",message="a task lacks its description, which only a command can do without"
 type AgentWorkflowSpec struct {
 	// agents do the tasks.
 	// +kubebuilder:validation:MaxItems=64
@@ -229,7 +229,7 @@ type GitSource struct {
 	// +optional
 	RevisionInput string `json:"revisionInput,omitempty"`
 	// secretRef names a Secret with username and password, or with ssh-privatekey and known_hosts.
-	// Only the Pod that clones sees it, and shows it only to the host of url.
+	// Only the Pods that clone and push see it, and they show it only to the host of url.
 	// +optional
 	SecretRef *corev1.LocalObjectReference `json:"secretRef,omitempty"`
 	// depth is how many commits of history are fetched, in submodules too. Defaults to all.

@@ -211,3 +211,10 @@ const (
 	// ReasonWorkspaceKept means that the files stay on their volume, since the store lacks some of them.
 	ReasonWorkspaceKept = "WorkspaceKept"
 )
+
+// The reason of a push task that has completed, and of its workflow.
+// +phase=Completed
+const (
+	// ReasonPushed means that the work is on a branch. The message has the commit, the branch and the pull request.
+	ReasonPushed = "Pushed"
+)

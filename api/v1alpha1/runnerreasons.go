@@ -53,6 +53,23 @@ const (
 	ReasonRunnerError = "RunnerError"
 )
 
+// The reasons of a push task that has failed.
+// +phase=Failed
+const (
+	// ReasonNothingToPush means that the files are as they were cloned, but for those that Git ignores. No retry follows.
+	ReasonNothingToPush = "NothingToPush"
+	// ReasonCIChanged means that files which define CI jobs have changed, and push.allowCIChanges is not set. Nothing
+	// was pushed, and no retry follows.
+	ReasonCIChanged = "CIChanged"
+	// ReasonBranchChanged means that the branch has a commit of someone else's, which the push would overwrite. The
+	// branch stays as it is, and no retry follows.
+	ReasonBranchChanged = "BranchChanged"
+	// ReasonPushFailed means that the files could not be made into a commit, or that the server did not take it.
+	ReasonPushFailed = "PushFailed"
+	// ReasonPullRequestFailed means that the branch is pushed, and that the forge did not open a pull request for it.
+	ReasonPullRequestFailed = "PullRequestFailed"
+)
+
 // The reasons of a task that kept losing its Pod. One loss only causes the Event ReasonResumed, whose message has
 // the reason. See also ReasonDeleted and ReasonLeaseExpired.
 // +phase=Failed

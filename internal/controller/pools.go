@@ -110,6 +110,9 @@ func (r *runnerPools) definePools(p *pass, spec *plan.Spec) {
 		if agent.UsesFiles {
 			r.volume.mount(&options, p.root, spec)
 		}
+		if agent.Pushes {
+			options = pods.Options{Settings: firstWithFiles(spec), PushTo: spec.Workspace.Git}
+		}
 		r.pools[name] = &pool{key: poolKey(p, options, agent.Slots), options: options}
 	}
 	if spec.Workspace.Isolated {
@@ -156,6 +159,9 @@ func (r *runnerPools) problem(ctx context.Context, p *pass, pool *pool, volume p
 
 // modelProblem says why an agent cannot call its model, or returns "".
 func modelProblem(ctx context.Context, p *pass, agent *plan.Agent) (string, error) {
+	if agent.Pushes {
+		return "", nil
+	}
 	chain, err := p.Models.Chain(ctx, p.root.GetNamespace(), agent.ModelName())
 	if problem, unusable := errors.AsType[*agentmodel.UnusableError](err); unusable {
 		if len(chain) == 0 && problem.Reason == agentmodel.ReasonMissing && !agent.NeedsModel() {

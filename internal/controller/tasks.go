@@ -191,7 +191,7 @@ func (t *taskObjects) corrected(
 
 func taskSpec(round *plan.Round, blockedBy []string) v1alpha1.AgentTaskSpec {
 	spec := v1alpha1.AgentTaskSpec{Work: round.Def.Work, BlockedBy: blockedBy}
-	if round.Def.Agent != nil {
+	if round.Def.Agent != nil && round.Def.Push == nil {
 		spec.Agent = &round.Def.Agent.Agent
 	}
 	return spec

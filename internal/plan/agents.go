@@ -19,6 +19,8 @@ type Agent struct {
 	UsesFiles, WritesFiles bool
 	// Slots is how many of its tasks one Pod runs at once.
 	Slots int
+	// Pushes is true for the stand-in that does push tasks, which is no agent of the user's.
+	Pushes bool
 
 	tools []string
 	// hash covers what shapes its results, and those of the agents that it delegates to. Limits, resources and

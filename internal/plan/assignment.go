@@ -25,6 +25,7 @@ func (s *State) Assignment(round *Round, external map[string]External) protocol.
 		Lineage: s.lineage(round), Exclude: s.Spec.Workspace.Exclude,
 	}
 	s.brief(round, &a)
+	a.Push = s.pushOf(round)
 	a.UntrustedInputs = s.Spec.UntrustedInputs
 	// The model is told of a lost runner, and has no use for the name of its Pod.
 	lost := round.resumedAfter

@@ -54,6 +54,8 @@ func (p *pass) serve(round *Round, request Request) {
 		p.hold(round, request, wait{kind: forBudget})
 	case request.Budget:
 		p.reply(round, request, protocol.Reply{})
+	case request.Pushing != nil && round.Kind == statelog.KindPush:
+		p.servePushing(round, request)
 	case request.Approval != nil, request.AskUser != nil && may(toolAskUser):
 		p.serveQuestion(round, request)
 	case growsLog && p.LogSize > maxLogSize:

@@ -1,10 +1,6 @@
 package plan
 
-import (
-	"time"
-
-	"belay.dev/belay/internal/statelog"
-)
+import "time"
 
 const (
 	// podStart is about the least time in which a new Pod can take a task.
@@ -48,7 +44,7 @@ func (p *pass) demandOf(all demands, round *Round) *demand {
 // start while their blockers run.
 func (p *pass) sizePools(all demands, aheadOfNeed bool) {
 	for round := range p.currentRounds() {
-		if round.Kind == statelog.KindAgent {
+		if round.Kind.TakesLease() {
 			p.addDemand(p.demandOf(all, round), round, aheadOfNeed)
 		}
 	}

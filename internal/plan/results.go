@@ -67,7 +67,7 @@ var managersReasons = []string{
 // roundOfRun returns the round whose attempt under way is the run, or nil if that attempt is over.
 func (p *pass) roundOfRun(run string) *Round {
 	for round := range p.currentRounds() {
-		isRunners := round.Kind == statelog.KindAgent && round.Attempt.ClaimedBy == ""
+		isRunners := round.Kind.TakesLease() && round.Attempt.ClaimedBy == ""
 		if round.Attempt.RunID == run && round.Stage == working && isRunners {
 			return round
 		}
@@ -101,7 +101,7 @@ func (p *pass) complete(round *Round) (changed bool) {
 	if p.needsMerge(round) {
 		return queueMerge(round)
 	}
-	p.end(round, statelog.Completed, Problem{})
+	p.end(round, statelog.Completed, explainPush(round))
 	if created := p.createdResults(round); len(created) > 0 {
 		p.decision.Outputs = append(p.decision.Outputs, Output{Round: round, Created: created})
 	}

@@ -39,7 +39,7 @@ type Definition struct {
 	v1alpha1.Work
 	ID   string
 	Kind statelog.Kind
-	// Agent is set for a task of the kind agent, and for a fan-out whose items are.
+	// Agent is set for a task that takes a lease, and for a fan-out whose items are.
 	Agent     *Agent
 	BlockedBy []string
 	OnDemand  bool
@@ -150,7 +150,10 @@ func (s *Spec) compileTask(task v1alpha1.WorkflowTask, inputsDigest string) *Def
 		Finally: task.Finally, forEach: task.ForEach}
 	def.Outcomes = Outcomes(task.Work)
 	agentHash := ""
-	if !task.Human {
+	switch {
+	case task.Push != nil:
+		def.Kind, def.Agent = statelog.KindPush, s.pusher()
+	case !task.Human:
 		def.Kind = statelog.KindAgent
 		def.Agent = s.Agents[string(cmp.Or(task.Agent, s.Spec.Agents[0].Name))]
 		agentHash = def.Agent.hash
@@ -173,6 +176,9 @@ func (d *Definition) hashWith(agentHash, inputs string) string {
 	// A field that was added after a release counts only where it is set.
 	if d.Finally {
 		parts = append(parts, "finally")
+	}
+	if d.Push != nil {
+		parts = append(parts, "push", digest(d.Push))
 	}
 	if len(d.OutcomeDescriptions) > 0 {
 		parts = append(parts, digest(d.OutcomeDescriptions))

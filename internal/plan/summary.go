@@ -85,7 +85,7 @@ func (p *pass) ending() statelog.Status {
 		message := partial[0].name() + ": " + partial[0].End.Message
 		return statelog.Status{Phase: v1alpha1.Completed, Reason: v1alpha1.ReasonItemsFailed, Message: message}
 	}
-	return statelog.Status{Phase: v1alpha1.Completed}
+	return p.completedStatus()
 }
 
 // telling has, of the rounds that are not over, the one of each sort that a workflow's status may tell of.

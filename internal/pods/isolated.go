@@ -16,7 +16,7 @@ func (c Config) FirstHead(o Options, workspace v1alpha1.Workspace) (corev1.PodTe
 	var p *pod
 	var err error
 	if git := workspace.Git; git != nil {
-		p, err = c.buildClone(o, *git, append(args, cloneArgs(*git)...))
+		p, err = c.withGitSecret(o, *git, RoleWorkspace, append(args, cloneArgs(*git)...)...)
 	} else {
 		p, err = c.build(forWorkspace(o), RoleWorkspace, args...)
 	}

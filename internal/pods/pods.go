@@ -61,10 +61,15 @@ type Options struct {
 	// Devices has a Pod that prepares the workspace ask for the settings' devices too, such as a GPU. A new volume is
 	// then made where the agent can run.
 	Devices bool
+	// PushTo is set for a runner that does push tasks, and no others.
+	PushTo *v1alpha1.GitSource
 }
 
 // Runner returns a Pod that takes tasks from the gateway.
 func (c Config) Runner(o Options) (corev1.PodTemplateSpec, error) {
+	if o.PushTo != nil {
+		return c.pusher(o, *o.PushTo)
+	}
 	p, err := c.build(o, RoleRunner, "serve")
 	if err == nil {
 		p.reachGateway(c)
@@ -83,18 +88,19 @@ func (c Config) Job(o Options) (corev1.PodTemplateSpec, error) {
 	return p.template(), err
 }
 
-// Clone returns a Pod that clones a repository into the workspace. It keeps the environment and
-// the mounts of the settings, which may name a proxy or a CA.
+// Clone returns a Pod that clones a repository into the workspace.
 func (c Config) Clone(o Options, git v1alpha1.GitSource) (corev1.PodTemplateSpec, error) {
-	p, err := c.buildClone(o, git, cloneArgs(git))
+	p, err := c.withGitSecret(o, git, RoleWorkspace, cloneArgs(git)...)
 	return p.template(), err
 }
 
-func (c Config) buildClone(o Options, git v1alpha1.GitSource, args []string) (*pod, error) {
+// withGitSecret builds a Pod of Belay's own image that reaches a repository. It keeps the environment and
+// the mounts of the settings, which may name a proxy or a CA.
+func (c Config) withGitSecret(o Options, git v1alpha1.GitSource, role string, args ...string) (*pod, error) {
 	own := forWorkspace(o)
 	own.Settings.Env, own.Settings.EnvFrom, own.Settings.Mounts = o.Settings.Env, o.Settings.EnvFrom, o.Settings.Mounts
 	own.SecretVars = o.SecretVars
-	p, err := c.build(own, RoleWorkspace, args...)
+	p, err := c.build(own, role, args...)
 	if err == nil && git.SecretRef != nil {
 		secret := &corev1.SecretVolumeSource{SecretName: git.SecretRef.Name}
 		p.mount("git", protocol.GitSecretDir, corev1.VolumeSource{Secret: secret})

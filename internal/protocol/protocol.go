@@ -26,7 +26,7 @@ const (
 	// WorkspaceDir and CheckpointDir are two folders of the workspace volume.
 	WorkspaceDir  = "/workspace"
 	CheckpointDir = "/belay/checkpoints"
-	// GitSecretDir is where the Pod that clones finds the keys of the Git Secret.
+	// GitSecretDir is where the Pods that clone and push find the keys of the Git Secret.
 	GitSecretDir = "/belay/git"
 )
 
@@ -130,6 +130,8 @@ type Assignment struct {
 	Checkpoints bool `json:"checkpoints,omitempty"`
 	// Exclude has the patterns of the paths that checkpoints leave out.
 	Exclude []string `json:"exclude,omitempty"`
+	// Push is set for a push task, which has no Agent and no Models.
+	Push *Push `json:"push,omitempty"`
 	// Lineage is set for an agent with Write or Edit.
 	Lineage *Lineage `json:"lineage,omitempty"`
 	// From is set when the run goes on with the conversation of an earlier one.

@@ -27,6 +27,15 @@ const (
 	ReasonRunnerError       = "RunnerError"
 )
 
+// The reasons of a push task's Fail.
+const (
+	ReasonNothingToPush     = "NothingToPush"
+	ReasonCIChanged         = "CIChanged"
+	ReasonBranchChanged     = "BranchChanged"
+	ReasonPushFailed        = "PushFailed"
+	ReasonPullRequestFailed = "PullRequestFailed"
+)
+
 // The losses of a runner that a tool call may have caused. Too many of them are the reason of a Fail.
 const (
 	ReasonOOMKilled    = "OOMKilled"

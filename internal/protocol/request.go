@@ -16,6 +16,7 @@ type Request struct {
 	Finish     *Finish     `json:"finish,omitempty"`
 	Fail       *Fail       `json:"fail,omitempty"`
 	AskUser    *AskUser    `json:"askUser,omitempty"`
+	Pushing    *Pushing    `json:"pushing,omitempty"`
 	Approval   *ToolCall   `json:"approval,omitempty"`
 	TaskCreate *TaskCreate `json:"taskCreate,omitempty"`
 	TaskList   *TaskList   `json:"taskList,omitempty"`

@@ -41,11 +41,17 @@ func Compile(source statelog.Spec) (*plan.Spec, error) {
 // compileChecked finds the faults that only a compiled spec shows.
 func compileChecked(source statelog.Spec) (*plan.Spec, error) {
 	spec, err := plan.Compile(source)
-	if err == nil && source.Workspace.Files != "" && !spec.UsesFiles() {
+	if err != nil {
+		return nil, err
+	}
+	if source.Workspace.Files != "" && !spec.UsesFiles() {
 		return nil, errors.New("no agent uses files, so none would see those of --file; give one a tool such as Read")
 	}
-	if err != nil || !source.Workspace.Isolated {
-		return spec, err
+	if err := checkPushedFiles(spec); err != nil {
+		return nil, err
+	}
+	if !source.Workspace.Isolated {
+		return spec, nil
 	}
 	for _, agent := range source.Agents {
 		if agent.TasksPerPod > 1 && spec.Agents[string(agent.Name)].UsesFiles {
@@ -79,6 +85,7 @@ func findFaults(source statelog.Spec) []string {
 	for _, task := range c.Tasks {
 		c.checkTask(task)
 		c.checkForEach(task)
+		c.checkPush(task)
 	}
 	c.checkRows()
 	c.checkOnDemand()
@@ -133,10 +140,10 @@ func (c *checker) checkAgent(agent v1alpha1.NamedAgent) {
 
 func (c *checker) checkTask(task v1alpha1.WorkflowTask) {
 	who := c.subject("task", task.Name)
-	c.require(strings.TrimSpace(task.Description) != "" || c.runsCommand(task),
+	c.require(strings.TrimSpace(task.Description) != "" || task.Push != nil || c.runsCommand(task),
 		"%s has a blank description, which only a command can do without", who)
 	switch {
-	case task.Human:
+	case task.Human, task.Push != nil:
 	case task.Agent != "":
 		c.require(c.agents[task.Agent], "%s names agent %q, which is not an agent of this workflow", who, task.Agent)
 	default:

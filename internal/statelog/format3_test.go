@@ -50,8 +50,8 @@ var _ = Describe("Format 3", func() {
 	})
 
 	It("keeps the spelling of its constants", func() {
-		kinds := []statelog.Kind{statelog.KindAgent, statelog.KindPerson, statelog.KindFanOut}
-		Expect(json.Marshal(kinds)).To(MatchJSON(`["agent", "person", "fanOut"]`))
+		kinds := []statelog.Kind{statelog.KindAgent, statelog.KindPerson, statelog.KindFanOut, statelog.KindPush}
+		Expect(json.Marshal(kinds)).To(MatchJSON(`["agent", "person", "fanOut", "push"]`))
 		stages := []statelog.Stage{statelog.StageNew, statelog.StageWorking, statelog.StageBackingOff,
 			statelog.StageFinished, statelog.StageEnded}
 		Expect(json.Marshal(stages)).To(MatchJSON(`["new", "working", "backingOff", "finished", "ended"]`))

@@ -44,6 +44,8 @@ type Round struct {
 	Retirement Retirement `json:"retirement,omitzero"`
 	LostFiles  LostFiles  `json:"lostFiles,omitzero"`
 	Copy       Copy       `json:"copy,omitzero"`
+	// Pushing is the last push that a push task has begun, whether or not it has landed.
+	Pushing protocol.Pushing `json:"pushing,omitzero"`
 	// Created is set if an agent or a fan-out created the task.
 	Created *Creation `json:"created,omitempty"`
 }
@@ -57,7 +59,12 @@ const (
 	KindPerson Kind = "person"
 	// KindFanOut is a task with forEach, whose items are tasks of the other kinds.
 	KindFanOut Kind = "fanOut"
+	// KindPush is a task that Belay's own code does, under a lease as an agent does.
+	KindPush Kind = "push"
 )
+
+// TakesLease reports whether a runner does the tasks of a kind.
+func (k Kind) TakesLease() bool { return k == KindAgent || k == KindPush }
 
 // Stage says how far a round has come. Its phase also says what it waits for.
 type Stage string

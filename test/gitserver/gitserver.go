@@ -29,10 +29,14 @@ type Server struct {
 	*Repository
 	// Mux takes further routes, such as a redirect. They are behind the password too.
 	Mux *http.ServeMux
+	// API takes the routes under /api/, which check a login of their own.
+	API *http.ServeMux
 	// Public lets anyone in over HTTP.
 	Public atomic.Bool
 	// Logins counts the requests that came with a password, and the SSH keys that were offered.
 	Logins atomic.Int32
+	// Requests counts all that have come over HTTP.
+	Requests atomic.Int32
 
 	host, website string
 	repositories  sync.Map
@@ -49,7 +53,7 @@ func Start(host, script string) *Server {
 	GinkgoHelper()
 	listener, err := net.Listen("tcp", host+":0")
 	Expect(err).NotTo(HaveOccurred())
-	s := &Server{Mux: http.NewServeMux(), host: host}
+	s := &Server{Mux: http.NewServeMux(), API: http.NewServeMux(), host: host}
 	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: http.HandlerFunc(s.serve)}}
 	server.Start()
 	DeferCleanup(server.Close)
@@ -59,6 +63,11 @@ func Start(host, script string) *Server {
 }
 
 func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
+	s.Requests.Add(1)
+	if strings.HasPrefix(r.URL.Path, "/api/") {
+		s.API.ServeHTTP(w, r)
+		return
+	}
 	user, password, given := r.BasicAuth()
 	if given {
 		s.Logins.Add(1)

@@ -59,6 +59,9 @@ func (r *Repository) routeLFS(mux *http.ServeMux) {
 	mux.HandleFunc("PUT "+prefix+"{oid}", func(w http.ResponseWriter, request *http.Request) {
 		content, err := io.ReadAll(request.Body)
 		if err == nil {
+			err = os.MkdirAll(filepath.Join(r.Dir, ".git/lfs"), 0o700)
+		}
+		if err == nil {
 			err = os.WriteFile(r.lfsPath(request.PathValue("oid")), content, 0o600)
 		}
 		if err != nil {

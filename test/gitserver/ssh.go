@@ -18,7 +18,7 @@ import (
 	"golang.org/x/crypto/ssh/knownhosts"
 )
 
-// StartSSH also serves fetches over SSH, until the spec ends. It returns what a client needs.
+// StartSSH also serves over SSH, until the spec ends. It returns what a client needs.
 func (s *Server) StartSSH() (url, privateKey, knownHosts string) {
 	GinkgoHelper()
 	_, key, err := ed25519.GenerateKey(nil)
@@ -74,7 +74,7 @@ func (s *Server) serveSSH(conn net.Conn, config *ssh.ServerConfig) {
 	}
 }
 
-// runCommand answers the two commands that a forge does for a fetch. The second sends git-lfs on to HTTP.
+// runCommand answers the commands that a forge does for a fetch and a push. The last sends git-lfs on to HTTP.
 func (s *Server) runCommand(line string, channel ssh.Channel) error {
 	program, arguments, _ := strings.Cut(line, " ")
 	path, _, _ := strings.Cut(arguments, " ")
@@ -84,8 +84,8 @@ func (s *Server) runCommand(line string, channel ssh.Channel) error {
 	}
 	repository := found.(*Repository)
 	switch program {
-	case "git-upload-pack":
-		cmd := exec.Command("git", "upload-pack", repository.Dir)
+	case "git-upload-pack", "git-receive-pack":
+		cmd := exec.Command("git", strings.TrimPrefix(program, "git-"), repository.Dir)
 		cmd.Stdout, cmd.Env = channel, cleanEnv
 		stdin, _ := cmd.StdinPipe()
 		go func() { _, _ = io.Copy(stdin, channel) }()

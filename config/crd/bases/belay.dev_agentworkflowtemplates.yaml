@@ -1151,7 +1151,7 @@ spec:
                         description:
                           description: |-
                             description is the task's prompt, or the question put to a person. It is never a template.
-                            Only a task of a command agent may leave it out.
+                            Only a push, or a task of a command agent, may leave it out.
                           maxLength: 262144
                           minLength: 1
                           type: string
@@ -1242,6 +1242,59 @@ spec:
                             must meet.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
+                        push:
+                          description: push makes this a task that delivers the workspace's
+                            files to its Git repository. Only a workflow has such
+                            tasks.
+                          properties:
+                            allowCIChanges:
+                              description: allowCIChanges lets the push change files
+                                that define CI jobs, which run with the repository's
+                                secrets.
+                              type: boolean
+                            branch:
+                              description: branch is created or updated. Defaults
+                                to belay/ and the workflow's name.
+                              maxLength: 255
+                              minLength: 1
+                              type: string
+                            pullRequest:
+                              description: |-
+                                pullRequest is opened for the branch, unless one is open. The task's subject is its title, and the task's
+                                description its text.
+                              properties:
+                                apiURL:
+                                  description: |-
+                                    apiURL is the root of the forge's REST API, such as https://example.com/gitlab/api/v4. Defaults to the usual
+                                    place on the repository's host.
+                                  maxLength: 2048
+                                  pattern: ^https?://[^/@?#\s]+(/[^?#\s]*)?$
+                                  type: string
+                                base:
+                                  description: base is the branch to merge into. Defaults
+                                    to the one that was cloned, or else to the default
+                                    branch.
+                                  maxLength: 255
+                                  minLength: 1
+                                  type: string
+                                draft:
+                                  description: draft opens it as a draft.
+                                  type: boolean
+                                forge:
+                                  description: forge is the kind of server that has
+                                    the repository.
+                                  enum:
+                                  - GitHub
+                                  - GitLab
+                                  type: string
+                              required:
+                              - forge
+                              type: object
+                            squash:
+                              description: squash pushes one commit in place of those
+                                that agents have made.
+                              type: boolean
+                          type: object
                         retries:
                           description: retries is how often a failed or timed-out
                             task starts again. Defaults to 0.
@@ -1426,7 +1479,7 @@ spec:
                           secretRef:
                             description: |-
                               secretRef names a Secret with username and password, or with ssh-privatekey and known_hosts.
-                              Only the Pod that clones sees it, and shows it only to the host of url.
+                              Only the Pods that clone and push see it, and they show it only to the host of url.
                             properties:
                               name:
                                 default: ""
@@ -1509,7 +1562,7 @@ spec:
                 - fieldPath: .tasks
                   message: a task lacks its description, which only a command can
                     do without
-                  rule: self.tasks.all(t, has(t.description)) || has(self.agents)
+                  rule: self.tasks.all(t, has(t.description) || has(t.push)) || has(self.agents)
                     && self.agents.exists(a, has(a.command))
             required:
             - workflow

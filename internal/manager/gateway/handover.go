@@ -77,6 +77,9 @@ func (g *Gateway) assignment(ctx context.Context, id, pod string) (*protocol.Ass
 	if lease.Assignment.Root.Kind == v1alpha1.KindWorkflow {
 		a.Workflow = lease.Assignment.Root.Name
 	}
+	if a.Push != nil {
+		return a, g.completePush(ctx, lease, a)
+	}
 	if a.Merge != nil {
 		return a, nil
 	}

@@ -93,7 +93,7 @@ func (tr *trace) change(stored protocol.Record) (span *tracepb.Span) {
 func (tr *trace) noteAgents(spec *statelog.Spec) {
 	tr.agents = map[string]string{}
 	for _, task := range spec.Tasks {
-		if !task.Human {
+		if !task.Human && task.Push == nil {
 			tr.agents[string(task.Name)] = string(cmp.Or(task.Agent, spec.Agents[0].Name))
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"io/fs"
 	"path"
 	"slices"
 	"strings"
@@ -25,40 +24,12 @@ type FileChange snapshot.Change
 func Changes(
 	ctx context.Context, from snapshot.Blobs, before, after snapshot.Entry, paths []string, visit func(FileChange) error,
 ) error {
-	return snapshot.Diff(ctx, from, before, after, func(found snapshot.Change) error {
-		if path.Base(found.Path) == ".git" || is(found.Before, snapshot.Skipped) || is(found.After, snapshot.Skipped) {
-			return fs.SkipDir
-		}
-		// A folder that both have is not visited, so Git's is also known by what is in it.
-		if strings.Contains("/"+found.Path, "/.git/") || !selected(found.Path, paths) {
+	return snapshot.DiffFiles(ctx, from, before, after, func(change snapshot.Change) error {
+		if !selected(change.Path, paths) {
 			return nil
 		}
-		change := FileChange{Path: found.Path, Before: unlessFolder(found.Before), After: unlessFolder(found.After)}
-		switch {
-		case change.Before == nil && change.After == nil:
-			return nil
-		case change.Before == nil || change.After == nil:
-			return visit(change)
-		case change.Before.Kind != change.After.Kind:
-			// A patch cannot turn a file into a link, so it removes the one and adds the other.
-			if err := visit(FileChange{Path: change.Path, Before: change.Before}); err != nil {
-				return err
-			}
-			return visit(FileChange{Path: change.Path, After: change.After})
-		case change.sameContent() && gitMode(change.Before) == gitMode(change.After):
-			return nil
-		}
-		return visit(change)
+		return visit(FileChange(change))
 	})
-}
-
-func is(entry *snapshot.Entry, kind snapshot.Kind) bool { return entry != nil && entry.Kind == kind }
-
-func unlessFolder(entry *snapshot.Entry) *snapshot.Entry {
-	if is(entry, snapshot.Folder) {
-		return nil
-	}
-	return entry
 }
 
 func selected(at string, paths []string) bool {
@@ -66,11 +37,6 @@ func selected(at string, paths []string) bool {
 		wanted = path.Clean(wanted)
 		return wanted == "." || at == wanted || strings.HasPrefix(at, wanted+"/")
 	})
-}
-
-func (c FileChange) sameContent() bool {
-	return c.Before != nil && c.After != nil &&
-		c.Before.Target == c.After.Target && slices.Equal(c.Before.Chunks, c.After.Chunks)
 }
 
 // NameStatus returns a letter for the kind of change, and the path, as Git prints them.
@@ -91,14 +57,14 @@ func (c FileChange) Patch(ctx context.Context, from snapshot.Blobs) (string, err
 	switch {
 	case c.Before == nil:
 		oldName = "/dev/null"
-		header += fmt.Sprintf("new file mode %s\n", gitMode(c.After))
+		header += fmt.Sprintf("new file mode %s\n", c.After.GitMode())
 	case c.After == nil:
 		newName = "/dev/null"
-		header += fmt.Sprintf("deleted file mode %s\n", gitMode(c.Before))
-	case gitMode(c.Before) != gitMode(c.After):
-		header += fmt.Sprintf("old mode %s\nnew mode %s\n", gitMode(c.Before), gitMode(c.After))
+		header += fmt.Sprintf("deleted file mode %s\n", c.Before.GitMode())
+	case c.Before.GitMode() != c.After.GitMode():
+		header += fmt.Sprintf("old mode %s\nnew mode %s\n", c.Before.GitMode(), c.After.GitMode())
 	}
-	if c.sameContent() {
+	if snapshot.Change(c).SameContent() {
 		return header, nil
 	}
 
@@ -114,16 +80,6 @@ func (c FileChange) Patch(ctx context.Context, from snapshot.Blobs) (string, err
 		return header + fmt.Sprintf("Binary files %s and %s differ\n", oldName, newName), nil
 	}
 	return header + udiff.Unified(oldName, newName, oldText, newText), nil
-}
-
-func gitMode(entry *snapshot.Entry) string {
-	switch {
-	case entry.Kind == snapshot.Link:
-		return "120000"
-	case entry.Mode&0o100 != 0:
-		return "100755"
-	}
-	return "100644"
 }
 
 // readText returns a file's content or a link's target. Like Git, it takes a large file, or one with a zero byte,

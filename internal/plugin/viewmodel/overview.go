@@ -32,6 +32,7 @@ type Task struct {
 	Title     string   `json:"title"`
 	Agent     string   `json:"agent,omitempty"`
 	Human     bool     `json:"human,omitempty"`
+	Push      bool     `json:"push,omitempty"`
 	OnDemand  bool     `json:"onDemand,omitempty"`
 	BlockedBy []string `json:"blockedBy,omitempty"`
 	// FanOut marks a task with forEach. Its items have it as their CreatedBy.
@@ -133,6 +134,7 @@ func declaredTask(spec v1alpha1.WorkflowTask) *Task {
 		Title:    string(spec.Name),
 		Agent:    string(spec.Agent),
 		Human:    spec.Human,
+		Push:     spec.Push != nil,
 		OnDemand: spec.OnDemand,
 		FanOut:   spec.ForEach != nil,
 		Finally:  spec.Finally,

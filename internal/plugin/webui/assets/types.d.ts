@@ -40,6 +40,7 @@ export interface Task {
   title: string;
   agent?: string;
   human?: boolean;
+  push?: boolean;
   blockedBy?: string[];
   createdBy?: string;
   depth: number;
