@@ -46,9 +46,9 @@ func (r *remote) PutPack(ctx context.Context, pack []byte) error {
 	return r.Scoped.PutPack(ctx, pack)
 }
 
-func (r *remote) ReadPack(ctx context.Context, digest string, offset, length int64) ([]byte, error) {
-	r.read.Add(length)
-	return r.Scoped.ReadPack(ctx, digest, offset, length)
+func (r *remote) ReadPack(ctx context.Context, digest string, offset int64, part []byte) error {
+	r.read.Add(int64(len(part)))
+	return r.Scoped.ReadPack(ctx, digest, offset, part)
 }
 
 func (r *remote) Imports(context.Context) (map[string]string, error) { return r.imports, nil }

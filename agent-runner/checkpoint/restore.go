@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -196,36 +195,9 @@ func (r *restoring) makeFolder(ctx context.Context, e snapshot.Entry, path strin
 	return r.fillFolder(ctx, e, path)
 }
 
-// chunksAtOnce is the part of a large file that one worker writes.
-const chunksAtOnce = 32
-
-func (r *restoring) makeFile(ctx context.Context, e snapshot.Entry, path string) error {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, e.FileMode().Perm())
-	if err != nil {
-		return err
-	}
-	work := r.workers.Group(ctx)
-	size := e.Size()
-	var end int64
-	for chunks := range slices.Chunk(e.Chunks, chunksAtOnce) {
-		start := end
-		end += snapshot.Entry{Chunks: chunks}.Size()
-		work.Do(len(chunks) == chunksAtOnce, func(ctx context.Context) error {
-			return r.fetch(ctx, chunks, path, &sparseWriter{file: file, offset: start, size: size})
-		})
-	}
-	return errors.Join(work.Wait(), file.Close())
-}
-
 func (r *restoring) fetch(ctx context.Context, chunks []snapshot.Chunk, path string, to io.Writer) error {
-	for _, chunk := range chunks {
-		blob, err := snapshot.ReadChunk(ctx, r.blobs, chunk)
-		if err != nil {
-			return fmt.Errorf("%w (reading %q)", err, path)
-		}
-		if _, err := to.Write(blob); err != nil {
-			return err
-		}
+	if err := snapshot.WriteChunks(ctx, r.blobs, chunks, to); err != nil {
+		return fmt.Errorf("%w (restoring %q)", err, path)
 	}
 	return nil
 }

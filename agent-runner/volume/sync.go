@@ -22,3 +22,8 @@ func Sync(path string) error {
 	}
 	return nil
 }
+
+// StartSync has the kernel begin to write a part of a file to disk, so that a later Sync has less to wait for.
+func StartSync(file *os.File, offset, length int64) {
+	_ = unix.SyncFileRange(int(file.Fd()), offset, length, unix.SYNC_FILE_RANGE_WRITE) // Sync reports any failure.
+}

@@ -63,17 +63,16 @@ func (s StoreClient) ListPacks(ctx context.Context, after int64) (PackList, erro
 	return Post[PackList](ctx, s.client, s.prefix+"/list", after)
 }
 
-// ReadPack returns a part of a pack.
-func (s StoreClient) ReadPack(ctx context.Context, digest string, offset, length int64) ([]byte, error) {
-	path := fmt.Sprintf("%s/packs/%s?offset=%d&length=%d", s.prefix, digest, offset, length)
+// ReadPack fills part from an offset in a pack.
+func (s StoreClient) ReadPack(ctx context.Context, digest string, offset int64, part []byte) error {
+	path := fmt.Sprintf("%s/packs/%s?offset=%d&length=%d", s.prefix, digest, offset, len(part))
 	resp, err := s.client.do(ctx, call{method: http.MethodGet, path: path, header: http.Header{}})
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer func() { _ = resp.Body.Close() }()
-	part := make([]byte, length)
 	_, err = io.ReadFull(resp.Body, part)
-	return part, err
+	return err
 }
 
 // PutPack returns once a pack is durable.

@@ -2,7 +2,6 @@ package snapshot
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"sync"
 
@@ -26,52 +25,66 @@ type blockCache struct {
 type block struct {
 	digest string
 	start  uint32
-	fetch  func() ([]byte, error)
+	// data is valid once fetch has returned nil.
+	data  []byte
+	fetch func() error
+	// readers counts those that use data now. The cache's lock guards it.
+	readers int
 }
 
-func (c *blockCache) read(ctx context.Context, at place) ([]byte, error) {
-	var frame []byte
+// appendFrame appends the frame that is at a place.
+func (c *blockCache) appendFrame(ctx context.Context, to []byte, at place) ([]byte, error) {
 	offset, end := at.frame.offset, at.frame.offset+at.frame.length
 	for offset < end {
-		b := c.blockAt(ctx, at, offset/blockSize*blockSize)
-		data, err := b.fetch()
-		if err != nil {
+		b := c.acquire(ctx, at, offset/blockSize*blockSize)
+		if err := b.fetch(); err != nil {
 			c.forget(b)
 			return nil, err
 		}
-		part := data[offset-b.start : min(end-b.start, blockSize)]
-		if len(part) == int(at.frame.length) {
-			return part, nil
-		}
-		frame = append(frame, part...)
+		part := b.data[offset-b.start : min(end-b.start, blockSize)]
+		to = append(to, part...)
 		offset += uint32(len(part))
+		c.release(b)
 	}
-	return frame, nil
+	return to, nil
 }
 
-func (c *blockCache) blockAt(ctx context.Context, at place, start uint32) *block {
+// acquire returns a block, whose data stays as it is until it is released.
+func (c *blockCache) acquire(ctx context.Context, at place, start uint32) *block {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for i, b := range slices.Backward(c.recent) {
 		if b.start == start && b.digest == at.pack.digest {
 			c.recent = append(slices.Delete(c.recent, i, i+1), b)
+			b.readers++
 			return b
 		}
 	}
-	if len(c.recent) == cachedBlocks {
-		c.recent = slices.Delete(c.recent, 0, 1)
-	}
-	b := &block{digest: at.pack.digest, start: start}
-	b.fetch = sync.OnceValues(func() ([]byte, error) {
-		length := int64(min(blockSize, at.pack.framesEnd-start))
-		data, err := at.remote.ReadPack(ctx, at.pack.digest, int64(start), length)
-		if err == nil && int64(len(data)) != length {
-			err = fmt.Errorf("the store sent %d bytes of pack %.12s instead of %d", len(data), at.pack.digest, length)
-		}
-		return data, err
-	})
+	length := int(min(blockSize, at.pack.framesEnd-start))
+	b := &block{digest: at.pack.digest, start: start, readers: 1}
+	b.data = slices.Grow(c.makeRoom(), length)[:length]
+	b.fetch = sync.OnceValue(func() error { return at.remote.ReadPack(ctx, b.digest, int64(start), b.data) })
 	c.recent = append(c.recent, b)
 	return b
+}
+
+// makeRoom drops the oldest block of a full cache, and returns its memory if nobody reads that.
+func (c *blockCache) makeRoom() []byte {
+	if len(c.recent) < cachedBlocks {
+		return nil
+	}
+	oldest := c.recent[0]
+	c.recent = slices.Delete(c.recent, 0, 1)
+	if oldest.readers > 0 {
+		return nil
+	}
+	return oldest.data[:0]
+}
+
+func (c *blockCache) release(b *block) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	b.readers--
 }
 
 func (c *blockCache) forget(failed *block) {

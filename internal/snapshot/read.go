@@ -71,6 +71,35 @@ func ReadChunk(ctx context.Context, from Blobs, chunk Chunk) ([]byte, error) {
 	return blob, err
 }
 
+// WriteChunks writes the bytes of chunks, one chunk in each call. It leaves less garbage than ReadChunk.
+func WriteChunks(ctx context.Context, from Blobs, chunks []Chunk, to io.Writer) error {
+	if repo, isRepo := from.(*Repository); isRepo {
+		buffer := frameBuffers.Get().(*[maxFrame]byte)
+		defer frameBuffers.Put(buffer)
+		from = reusing{repo, buffer[:]}
+	}
+	for _, chunk := range chunks {
+		blob, err := ReadChunk(ctx, from, chunk)
+		if err != nil {
+			return err
+		}
+		if _, err := to.Write(blob); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// reusing gives blobs that are valid only until the next is read.
+type reusing struct {
+	repo   *Repository
+	buffer []byte
+}
+
+func (r reusing) Blob(ctx context.Context, id ID) ([]byte, error) {
+	return r.repo.blobIn(ctx, id, r.buffer)
+}
+
 // Find returns the entry at a path under a folder, or fs.ErrNotExist. It follows no links.
 func Find(ctx context.Context, from Blobs, folder Entry, at string) (Entry, error) {
 	found := folder

@@ -14,8 +14,8 @@ import (
 type Remote interface {
 	// ListPacks returns the packs whose numbers are above the given one.
 	ListPacks(ctx context.Context, after int64) (protocol.PackList, error)
-	// ReadPack returns a part of a pack, of up to protocol.MaxPackRead bytes.
-	ReadPack(ctx context.Context, digest string, offset, length int64) ([]byte, error)
+	// ReadPack fills part, which has up to protocol.MaxPackRead bytes, from an offset in a pack.
+	ReadPack(ctx context.Context, digest string, offset int64, part []byte) error
 	// PutPack returns once a pack is durable. It must not keep the bytes.
 	PutPack(ctx context.Context, pack []byte) error
 	// CheckPack is told of a pack that looks damaged.
@@ -141,11 +141,16 @@ func (r *Repository) PackOf(id ID) (string, error) {
 
 // Blob implements Blobs. It reports a pack that it finds damaged, so that the next checkpoint stores its files again.
 func (r *Repository) Blob(ctx context.Context, id ID) ([]byte, error) {
+	return r.blobIn(ctx, id, nil)
+}
+
+// blobIn is Blob with a buffer that the bytes may go in.
+func (r *Repository) blobIn(ctx context.Context, id ID, buffer []byte) ([]byte, error) {
 	at, err := r.locate(id)
 	if err != nil {
 		return nil, err
 	}
-	blob, damage := r.read(ctx, id, at)
+	blob, damage := r.read(ctx, id, at, buffer)
 	if !errors.Is(damage, ErrDamaged) || at.pack.damaged {
 		return blob, damage
 	}
@@ -157,11 +162,13 @@ func (r *Repository) Blob(ctx context.Context, id ID) ([]byte, error) {
 	if err != nil {
 		return nil, damage
 	}
-	return r.read(ctx, id, at)
+	return r.read(ctx, id, at, buffer)
 }
 
-func (r *Repository) read(ctx context.Context, id ID, at place) ([]byte, error) {
-	frame, err := r.blocks.read(ctx, at)
+func (r *Repository) read(ctx context.Context, id ID, at place, buffer []byte) ([]byte, error) {
+	frameBuffer := frameBuffers.Get().(*[maxFrame]byte)
+	defer frameBuffers.Put(frameBuffer)
+	frame, err := r.blocks.appendFrame(ctx, frameBuffer[:0], at)
 	refused, isRefused := errors.AsType[*protocol.RefusedError](err)
 	if isRefused && refused.Status == protocol.StatusPackMissing {
 		return nil, fmt.Errorf("%w: %w", ErrDamaged, err)
@@ -169,7 +176,7 @@ func (r *Repository) read(ctx context.Context, id ID, at place) ([]byte, error) 
 	if err != nil {
 		return nil, err
 	}
-	blob, err := decompressor().DecodeAll(frame, nil)
+	blob, err := decompressor().DecodeAll(frame, buffer[:0])
 	if err != nil || sha256.Sum256(blob) != id {
 		return nil, fmt.Errorf("%w: pack %.12s is not as it was written", ErrDamaged, at.pack.digest)
 	}

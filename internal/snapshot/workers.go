@@ -63,3 +63,6 @@ func (g *Group) Wait() error {
 	defer g.fail(nil)
 	return context.Cause(g.ctx)
 }
+
+// Failed reports whether the work has ended early.
+func (g *Group) Failed() bool { return g.ctx.Err() != nil }

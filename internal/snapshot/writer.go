@@ -13,7 +13,7 @@ import (
 	"belay.dev/belay/internal/protocol"
 )
 
-// Writer adds to a Repository the blobs that it lacks. It has two packs in memory, which it gathers or sends.
+// Writer adds to a Repository the blobs that it lacks. It has up to three packs in memory, which it gathers or sends.
 // It is safe for concurrent use, and must be closed.
 // The Repository can read what was written after its next Refresh.
 type Writer struct {
@@ -27,16 +27,20 @@ type Writer struct {
 	written map[ID]struct{}
 	next    packBuilder
 	sending sync.WaitGroup
-	// spare gets the buffer of each pack that has been sent.
-	spare chan []byte
+	// spare gets the buffer of each pack that has been sent, and buffers counts those that exist.
+	spare   chan []byte
+	buffers int
 }
+
+// maxBuffers lets one pack be gathered while the next travels and the manager writes the one before to its disk.
+const maxBuffers = 3
 
 // NewWriter returns a Writer that stops when ctx ends.
 func (r *Repository) NewWriter(ctx context.Context) *Writer {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	w := &Writer{repo: r, remote: r.remote, written: map[ID]struct{}{}, spare: make(chan []byte, 2)}
-	w.spare <- nil
+	w := &Writer{repo: r, remote: r.remote, written: map[ID]struct{}{}, buffers: 1}
+	w.spare = make(chan []byte, maxBuffers)
 	w.ctx, w.fail = context.WithCancelCause(ctx)
 	return w
 }
@@ -170,5 +174,14 @@ func (w *Writer) send() {
 		}
 		w.spare <- pack[:0]
 	})
-	w.next = packBuilder{files: section{frames: <-w.spare}}
+	w.next = packBuilder{files: section{frames: w.nextBuffer()}}
+}
+
+// nextBuffer starts a new buffer only if none is spare, so a store that keeps up costs less memory.
+func (w *Writer) nextBuffer() []byte {
+	if len(w.spare) == 0 && w.buffers < maxBuffers {
+		w.buffers++
+		return nil
+	}
+	return <-w.spare
 }

@@ -54,13 +54,13 @@ var _ = Describe("The store", func() {
 		digest := succeeded(theirs.Store().ListPacks(ctx, 0)).Packs[0].Digest
 
 		Expect(mine.Store().ListPacks(ctx, 0)).To(BeZero())
-		Expect(mine.Store().ReadPack(ctx, digest, 0, 1)).Error().To(MatchError(ContainSubstring("has no pack")))
+		Expect(mine.Store().ReadPack(ctx, digest, 0, make([]byte, 1))).To(MatchError(ContainSubstring("has no pack")))
 		underTheirLease := protocol.Session{Client: mine.Client, Lease: theirs.Lease}
-		Expect(underTheirLease.Store().ReadPack(ctx, digest, 0, 1)).Error().To(MatchError(protocol.ErrLeaseLost))
+		Expect(underTheirLease.Store().ReadPack(ctx, digest, 0, make([]byte, 1))).To(MatchError(protocol.ErrLeaseLost))
 		Expect(theirs.Client.Store().ListPacks(ctx, 0)).Error().To(MatchError(ContainSubstring("neither prepares")))
 
 		Expect(theirs.Store().PutPack(ctx, []byte("some words"))).To(MatchError(ContainSubstring("not a pack")))
-		Expect(theirs.Store().ReadPack(ctx, digest, -1, 1)).Error().To(MatchError(ContainSubstring("within a pack")))
+		Expect(theirs.Store().ReadPack(ctx, digest, -1, make([]byte, 1))).To(MatchError(ContainSubstring("within a pack")))
 		Expect(theirs.Store().AddImport(ctx, protocol.Import{Old: "unknown", Stored: id})).NotTo(Succeed())
 	})
 

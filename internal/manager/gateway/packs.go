@@ -155,7 +155,7 @@ func (g *Gateway) readPack(w http.ResponseWriter, r *http.Request, files store.S
 	}
 	w.Header().Set("Content-Type", "application/octet-stream")
 	w.Header().Set("Content-Length", strconv.FormatInt(part.Len(), 10))
-	if err := part.CopyTo(w, 0, part.Len()); err != nil {
+	if _, err := part.WriteTo(w); err != nil {
 		panic(http.ErrAbortHandler)
 	}
 	return nil

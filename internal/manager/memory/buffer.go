@@ -134,6 +134,16 @@ func (b *Buffer) CopyTo(w io.Writer, from, to int64) error {
 	return err
 }
 
+// WriteTo writes the whole content, in one piece if it is in memory. The buffer cannot change meanwhile.
+func (b *Buffer) WriteTo(w io.Writer) (int64, error) {
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	if b.file != nil {
+		return io.Copy(w, io.NewSectionReader(b.file, 0, b.size))
+	}
+	return bytes.NewReader(b.data).WriteTo(w)
+}
+
 // Bytes returns the whole content, which the caller must not change and must have a Reservation for.
 func (b *Buffer) Bytes() ([]byte, error) {
 	b.mu.RLock()

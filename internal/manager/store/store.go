@@ -191,10 +191,11 @@ func unavailable(ctx context.Context, object journal.PackObject, err error) erro
 }
 
 // ReadPack implements snapshot.Remote.
-func (s Scoped) ReadPack(ctx context.Context, digest string, offset, length int64) ([]byte, error) {
-	var part bytes.Buffer
-	err := s.Read(ctx, digest, offset, length, &part)
-	return part.Bytes(), err
+func (s Scoped) ReadPack(ctx context.Context, digest string, offset int64, part []byte) error {
+	read := bytes.NewBuffer(part[:0])
+	err := s.Read(ctx, digest, offset, int64(len(part)), read)
+	copy(part, read.Bytes()) // The buffer may have moved to make room for more.
+	return err
 }
 
 // Read is ReadPack into a writer.

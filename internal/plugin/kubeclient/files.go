@@ -72,14 +72,18 @@ func (s Store) ListPacks(ctx context.Context, after int64) (page protocol.PackLi
 }
 
 // ReadPack returns a part of a pack.
-func (s Store) ReadPack(ctx context.Context, digest string, offset, length int64) ([]byte, error) {
+func (s Store) ReadPack(ctx context.Context, digest string, offset int64, part []byte) error {
 	request := s.request(http.MethodGet, "packs", digest).
 		Param("offset", strconv.FormatInt(offset, 10)).
-		Param("length", strconv.FormatInt(length, 10))
+		Param("length", strconv.Itoa(len(part)))
 	missing := &protocol.RefusedError{
 		Status: protocol.StatusPackMissing, Message: fmt.Sprintf("the store has lost pack %.12s", digest),
 	}
-	return s.send(ctx, request, missing)
+	sent, err := s.send(ctx, request, missing)
+	if err == nil && copy(part, sent) < len(part) {
+		err = fmt.Errorf("the store sent %d bytes of pack %.12s instead of %d", len(sent), digest, len(part))
+	}
+	return err
 }
 
 // PutPack returns once a pack is durable.

@@ -101,8 +101,8 @@ func (nowhere) ListPacks(context.Context, int64) (protocol.PackList, error) {
 	return protocol.PackList{}, nil
 }
 
-func (nowhere) ReadPack(context.Context, string, int64, int64) ([]byte, error) {
-	return nil, errors.ErrUnsupported
+func (nowhere) ReadPack(context.Context, string, int64, []byte) error {
+	return errors.ErrUnsupported
 }
 
 func (nowhere) PutPack(context.Context, []byte) error { return nil }

@@ -99,7 +99,11 @@ func editing(dir, spec string, turns int) (s *harness.Space, next func(command, 
 	return s, next, peak
 }
 
-type resticTimes struct{ first, turn, restore, sync time.Duration }
+// resticTimes has what restic's backups took, and a function that times a restore.
+type resticTimes struct {
+	first, turn time.Duration
+	restore     func(target string) time.Duration
+}
 
 func withRestic(dir string) (times resticTimes) {
 	home := GinkgoT().TempDir()
@@ -119,9 +123,39 @@ func withRestic(dir string) (times resticTimes) {
 		turns = append(turns, restic("backup", "."))
 	}
 	times.turn = median(turns)
-	times.restore = restic("restore", "latest", "--target", home+"/restored")
-	times.sync = timed(exec.Command("sync", "--file-system", home))
+	times.restore = func(target string) time.Duration { return restic("restore", "latest", "--target", target) }
 	return times
+}
+
+// restoreTimes are medians. Belay's restore ends with the files on the disk, and restic's needs a sync for that.
+type restoreTimes struct {
+	belay, restic, sync time.Duration
+	peak                int
+}
+
+// compareRestores has the two take turns, each time into an empty folder, since a single run is at the kernel's mercy.
+func compareRestores(original string, restorer *exec.Cmd, target string, restic resticTimes) restoreTimes {
+	var ours, theirs, syncs []time.Duration
+	var peak int
+	empty := func() {
+		Expect(os.RemoveAll(target)).To(Succeed())
+		Expect(os.Mkdir(target, 0o755)).To(Succeed())
+		syscall.Sync()
+	}
+	for range *restores {
+		empty()
+		theirs = append(theirs, restic.restore(target))
+		syncs = append(syncs, timed(exec.Command("sync", "--file-system", target)))
+
+		empty()
+		var status bytes.Buffer
+		again := exec.Command(restorer.Path, restorer.Args[1:]...)
+		again.Env, again.Stdout = restorer.Env, &status
+		ours = append(ours, timed(again))
+		peak = max(peak, memoryIn(status.Bytes(), "VmHWM"))
+	}
+	timed(exec.Command("diff", "--recursive", "--brief", original, target))
+	return restoreTimes{belay: median(ours), restic: median(theirs), sync: median(syncs), peak: peak}
 }
 
 var _ = DescribeTable("checkpoints", func(ctx context.Context, unit string, fill func(string, int), size, turns int) {
@@ -137,11 +171,7 @@ var _ = DescribeTable("checkpoints", func(ctx context.Context, unit string, fill
 
 	Expect(s.Ask("wf", v1alpha1.ActionRewind, "edit", turns+1)).To(BeEmpty())
 	restored := GinkgoT().TempDir()
-	restorer := next("restore", restored)
-	var status bytes.Buffer
-	restorer.Stdout = &status
-	restore := timed(restorer)
-	timed(exec.Command("diff", "--recursive", "--brief", dir, restored))
+	restore := compareRestores(dir, next("restore", restored), restored, restic)
 	Expect(s.Client.Delete(ctx, s.Workflow("wf"))).To(Succeed())
 
 	without, _, _ := editing(dir, "workspace: {checkpoints: false}\n"+workflow, turns)
@@ -149,9 +179,9 @@ var _ = DescribeTable("checkpoints", func(ctx context.Context, unit string, fill
 
 	report(name+": first checkpoint", "%s\trestic %s", ms(saves[0]), ms(restic.first))
 	report(name+": a turn that changes one file", "%s\trestic %s", ms(median(saves[1:turns+1])), ms(restic.turn))
-	report(name+": restore, synced to disk", "%s\trestic %s, and %s to sync", ms(restore), ms(restic.restore), ms(restic.sync))
+	report(name+": restore, synced to disk", "%s\trestic %s, and %s to sync", ms(restore.belay), ms(restore.restic), ms(restore.sync))
 	report(name+": tool result → next model call", "%s\t%s without checkpoints", ms(median(delays)), ms(median(delaysWithout)))
-	report(name+": the runner's memory", "%d MiB\t%d MiB to restore", peak, memoryIn(status.Bytes(), "VmHWM"))
+	report(name+": the runner's memory", "%d MiB\t%d MiB to restore", peak, restore.peak)
 	if unit == "bytes in one file" {
 		report(fmt.Sprint(name, ": ", turns, " appends"), "add %.1f%% of its size", 100*float64(stored-int64(size))/float64(size))
 	}

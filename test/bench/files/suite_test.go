@@ -27,10 +27,11 @@ import (
 )
 
 var (
-	shrink  = flag.Int("shrink", 1, "divide every size by this")
-	local   *harness.Local
-	program string
-	results = tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	shrink   = flag.Int("shrink", 1, "divide every size by this")
+	restores = flag.Int("restores", 3, "how often each restore is timed")
+	local    *harness.Local
+	program  string
+	results  = tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 )
 
 func TestFiles(t *testing.T) {
