@@ -34,7 +34,7 @@ func (a *agent) begin() {
 	}
 	start := note{Tools: offered, Since: time.Now(), Strict: true, Finding: tools.Finding{Redacted: redacted}}
 	a.record(protocol.Entry{Kind: protocol.EntryStart, Text: system}, start)
-	a.say(task, note{Finding: a.fromElsewhere(task)})
+	a.say(task, note{Finding: a.fromElsewhere(task), Heard: a.Assignment.RemarksUntil})
 }
 
 func (a *agent) hasRoomForContext() bool {

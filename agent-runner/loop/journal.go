@@ -22,6 +22,8 @@ type journal struct {
 	mustFlush bool
 	// broken means that a write has failed, and may or may not have been stored.
 	broken bool
+	// told is what people have said since the conversation began, whether or not the model has heard it.
+	told []protocol.Told
 }
 
 // load reads the run's history, and reduces its entries to the state.
@@ -79,7 +81,8 @@ func (j *journal) flush(ctx context.Context) error {
 	if j.sinceSnapshot > 64+3*len(j.state.Messages) {
 		j.snapshot()
 	}
-	err := j.session.Append(ctx, j.pending...)
+	appended, err := j.session.AppendAndListen(ctx, j.pending...)
+	j.listen(appended.Told)
 	j.pending, j.mustFlush = nil, false
 	j.broken = j.broken || err != nil
 	return err

@@ -93,6 +93,10 @@ func (a *agent) run(ctx context.Context) (err error) {
 		switch {
 		case a.mayTellLoss():
 			a.tellLoss()
+		case s.hasResult() && len(a.pending) > 0:
+			err = a.flush(ctx)
+		case s.hasResult() && a.hasUnheard():
+			a.passOnTold()
 		case s.Finish != nil || s.Fail != nil:
 			return a.end(ctx, s.Finish, s.Fail)
 		case len(s.Open) > 0:
@@ -120,6 +124,7 @@ func (a *agent) open(ctx context.Context) error {
 		return err
 	}
 	a.noteAsked(history.Approvals)
+	a.listen(a.Assignment.Told)
 	if history.Inherited {
 		a.state.inherit(a.Assignment.From == nil || a.Assignment.From.Turn == 0, time.Now())
 		a.snapshot()
@@ -150,6 +155,9 @@ func (a *agent) end(ctx context.Context, finish *protocol.Finish, fail *protocol
 	}
 	if err := a.flush(ctx); err != nil {
 		return err
+	}
+	if finish != nil {
+		finish.Heard = a.state.Heard
 	}
 	_, err := a.Session.Ask(ctx, protocol.Request{Key: protocol.KeyEnd, Finish: finish, Fail: fail})
 	return err

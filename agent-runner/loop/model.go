@@ -18,7 +18,7 @@ import (
 
 // callModel makes one call, and journals either its reply or a recovery step.
 func (a *agent) callModel(ctx context.Context) error {
-	if err := a.flush(ctx); err != nil {
+	if err := a.flushBeforeCall(ctx); err != nil {
 		return err
 	}
 	s := &a.state

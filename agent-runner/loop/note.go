@@ -49,6 +49,10 @@ type note struct {
 	// Of the message that tells of files which a move of the workspace has lost.
 	ToldMove int `json:"toldMove,omitempty"`
 
+	// Of a message with what a person has said. Heard is its number, and Said the part that outlasts a compaction.
+	Heard int64  `json:"heard,omitempty"`
+	Said  string `json:"said,omitempty"`
+
 	// Of any entry.
 	JobStarted *job             `json:"jobStarted,omitempty"`
 	JobEnded   string           `json:"jobEnded,omitempty"`

@@ -62,6 +62,10 @@ type state struct {
 	JobCount int   `json:"jobCount,omitempty"`
 	Waiting  bool  `json:"waiting,omitempty"`
 
+	// Heard is the number of the last thing that a person has said, and Said all that came after the Task.
+	Heard int64    `json:"heard,omitempty"`
+	Said  []string `json:"said,omitempty"`
+
 	// Held is an answer that came while jobs were running.
 	Held string `json:"held,omitempty"`
 
@@ -140,6 +144,7 @@ func (s *state) apply(entry protocol.Entry, n note) {
 		s.Dirty, s.Saved = false, entry.Text
 	}
 	s.Files.Add(n.Finding)
+	s.applyHeard(n)
 	if n.JobStarted != nil {
 		s.Jobs = append(s.Jobs, *n.JobStarted)
 		s.JobCount++

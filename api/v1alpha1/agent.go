@@ -48,6 +48,9 @@ type Agent struct {
 	// +listType=set
 	// +optional
 	RequireApproval []string `json:"requireApproval,omitempty"`
+	// approvers are the only people who may approve the agent's calls and answer its questions.
+	// +optional
+	Approvers *Approvers `json:"approvers,omitempty"`
 	// mcpServers supply more tools.
 	// +kubebuilder:validation:MaxItems=16
 	// +listType=map

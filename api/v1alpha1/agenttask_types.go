@@ -56,6 +56,10 @@ type Work struct {
 	// push makes this a task that delivers the workspace's files to its Git repository. Only a workflow has such tasks.
 	// +optional
 	Push *Push `json:"push,omitempty"`
+	// approvers are the only people who may answer the task, or the questions of its agent and of the tasks
+	// that it creates. Defaults to anyone who may patch its AgentTask.
+	// +optional
+	Approvers *Approvers `json:"approvers,omitempty"`
 }
 
 // OutcomeDescription says when to pick an outcome.
@@ -112,11 +116,16 @@ type Question struct {
 	// +listType=atomic
 	// +optional
 	Outcomes []string `json:"outcomes,omitempty"`
+	// approvers are the task's and its agent's. Whoever answers must be admitted by each.
+	// +listType=atomic
+	// +optional
+	Approvers []Approvers `json:"approvers,omitempty"`
 }
 
 // AgentTaskStatus is a task's state.
 type AgentTaskStatus struct {
 	Progress `json:",inline"`
+	People   `json:",inline"`
 	// round counts how often the task has been started anew by a transition, an edit or a rewind.
 	// +optional
 	Round int32 `json:"round,omitempty"`
@@ -147,6 +156,9 @@ type AgentTaskStatus struct {
 	// question is what the task waits to hear from a person.
 	// +optional
 	Question *Question `json:"question,omitempty"`
+	// answeredBy is who has given the last answer. It is empty if that is not known.
+	// +optional
+	AnsweredBy string `json:"answeredBy,omitempty"`
 	// usage is what the task's model calls have used, over all attempts.
 	// +optional
 	Usage Usage `json:"usage,omitzero"`

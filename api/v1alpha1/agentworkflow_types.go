@@ -247,6 +247,7 @@ type GitSource struct {
 // AgentWorkflowStatus sums up a workflow's tasks.
 type AgentWorkflowStatus struct {
 	Progress `json:",inline"`
+	People   `json:",inline"`
 	// tasks is the number of current tasks that completed or were skipped, out of all, such as "3/7".
 	// +optional
 	Tasks string `json:"tasks,omitempty"`

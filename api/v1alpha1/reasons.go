@@ -61,6 +61,10 @@ const (
 	// ReasonWaitingForAnswer means that a person is to answer status.question.
 	// +phase=WaitingInput
 	ReasonWaitingForAnswer = "WaitingForAnswer"
+	// ReasonPolicyMissing means that the task has approvers, and takes no answer until the admission policy
+	// belay-names is in force.
+	// +phase=WaitingInput
+	ReasonPolicyMissing = "PolicyMissing"
 	// ReasonBudgetExceeded means that the budget is spent, and is to be raised. A finally task fails with it
 	// if it is a command, or if the workflow has been cancelled or has timed out.
 	// +phase=WaitingInput, Failed
@@ -199,7 +203,16 @@ const (
 	// ReasonRewound means that a rewind was carried out.
 	// +event=Normal
 	ReasonRewound = "Rewound"
-	// ReasonRequestRefused means that a retry or a rewind could not be carried out.
+	// ReasonStartedBy names who has started the work, if that is known.
+	// +event=Normal
+	ReasonStartedBy = "StartedBy"
+	// ReasonAnswered means that a person's answer was taken.
+	// +event=Normal
+	ReasonAnswered = "Answered"
+	// ReasonTold means that a person has told the task something.
+	// +event=Normal
+	ReasonTold = "Told"
+	// ReasonRequestRefused means that a retry, a rewind or a tell could not be carried out.
 	ReasonRequestRefused = "RequestRefused"
 	// ReasonWorkspaceReplaced means that the volume was gone, so the tasks that wrote to it run again.
 	ReasonWorkspaceReplaced = "WorkspaceReplaced"

@@ -159,6 +159,9 @@ type Request struct {
 type RequestStatus struct {
 	// id of the request.
 	ID string `json:"id"`
+	// by is who has asked. It is empty if that is not known.
+	// +optional
+	By string `json:"by,omitempty"`
 	// refusal says why the request was not carried out. It is empty if it was.
 	// +optional
 	Refusal string `json:"refusal,omitempty"`

@@ -94,6 +94,11 @@ hooks:
     # The Gateways, such as [{name: public, namespace: gateways}].
     parentRefs: []
 
+# The policies that check who signs an answer, and the role belay-approver. Without them nobody's name is recorded, and
+# a task with approvers takes no answer.
+admissionPolicies:
+  enabled: true
+
 notify:
   # The private addresses that a workflow's notify may post to, such as 10.96.0.0/16 for the cluster's Services.
   # Anyone who may edit workflows chooses the URL. Public addresses need no entry.

@@ -4,3 +4,4 @@ resources:
 - role.yaml
 - manager-rbac.yaml
 - user-rbac.yaml
+- admission-policies.yaml

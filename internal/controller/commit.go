@@ -97,6 +97,10 @@ func encodeRecords(d plan.Decision) (records []protocol.Record, err error) {
 			add(&output.Round.Round, protocol.RecordOutput, data, err)
 		}
 	}
+	for _, notice := range d.Notices {
+		data, err := json.Marshal(notice.Told)
+		add(&notice.Round.Round, protocol.RecordTold, data, err)
+	}
 	for _, record := range d.Records {
 		data, err := json.Marshal(record)
 		add(record.Round, protocol.RecordState, data, err)

@@ -29,7 +29,7 @@ func (a *readerAccounts) ensure(ctx context.Context, c client.Client, namespace 
 		return
 	}
 	a.made.Store(namespace, now)
-	for _, name := range []string{protocol.FileUser, protocol.Reader} {
+	for _, name := range []string{protocol.EvidenceUser, protocol.FileUser, protocol.Reader} {
 		account := &corev1.ServiceAccount{Namespace: namespace, Name: name, AutomountServiceAccountToken: new(false)}
 		if err := client.IgnoreAlreadyExists(c.Create(ctx, account)); err != nil {
 			logf.FromContext(ctx).Error(err, "Creating a ServiceAccount for the plugin", "namespace", namespace, "name", name)

@@ -39,6 +39,7 @@ type parts struct {
 	spec     specReader
 	blockers blockerReader
 	lists    listReader
+	people   peopleReader
 	usage    usageReader
 	tasks    taskObjects
 	pods     scopePods
@@ -145,6 +146,7 @@ func (s *scope) observe(ctx context.Context, p *pass) (plan.World, error) {
 		s.log.observeRestore,
 		s.log.observeQueue,
 		s.log.observeRequests,
+		s.people.observe,
 		s.lists.observe,
 		s.usage.observe,
 		s.volume.observe,

@@ -45,6 +45,9 @@ func (r *specReader) compile(root root, state *plan.State) {
 	if r.spec == nil {
 		r.spec, r.invalid = speccheck.Compile(source)
 	}
+	if err := state.CheckApprovers(r.spec); err != nil {
+		r.spec, r.invalid = nil, err
+	}
 }
 
 // reject makes the spec invalid, unless the error is nil or the spec is so already.

@@ -31,11 +31,17 @@ type taskView struct {
 	owner     string
 	blockedBy string
 	usage     journal.Usage
+	// def is set while the round has a question open, and answeredBy once it has taken a named answer.
+	def        *plan.Definition
+	answeredBy string
 }
 
 func viewOf(state *plan.State, round *plan.Round, usage journal.Usage) taskView {
 	view := taskView{round: round.Round, status: round.Status, owner: round.Attempt.Lease.Pod,
-		blockedBy: firstFew(round.Open()), usage: usage}
+		blockedBy: firstFew(round.Open()), usage: usage, answeredBy: round.AnsweredBy}
+	if round.Questions.Open != nil {
+		view.def = round.Def
+	}
 	if claimer := state.Current(round.Attempt.ClaimedBy); claimer != nil {
 		view.owner = claimer.Name
 	}
@@ -79,7 +85,7 @@ func taskStatus(p *pass, object *v1alpha1.AgentTask, view taskView) v1alpha1.Age
 			round.Attempt.Started, round.End.Time),
 		Subject: plan.OneLine(subject, subjectLength), BlockedBy: view.blockedBy, Owner: view.owner,
 		Round: round.Number, Attempt: round.Attempt.Number, RunID: round.Attempt.RunID,
-		Superseded: round.Retirement.Retired, Question: round.Questions.Open,
+		Superseded: round.Retirement.Retired, Question: questionOf(view), AnsweredBy: view.answeredBy,
 		Outcome: round.Result.Outcome, Output: round.Result.Output, Usage: apiUsage(view.usage),
 	}
 }
@@ -120,6 +126,7 @@ func (r taskRoot) showing(p *pass, shown shownScope) (client.Object, difference)
 	view.status, view.round.End.Time = state.Status, state.Scope.Ended
 	status := taskStatus(p, r.object, view)
 	status.Request, status.Workspace = state.Scope.Request, shown.volume
+	status.People = state.People()
 
 	difference := compareTasks(status, r.object.Status)
 	if difference == noDifference {
@@ -133,6 +140,7 @@ func (r workflowRoot) showing(p *pass, shown shownScope) (client.Object, differe
 	status := v1alpha1.AgentWorkflowStatus{
 		Progress: progressOf(p, was.Progress, r.object.Generation, state.Status, state.Scope.Started, state.Scope.Ended),
 		Usage:    apiUsage(shown.usage.total), Request: state.Scope.Request, Workspace: shown.volume,
+		People: state.People(),
 	}
 	if state.Spec != nil {
 		done, all := state.Progress()

@@ -74,17 +74,21 @@ func (t *taskObjects) list(ctx context.Context, p *pass) error {
 func (t *taskObjects) said(r root, key statelog.Key) (plan.Object, bool) {
 	if own := r.ownTask(); own != nil && key.ID == statelog.LoneID {
 		// Its suspend and its cancel are the scope's.
-		return plan.Object{Name: own.Name, UID: own.UID, Answer: own.Spec.Answer}, true
+		signature := own.Annotations[v1alpha1.AnnotationAnsweredBy]
+		return plan.Object{Name: own.Name, UID: own.UID, Answer: own.Spec.Answer, Signature: signature}, true
 	}
 	object := t.objects[key]
 	if object == nil {
 		return plan.Object{}, false
 	}
-	said := plan.Object{Name: object.Name, UID: object.UID}
+	said := plan.Object{Name: object.Name, UID: object.UID, Signature: object.Annotations[v1alpha1.AnnotationAnsweredBy]}
 	hasWord := object.Spec.Answer != nil || object.Spec.Suspend || object.Spec.Cancel
 	// An old copy that was applied over the object has what people said to an earlier task, until sync mends it.
 	if hasWord && r.isScopeOf(object) {
 		said.Answer, said.Suspend, said.Cancel = object.Spec.Answer, object.Spec.Suspend, object.Spec.Cancel
+	}
+	if said.Cancel {
+		said.CancelledBy = v1alpha1.Canceller(object)
 	}
 	return said, true
 }

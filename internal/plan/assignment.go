@@ -26,6 +26,10 @@ func (s *State) Assignment(round *Round, external map[string]External) protocol.
 	}
 	s.brief(round, &a)
 	a.Push = s.pushOf(round)
+	a.Told = s.toldSinceStart(round)
+	if len(a.Told) > 0 {
+		a.RemarksUntil = round.attemptBegan
+	}
 	a.UntrustedInputs = s.Spec.UntrustedInputs
 	// The model is told of a lost runner, and has no use for the name of its Pod.
 	lost := round.resumedAfter

@@ -14,6 +14,7 @@ type Decision struct {
 	// Records take the log to the state. They are committed together with the fields down to Events.
 	Records []statelog.Record
 	Outputs []Output
+	Notices []Notice
 	Replies map[int64]protocol.Reply
 	// Revoked are the ids of leases to take away, and Granted the rounds that have a new one.
 	Revoked []string
@@ -81,6 +82,7 @@ func (s *State) Decide(world World) (decision Decision, err error) {
 	p.watchVolume()
 	if s.Spec != nil {
 		p.bindObjects()
+		p.voidUncheckedSignatures()
 		p.takeResults()
 	}
 	if world.MoreResults {
@@ -108,6 +110,7 @@ func (p *pass) steer() {
 	}
 	p.applyEdits()
 	p.applyRequest()
+	p.applyTells()
 	if p.Spec != nil {
 		p.watchHalts()
 	}
@@ -122,7 +125,7 @@ func newPass(s *State, world World) *pass {
 		round.outlook = outlook{}
 	}
 	// No round or request takes more than a few steps, so a pass that needs more goes round in a circle.
-	size := len(s.Rounds) + len(world.Inbox)
+	size := len(s.Rounds) + len(world.Inbox) + len(world.Tells)
 	if world.Spec != nil {
 		size += len(world.Spec.Order)
 	}

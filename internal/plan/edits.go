@@ -32,7 +32,9 @@ func (p *pass) applyEdits() {
 func (p *pass) adopt(spec *Spec) (stale []string) {
 	p.newSpec = spec
 	if p.Spec == nil {
-		p.tell(statelog.Transition{Cause: statelog.Applied})
+		starter := p.actor(p.world.Names.Start)
+		p.Scope.StartedBy = starter.Name
+		p.tell(statelog.Transition{Cause: statelog.Applied, By: starter})
 	} else {
 		p.tell(statelog.Transition{Cause: statelog.Edited})
 		if !maps.Equal(p.Spec.Inputs, spec.Inputs) {

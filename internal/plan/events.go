@@ -44,9 +44,12 @@ func eventOfCause(t roundTransition) (Event, bool) {
 		event.Message = fmt.Sprintf("%s; going on from the journal on %s", t.Loss, t.round.Attempt.Lease.Pod)
 	case statelog.Retried:
 		event.Reason, event.Warning = v1alpha1.ReasonRetrying, false
-		event.Message = fmt.Sprintf("going on from where the work stopped, as request %s asks", t.Request)
+		event.Message = fmt.Sprintf("going on from where the work stopped, as request %s by %s asks", t.Request, t.By)
 	case statelog.Rewound:
 		event.Reason, event.Warning = v1alpha1.ReasonRewound, false
+		event.Message = fmt.Sprintf("%s, as %s asks", t.Detail, t.By)
+	case statelog.Applied, statelog.Answered, statelog.Told, statelog.TellRefused:
+		return eventOfPerson(t)
 	case statelog.RequestRefused:
 		event.Reason = v1alpha1.ReasonRequestRefused
 		event.Message = fmt.Sprintf("request %s: %s", t.Request, t.Detail)
@@ -61,6 +64,32 @@ func eventOfCause(t roundTransition) (Event, bool) {
 		event.Reason = v1alpha1.ReasonWorkspaceKept
 	default:
 		return Event{}, false
+	}
+	return event, true
+}
+
+// eventOfPerson returns the Event that says who has done something. It leaves out what they wrote, which is in
+// the history.
+func eventOfPerson(t roundTransition) (Event, bool) {
+	event := Event{}
+	if t.hasObject {
+		event.Round = t.round
+	}
+	switch t.Cause {
+	case statelog.Applied:
+		event.Reason, event.Message = v1alpha1.ReasonStartedBy, fmt.Sprintf("started by %s", t.By)
+		return event, t.By.Name != ""
+	case statelog.Answered:
+		event.Reason, event.Message = v1alpha1.ReasonAnswered, fmt.Sprintf("answered by %s", t.By)
+		if t.Answer.Outcome != "" {
+			event.Message += " with " + t.Answer.Outcome
+		}
+	case statelog.Told:
+		event.Reason = v1alpha1.ReasonTold
+		event.Message = fmt.Sprintf("tell %d by %s is passed on to task %q", t.Tell.Number, t.By, t.round.ID)
+	default:
+		event.Reason, event.Warning = v1alpha1.ReasonRequestRefused, true
+		event.Message = fmt.Sprintf("tell %d by %s: %s", t.Tell.Number, t.By, t.Detail)
 	}
 	return event, true
 }

@@ -80,7 +80,7 @@ func (p *pass) openQuestion(round *Round, cause statelog.Cause, text string, out
 	question := &v1alpha1.Question{ID: was.Count + 1, Text: text, Outcomes: outcomes}
 	round.Questions = statelog.Questions{
 		Count: question.ID, Open: question,
-		Seen: present, Used: was.Used && sameAnswer(present, was.Seen),
+		Seen: present, Used: was.Used && sameAnswer(present, was.Seen), Void: p.object(round).Signature,
 	}
 	p.freeRunner(round)
 	round.wait = wait{kind: forAnswer}
@@ -90,11 +90,12 @@ func (p *pass) openQuestion(round *Round, cause statelog.Cause, text string, out
 // takeAnswer closes the open question and returns its answer, if the AgentTask has one.
 func (p *pass) takeAnswer(round *Round) *v1alpha1.Answer {
 	answer := p.object(round).Answer
-	if answer == nil || objectionTo(answer, round.Questions) != "" {
+	if answer == nil || objectionTo(answer, round.Questions) != "" || p.objectionOfApprovers(round) != "" {
 		return nil
 	}
+	by := p.actor(p.answerer(round).Name)
 	round.Questions = statelog.Questions{Count: round.Questions.Count, Seen: answer, Used: true}
-	p.move(round, round.Phase, statelog.Transition{Cause: statelog.Answered, Answer: answer})
+	p.move(round, round.Phase, statelog.Transition{Cause: statelog.Answered, Answer: answer, By: by})
 	return answer
 }
 

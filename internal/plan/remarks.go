@@ -1,9 +1,11 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
+	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/protocol"
 	"belay.dev/belay/internal/statelog"
 )
@@ -15,12 +17,27 @@ const (
 	remarkQuestion = 200
 )
 
-// remark is something that a person has written in an answer.
+// remark is something that a person has written in an answer, or has told a task.
 type remark struct {
 	round *Round
-	// number is that of the transition which took the answer.
+	// number is that of the transition which took it.
 	number int64
 	result protocol.Result
+	// isMessage is true if the round's own agent hears it in a message, and not in the result of a call.
+	isMessage bool
+}
+
+func (r remark) told() protocol.Told { return protocol.Told{Number: r.number, Result: r.result} }
+
+// sortWhatPeopleSaid is needed after a reduction, since a commit has its transitions round by round.
+func (s *State) sortWhatPeopleSaid() {
+	slices.SortStableFunc(s.remarks, func(a, b remark) int { return cmp.Compare(a.number, b.number) })
+	slices.SortFunc(s.tells, func(a, b v1alpha1.TellStatus) int { return cmp.Compare(a.Number, b.Number) })
+}
+
+// stillHolds is false for a remark about other inputs, or about work that a rewind has undone.
+func (s *State) stillHolds(said remark) bool {
+	return said.number > s.inputsSince && !said.round.Retirement.Abandoned
 }
 
 func (s *State) addRemark(round *Round, t statelog.Transition) {
@@ -28,10 +45,14 @@ func (s *State) addRemark(round *Round, t statelog.Transition) {
 		return
 	}
 	result := protocol.Result{
-		Task: round.ID, Subject: OneLine(round.lastQuestion, remarkQuestion),
+		Task: round.ID, Subject: OneLine(round.lastQuestion.Text, remarkQuestion),
 		Event: t.Answer.Outcome, Output: t.Answer.Text,
 	}
-	s.remarks = append(s.remarks, remark{round: round, number: t.Number, result: result})
+	// The result of an approved call is the tool's own, so the comment follows it. An answer without By is in a
+	// journal of format 2, whose agent was never to hear it.
+	isMessage := round.Kind == statelog.KindAgent && t.Answer.Outcome == Approved && t.By != nil &&
+		len(round.lastQuestion.Outcomes) > 0
+	s.remarks = append(s.remarks, remark{round: round, number: t.Number, result: result, isMessage: isMessage})
 }
 
 // remarksFor returns what people said earlier that still concerns a round, oldest first.
@@ -44,8 +65,7 @@ func (s *State) remarksFor(round *Round) (results []protocol.Result) {
 	for _, said := range slices.Backward(s.remarks) {
 		// The list must not change when an attempt resumes, or a command's calls would not replay.
 		earlier := said.number < round.attemptBegan
-		stillHolds := said.number > s.inputsSince && !said.round.Retirement.Abandoned
-		if !earlier || !stillHolds || !s.concerns(said.round, round) || s.handsOver(said.round, round) {
+		if !earlier || !s.stillHolds(said) || !s.concerns(said.round, round) || s.handsOver(said.round, round) {
 			continue
 		}
 		room -= len(said.result.Output) + len(said.result.Subject)

@@ -13,7 +13,7 @@ func (p *pass) applyRequest() {
 	if !p.isPending(request) {
 		return
 	}
-	p.Scope.Request = &v1alpha1.RequestStatus{ID: request.ID}
+	p.Scope.Request = &v1alpha1.RequestStatus{ID: request.ID, By: p.actor(p.world.Names.Request).Name}
 	if refusal := p.carryOut(*request); refusal != nil {
 		p.Scope.Request.Refusal = refusal.Error()
 		p.tell(statelog.Transition{Cause: statelog.RequestRefused, Request: request.ID, Detail: refusal.Error()})

@@ -37,6 +37,7 @@ func (p *pass) takeResult(round *Round, request Request) {
 	if slices.Contains(outcomes, outcome) || len(outcomes) == 0 && outcome == "" {
 		handIn(round, *request.Finish)
 		p.finish(round, outcome, request.Finish.Output)
+		p.goOnIfUnheard(round, request.Finish.Heard)
 		return
 	}
 	message := fmt.Sprintf("the agent ended with the outcome %.80q, and the task's outcomes are %q", outcome, outcomes)

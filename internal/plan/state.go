@@ -19,6 +19,9 @@ type Round struct {
 	// Status is what the round's AgentTask is to show. It is set last in each pass.
 	Status statelog.Status
 
+	// AnsweredBy is the name on the last answer that it has taken, if there is one.
+	AnsweredBy string
+
 	// saved is what the log had of the round before this pass.
 	saved statelog.Round
 	outlook
@@ -27,7 +30,7 @@ type Round struct {
 
 	// These are taken from the round's transitions.
 	attemptBegan int64
-	lastQuestion string
+	lastQuestion v1alpha1.Question
 	resumedAfter statelog.Loss
 	// bornAt is known only to the manager that made the round, and serves only a metric.
 	bornAt time.Time
@@ -54,6 +57,11 @@ type State struct {
 	// requests are the ids of the retries and rewinds that have been acknowledged.
 	requests map[string]bool
 	remarks  []remark
+	// tells are all that have been acknowledged, and approvedBy the names of all who have approved something.
+	tells      []v1alpha1.TellStatus
+	approvedBy map[string]bool
+	// runBegan has the number of the transition that started each run.
+	runBegan map[string]int64
 	// inputsSince is the number of the transition that last changed the workflow's inputs.
 	inputsSince int64
 }
@@ -61,6 +69,7 @@ type State struct {
 // Reduce returns the state that a log leads to.
 func Reduce(records []statelog.Record) (*State, error) {
 	s := &State{byKey: map[statelog.Key]*Round{}, current: map[string]*Round{}, requests: map[string]bool{}}
+	s.approvedBy, s.runBegan = map[string]bool{}, map[string]int64{}
 	var source *statelog.Spec
 	for _, record := range records {
 		s.commit = record.Commit
@@ -80,6 +89,7 @@ func Reduce(records []statelog.Record) (*State, error) {
 			s.remember(round, transition)
 		}
 	}
+	s.sortWhatPeopleSaid()
 	clear(s.current)
 	for round := range s.currentRounds() {
 		s.current[round.ID] = round
@@ -112,16 +122,19 @@ func (s *State) remember(round *Round, t statelog.Transition) {
 		s.requests[t.Request] = true
 	}
 	if t.Question != nil {
-		round.lastQuestion = t.Question.Text
+		round.lastQuestion = *t.Question
 	}
 	switch t.Cause {
 	case statelog.Started:
-		round.attemptBegan = t.Number
+		round.attemptBegan, s.runBegan[t.RunID] = t.Number, t.Number
 		round.resumedAfter = statelog.Loss{}
 	case statelog.Leased, statelog.Resumed:
 		round.resumedAfter = t.Loss
 	case statelog.Answered:
 		s.addRemark(round, t)
+		s.noteAnswer(round, t)
+	case statelog.Told, statelog.TellRefused:
+		s.noteTell(round, t)
 	}
 }
 
@@ -139,8 +152,8 @@ func (s *State) use(spec *Spec) {
 	}
 }
 
-// define gives a round its definition. A created task has the timeout and the retries of the declared task
-// that it descends from.
+// define gives a round its definition. A created task has the timeout, the retries and the approvers of the
+// declared task that it descends from.
 func (s *State) define(round *Round) {
 	created := round.Created
 	if created == nil {
@@ -163,6 +176,7 @@ func (s *State) define(round *Round) {
 		def.Retries = ancestor.Retries
 		def.RetryBackoff = ancestor.RetryBackoff
 		def.Finally = ancestor.Finally
+		def.Approvers = ancestor.Approvers
 	}
 	round.Def = def
 }

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -54,7 +55,7 @@ func (p *pass) explainWait(round *Round) Problem {
 	case forResume:
 		return Problem{v1alpha1.ReasonSuspended, suspendedMessage}
 	case forAnswer:
-		return Problem{v1alpha1.ReasonWaitingForAnswer, p.explainQuestion(round)}
+		return p.explainAnswerWait(round)
 	case forBudget:
 		return Problem{v1alpha1.ReasonBudgetExceeded, p.world.Overspent}
 	case forValidSpec:
@@ -100,7 +101,7 @@ func (p *pass) explainQuestion(round *Round) string {
 	if answer == nil || round.Questions.Used && sameAnswer(answer, round.Questions.Seen) {
 		return message
 	}
-	if objection := objectionTo(answer, round.Questions); objection != "" {
+	if objection := cmp.Or(objectionTo(answer, round.Questions), p.objectionOfApprovers(round)); objection != "" {
 		message += " (" + objection + ")"
 	}
 	return message

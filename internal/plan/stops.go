@@ -107,7 +107,8 @@ func (p *pass) haltCalledFor() statelog.Halt {
 	case p.world.Restored != "":
 		return statelog.Halt{Cause: statelog.HaltRestored, Message: p.world.Restored}
 	case p.world.Cancel:
-		return statelog.Halt{Cause: statelog.HaltCancelled, Message: "cancelled through spec.cancel"}
+		message := fmt.Sprintf("cancelled through spec.cancel by %s", p.actor(p.world.Names.Cancel))
+		return statelog.Halt{Cause: statelog.HaltCancelled, Message: message}
 	case p.Scope.Workspace.Gone:
 		message := "the workspace's volume was deleted with files that the store lacks; " +
 			"a retry runs the tasks that wrote to it again"

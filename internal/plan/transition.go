@@ -46,6 +46,7 @@ var rules = map[statelog.Cause]rule{
 	statelog.RunnerLost:    {from(working, finished), same, nil},
 	statelog.Asked:         {from(working), same, as(v1alpha1.WaitingInput)},
 	statelog.Answered:      {from(working), same, nil},
+	statelog.Told:          {from(stageNew, working, backingOff), same, nil},
 	statelog.Unclaimed:     {from(working), stageNew, nil},
 	statelog.AttemptFailed: {from(working, finished), backingOff, as(v1alpha1.Pending)},
 	statelog.Finished:      {from(working), finished, nil},
@@ -114,6 +115,9 @@ func (p *pass) moveScope(status statelog.Status, t statelog.Transition) {
 
 // tell journals something that has happened to the scope and leaves its phase as it is.
 func (p *pass) tell(t statelog.Transition) {
+	if t.Request != "" {
+		t.By = p.actor(p.world.Names.Request)
+	}
 	p.moveScope(statelog.Status{Phase: p.Scope.Phase}, t)
 }
 

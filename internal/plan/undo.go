@@ -106,6 +106,8 @@ func (u undoing) putBack(id string) {
 	switch {
 	case id == u.target.ID:
 		origin = u.origin
+	case u.byKey[was.Key].Def.isGate() && u.byKey[was.Key].Retirement.Retired:
+		// Its approvers have been asked again since, and nobody else may put their earlier answer back.
 	case inputStands && hadResult:
 		u.reinstate(u.byKey[was.Key])
 		u.kept[id] = true

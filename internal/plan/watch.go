@@ -28,7 +28,8 @@ func (p *pass) watchAttempts() {
 		switch {
 		case round.hasEnded():
 		case p.object(round).Cancel:
-			p.end(round, statelog.Cancelled, Problem{v1alpha1.ReasonCancelled, "spec.cancel is set"})
+			message := fmt.Sprintf("spec.cancel is set by %s", p.actor(p.object(round).CancelledBy))
+			p.end(round, statelog.Cancelled, Problem{v1alpha1.ReasonCancelled, message})
 		case p.failForStore(round) || p.failOverdueMerge(round):
 		case round.isMerging():
 			p.watchRunner(round, runners)

@@ -23,6 +23,9 @@ type World struct {
 	// Request is the annotation that asks for a retry or a rewind. Past must be set if State.NeedsPast says so.
 	Request *v1alpha1.Request
 	Past    Past
+	// Tells are those that have not been acknowledged, in order.
+	Tells []Tell
+	Names Names
 	// Restored says what shows that the scope is a restored copy, if that is seen only after it has started.
 	Restored string
 	// RequestEndsHold is true if the request is the retry that lets a restored scope run at all.
@@ -63,6 +66,8 @@ type Object struct {
 	UID             types.UID
 	Answer          *v1alpha1.Answer
 	Suspend, Cancel bool
+	// Signature is the annotation that goes with Answer, and CancelledBy the name that Cancel is signed with.
+	Signature, CancelledBy string
 }
 
 // Request is something that a runner has asked. A shell in its Pod can send one too, so nothing in it is trusted.

@@ -8,6 +8,13 @@ const (
 	FileUser  = "belay-files"
 )
 
+// ParamHandedTo names an AgentTask in place of the parameter task. The Versions are then from before all work, and
+// from the end of that task's blockers.
+const ParamHandedTo = "handedTo"
+
+// EvidenceUser is the ServiceAccount whose token reads a scope's history and files while it waits for an answer.
+const EvidenceUser = "belay-evidence"
+
 // Versions names the stored files from before and after the work of a scope or a task. An id is empty if the store
 // does not have those files.
 type Versions struct {

@@ -122,7 +122,12 @@ type Assignment struct {
 	// Remarks are what people have said earlier that still holds, oldest first. Each has the question as
 	// its Subject, the person's outcome as its Event, and their words as its Output.
 	Remarks []Result `json:"remarks,omitempty"`
-	Agent   Agent    `json:"agent"`
+	// Told is what people have said since the conversation began, oldest first. A conversation that has to begin
+	// anew after all has those up to the number RemarksUntil among its Remarks.
+	Told         []Told `json:"told,omitempty"`
+	RemarksUntil int64  `json:"remarksUntil,omitempty"`
+
+	Agent Agent `json:"agent"`
 	// Models are the agent's model and then its fallbacks.
 	Models []Model `json:"models"`
 	// Checkpoints says to checkpoint the workspace before the first turn and after each that may

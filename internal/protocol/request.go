@@ -49,6 +49,8 @@ type Finish struct {
 	Files string `json:"files,omitempty"`
 	// Repository is true if the task has changed a Git repository, so that its files need a merge whatever the head.
 	Repository bool `json:"repository,omitempty"`
+	// Heard is the Number of the last Told that the result takes into account.
+	Heard int64 `json:"heard,omitempty"`
 }
 
 // Fail ends the attempt with a failure. Reason is one of those in reasons.go.

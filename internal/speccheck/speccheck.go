@@ -90,6 +90,7 @@ func findFaults(source statelog.Spec) []string {
 	c.checkRows()
 	c.checkOnDemand()
 	c.checkFinally()
+	c.checkApprovers()
 	_, err := c.Budget.Cost.Amount()
 	c.require(err == nil, "budget.cost: %v", err)
 	_, err = pods.Claim(c.Workspace)

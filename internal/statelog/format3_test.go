@@ -76,6 +76,7 @@ var _ = Describe("Format 3", func() {
 		ofWorkspace := []statelog.Cause{statelog.WorkspaceMoved, statelog.WorkspaceReleased, statelog.WorkspaceKept}
 		Expect(json.Marshal(ofWorkspace)).To(MatchJSON(`["WorkspaceMoved", "WorkspaceReleased", "WorkspaceKept"]`))
 		Expect(json.Marshal([]statelog.Lag{statelog.LagTurn, statelog.LagWork})).To(MatchJSON(`["turn", "work"]`))
+		Expect(json.Marshal([]statelog.Cause{statelog.Told, statelog.TellRefused})).To(MatchJSON(`["Told", "TellRefused"]`))
 		Expect(statelog.LoneID).To(Equal("main"))
 	})
 })

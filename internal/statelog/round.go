@@ -232,6 +232,8 @@ type Questions struct {
 	Seen *v1alpha1.Answer `json:"seen,omitempty"`
 	// Used is true if Seen has answered a question.
 	Used bool `json:"used,omitempty"`
+	// Void is a signature that names nobody, since it was there before the open question or could not be checked.
+	Void string `json:"void,omitempty"`
 }
 
 // Result is what a round's agent or person gave.

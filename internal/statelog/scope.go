@@ -20,6 +20,8 @@ type Scope struct {
 	Ended   time.Time `json:"ended,omitzero"`
 	Clock   Clock     `json:"clock,omitzero"`
 	Halt    Halt      `json:"halt,omitzero"`
+	// StartedBy is the name of who has started the work, if that is known.
+	StartedBy string `json:"startedBy,omitempty"`
 	// Firings and Created are the last numbers given to a firing and to a created task.
 	Firings int `json:"firings,omitempty"`
 	Created int `json:"created,omitempty"`

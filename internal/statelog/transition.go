@@ -29,8 +29,18 @@ type Transition struct {
 	Loss Loss `json:"loss,omitzero"`
 	// Request is the id of the retry or rewind that was carried out or refused.
 	Request string `json:"request,omitempty"`
+	// By is set where a person has started the work, answered, told a task something, or made a request.
+	By *Actor `json:"by,omitempty"`
+	// Tell is set where one is passed on or refused.
+	Tell *Tell `json:"tell,omitempty"`
 	// Detail says, for people, why an attempt failed, or what a request did.
 	Detail string `json:"detail,omitempty"`
+}
+
+// Tell is what a person has said to a task. Number is that of its annotation.
+type Tell struct {
+	Number int32  `json:"number"`
+	Text   string `json:"text,omitempty"`
 }
 
 // Backoff says which retry comes next, of how many, and after how long.
@@ -66,6 +76,8 @@ const (
 	// Asked means that the agent has put a question, and Answered that a person's answer was taken.
 	Asked    Cause = "Asked"
 	Answered Cause = "Answered"
+	// Told means that a person has said something to the round's agent.
+	Told Cause = "Told"
 	// Unclaimed means that the agent which had claimed the task has left it to the runners.
 	Unclaimed Cause = "Unclaimed"
 	// AttemptFailed means that the attempt has failed, and another will follow.
@@ -113,6 +125,8 @@ const (
 	Retried        Cause = "Retried"
 	Rewound        Cause = "Rewound"
 	RequestRefused Cause = "RequestRefused"
+	// TellRefused means that what a person has said could not be passed on.
+	TellRefused Cause = "TellRefused"
 	// WorkspaceReplaced means that the work goes on with a new volume, since the old one is gone.
 	WorkspaceReplaced Cause = "WorkspaceReplaced"
 	// WorkspaceMoved means that the files go from the store to a new volume, and WorkspaceReleased that they will if

@@ -110,6 +110,9 @@ func (a *audit) journal() {
 				object = round.Name
 			}
 			for _, transition := range record.Transitions {
+				if transition.Cause == statelog.Answered {
+					a.told[object] = append(a.told[object], v1alpha1.ReasonAnswered)
+				}
 				reach(object, cmp.Or(transition.Phase, v1alpha1.Pending))
 				if transition.Cause == statelog.WorkspaceMoved || transition.Cause == statelog.WorkspaceKept {
 					a.told[object] = append(a.told[object], string(transition.Cause))
@@ -121,7 +124,7 @@ func (a *audit) journal() {
 			if outputs[r.Task]++; outputs[r.Task] > 1 {
 				a.breach("%s has a second output", r.Task)
 			}
-		case protocol.RecordCall, protocol.RecordCreated:
+		case protocol.RecordCall, protocol.RecordCreated, protocol.RecordTold:
 		default:
 			entry, holder := decode[protocol.Entry](r), holders[r.RunID]
 			if holder == "" || entry.Kind == protocol.EntryToolResult && strings.Contains(entry.Text, "-runner-") && !strings.Contains(entry.Text, holder) {

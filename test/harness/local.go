@@ -60,6 +60,7 @@ func StartLocal() *Local {
 	l := &Local{Cluster: newCluster(config, "127.0.0.1"), JournalDir: GinkgoT().TempDir(), address: "127.0.0.1:0"}
 	l.EtcdURL = env.ControlPlane.Etcd.URL.String()
 	Expect(l.Client.Create(context.Background(), &corev1.Namespace{Name: "belay-system"})).To(Succeed())
+	l.installPolicies(context.Background())
 	l.StartManager()
 	DeferCleanup(l.StopManager)
 	l.Kubelet = startKubelet(l.Cluster)

@@ -96,6 +96,33 @@ spec:
                     description: annotations are put on the Pod.
                     maxProperties: 32
                     type: object
+                  approvers:
+                    description: approvers are the only people who may approve the
+                      agent's calls and answer its questions.
+                    minProperties: 1
+                    properties:
+                      groups:
+                        description: groups admit all of their members.
+                        items:
+                          maxLength: 512
+                          minLength: 1
+                          type: string
+                        maxItems: 64
+                        minItems: 1
+                        type: array
+                        x-kubernetes-list-type: set
+                      users:
+                        description: users are names as "kubectl auth whoami" prints
+                          them.
+                        items:
+                          maxLength: 512
+                          minLength: 1
+                          type: string
+                        maxItems: 64
+                        minItems: 1
+                        type: array
+                        x-kubernetes-list-type: set
+                    type: object
                   command:
                     description: command runs this program instead of the built-in
                       loop. It is not run in a shell.
@@ -818,6 +845,33 @@ spec:
                     maxLength: 65536
                     type: string
                 type: object
+              approvers:
+                description: |-
+                  approvers are the only people who may answer the task, or the questions of its agent and of the tasks
+                  that it creates. Defaults to anyone who may patch its AgentTask.
+                minProperties: 1
+                properties:
+                  groups:
+                    description: groups admit all of their members.
+                    items:
+                      maxLength: 512
+                      minLength: 1
+                      type: string
+                    maxItems: 64
+                    minItems: 1
+                    type: array
+                    x-kubernetes-list-type: set
+                  users:
+                    description: users are names as "kubectl auth whoami" prints them.
+                    items:
+                      maxLength: 512
+                      minLength: 1
+                      type: string
+                    maxItems: 64
+                    minItems: 1
+                    type: array
+                    x-kubernetes-list-type: set
+                type: object
               blockedBy:
                 description: |-
                   blockedBy are AgentTasks in this namespace that must complete first. One that does not exist
@@ -1234,6 +1288,10 @@ spec:
               phase: Pending
             description: status is the task's state.
             properties:
+              answeredBy:
+                description: answeredBy is who has given the last answer. It is empty
+                  if that is not known.
+                type: string
               attempt:
                 description: attempt counts the tries. A resume after a lost runner
                   is the same attempt.
@@ -1343,6 +1401,38 @@ spec:
               question:
                 description: question is what the task waits to hear from a person.
                 properties:
+                  approvers:
+                    description: approvers are the task's and its agent's. Whoever
+                      answers must be admitted by each.
+                    items:
+                      description: Approvers are the only people who may answer. Once
+                        the work has started, no edit can add to them.
+                      minProperties: 1
+                      properties:
+                        groups:
+                          description: groups admit all of their members.
+                          items:
+                            maxLength: 512
+                            minLength: 1
+                            type: string
+                          maxItems: 64
+                          minItems: 1
+                          type: array
+                          x-kubernetes-list-type: set
+                        users:
+                          description: users are names as "kubectl auth whoami" prints
+                            them.
+                          items:
+                            maxLength: 512
+                            minLength: 1
+                            type: string
+                          maxItems: 64
+                          minItems: 1
+                          type: array
+                          x-kubernetes-list-type: set
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
                   id:
                     description: id counts the questions of this AgentTask from 1.
                     format: int32
@@ -1368,6 +1458,9 @@ spec:
                 description: request acknowledges the belay.dev/request annotation
                   of a lone task.
                 properties:
+                  by:
+                    description: by is who has asked. It is empty if that is not known.
+                    type: string
                   id:
                     description: id of the request.
                     type: string
@@ -1391,6 +1484,10 @@ spec:
                 description: startTime is when the work first started.
                 format: date-time
                 type: string
+              startedBy:
+                description: startedBy is who has started the work. It is empty if
+                  that is not known.
+                type: string
               subject:
                 description: subject is spec.activeForm while the task runs, else
                   spec.subject.
@@ -1399,6 +1496,32 @@ spec:
                 description: superseded is true once a later round, an edit or a rewind
                   has replaced this task.
                 type: boolean
+              tells:
+                description: tells acknowledges the last 32 belay.dev/tell annotations,
+                  in order.
+                items:
+                  description: TellStatus acknowledges a belay.dev/tell annotation.
+                  properties:
+                    by:
+                      description: by is who has sent it. It is empty if that is not
+                        known.
+                      type: string
+                    number:
+                      description: number is that of the annotation.
+                      format: int32
+                      type: integer
+                    refusal:
+                      description: refusal says why it was not passed on. It is empty
+                        if it was.
+                      type: string
+                    task:
+                      description: task is the one that was told.
+                      type: string
+                  required:
+                  - number
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               usage:
                 description: usage is what the task's model calls have used, over
                   all attempts.

@@ -74,6 +74,33 @@ spec:
                       description: annotations are put on the Pod.
                       maxProperties: 32
                       type: object
+                    approvers:
+                      description: approvers are the only people who may approve the
+                        agent's calls and answer its questions.
+                      minProperties: 1
+                      properties:
+                        groups:
+                          description: groups admit all of their members.
+                          items:
+                            maxLength: 512
+                            minLength: 1
+                            type: string
+                          maxItems: 64
+                          minItems: 1
+                          type: array
+                          x-kubernetes-list-type: set
+                        users:
+                          description: users are names as "kubectl auth whoami" prints
+                            them.
+                          items:
+                            maxLength: 512
+                            minLength: 1
+                            type: string
+                          maxItems: 64
+                          minItems: 1
+                          type: array
+                          x-kubernetes-list-type: set
+                      type: object
                     command:
                       description: command runs this program instead of the built-in
                         loop. It is not run in a shell.
@@ -944,6 +971,34 @@ spec:
                       maxLength: 63
                       pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
                       type: string
+                    approvers:
+                      description: |-
+                        approvers are the only people who may answer the task, or the questions of its agent and of the tasks
+                        that it creates. Defaults to anyone who may patch its AgentTask.
+                      minProperties: 1
+                      properties:
+                        groups:
+                          description: groups admit all of their members.
+                          items:
+                            maxLength: 512
+                            minLength: 1
+                            type: string
+                          maxItems: 64
+                          minItems: 1
+                          type: array
+                          x-kubernetes-list-type: set
+                        users:
+                          description: users are names as "kubectl auth whoami" prints
+                            them.
+                          items:
+                            maxLength: 512
+                            minLength: 1
+                            type: string
+                          maxItems: 64
+                          minItems: 1
+                          type: array
+                          x-kubernetes-list-type: set
+                      type: object
                     blockedBy:
                       description: blockedBy are the tasks that must end first. Their
                         outputs are handed to the agent.
@@ -1468,6 +1523,9 @@ spec:
               request:
                 description: request acknowledges the belay.dev/request annotation.
                 properties:
+                  by:
+                    description: by is who has asked. It is empty if that is not known.
+                    type: string
                   id:
                     description: id of the request.
                     type: string
@@ -1482,10 +1540,40 @@ spec:
                 description: startTime is when the work first started.
                 format: date-time
                 type: string
+              startedBy:
+                description: startedBy is who has started the work. It is empty if
+                  that is not known.
+                type: string
               tasks:
                 description: tasks is the number of current tasks that completed or
                   were skipped, out of all, such as "3/7".
                 type: string
+              tells:
+                description: tells acknowledges the last 32 belay.dev/tell annotations,
+                  in order.
+                items:
+                  description: TellStatus acknowledges a belay.dev/tell annotation.
+                  properties:
+                    by:
+                      description: by is who has sent it. It is empty if that is not
+                        known.
+                      type: string
+                    number:
+                      description: number is that of the annotation.
+                      format: int32
+                      type: integer
+                    refusal:
+                      description: refusal says why it was not passed on. It is empty
+                        if it was.
+                      type: string
+                    task:
+                      description: task is the one that was told.
+                      type: string
+                  required:
+                  - number
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               usage:
                 description: usage is what all model calls have used, in abandoned
                   rounds too.

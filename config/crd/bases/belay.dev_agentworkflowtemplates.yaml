@@ -258,6 +258,33 @@ spec:
                           description: annotations are put on the Pod.
                           maxProperties: 32
                           type: object
+                        approvers:
+                          description: approvers are the only people who may approve
+                            the agent's calls and answer its questions.
+                          minProperties: 1
+                          properties:
+                            groups:
+                              description: groups admit all of their members.
+                              items:
+                                maxLength: 512
+                                minLength: 1
+                                type: string
+                              maxItems: 64
+                              minItems: 1
+                              type: array
+                              x-kubernetes-list-type: set
+                            users:
+                              description: users are names as "kubectl auth whoami"
+                                prints them.
+                              items:
+                                maxLength: 512
+                                minLength: 1
+                                type: string
+                              maxItems: 64
+                              minItems: 1
+                              type: array
+                              x-kubernetes-list-type: set
+                          type: object
                         command:
                           description: command runs this program instead of the built-in
                             loop. It is not run in a shell.
@@ -1136,6 +1163,34 @@ spec:
                           maxLength: 63
                           pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
                           type: string
+                        approvers:
+                          description: |-
+                            approvers are the only people who may answer the task, or the questions of its agent and of the tasks
+                            that it creates. Defaults to anyone who may patch its AgentTask.
+                          minProperties: 1
+                          properties:
+                            groups:
+                              description: groups admit all of their members.
+                              items:
+                                maxLength: 512
+                                minLength: 1
+                                type: string
+                              maxItems: 64
+                              minItems: 1
+                              type: array
+                              x-kubernetes-list-type: set
+                            users:
+                              description: users are names as "kubectl auth whoami"
+                                prints them.
+                              items:
+                                maxLength: 512
+                                minLength: 1
+                                type: string
+                              maxItems: 64
+                              minItems: 1
+                              type: array
+                              x-kubernetes-list-type: set
+                          type: object
                         blockedBy:
                           description: blockedBy are the tasks that must end first.
                             Their outputs are handed to the agent.
@@ -1688,6 +1743,9 @@ spec:
               request:
                 description: request acknowledges the belay.dev/request annotation.
                 properties:
+                  by:
+                    description: by is who has asked. It is empty if that is not known.
+                    type: string
                   id:
                     description: id of the request.
                     type: string

@@ -113,6 +113,12 @@ func (a *authenticator) user(r *http.Request, account string) (string, error) {
 	return id.Namespace, err
 }
 
+// isApprover reports whether a user's request has the token that reads only evidence.
+func (a *authenticator) isApprover(r *http.Request) bool {
+	_, err := a.user(r, protocol.EvidenceUser)
+	return err == nil
+}
+
 func (a *authenticator) identify(ctx context.Context, token, audience string) (identity, error) {
 	if token == "" {
 		return identity{}, refuse(http.StatusUnauthorized, "the request has no token")

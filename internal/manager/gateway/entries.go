@@ -61,17 +61,24 @@ const (
 	maxCheckpointBytes = 256
 )
 
-func (g *Gateway) appendEntries(ctx context.Context, lease journal.Lease, entries []protocol.Entry) (struct{}, error) {
+// appendEntries replies with what people have said to the run, so that listening costs a runner no request.
+func (g *Gateway) appendEntries(
+	ctx context.Context, lease journal.Lease, entries []protocol.Entry,
+) (reply protocol.Appended, err error) {
 	if len(entries) > maxEntries {
-		return struct{}{}, refuse(http.StatusRequestEntityTooLarge, "one write may have %d entries", maxEntries)
+		return reply, refuse(http.StatusRequestEntityTooLarge, "one write may have %d entries", maxEntries)
 	}
 	for _, e := range entries {
 		if !runnerMayWrite(e) {
-			return struct{}{}, refuse(http.StatusBadRequest,
+			return reply, refuse(http.StatusBadRequest,
 				"entry %d of kind %.40q with reason %.80q is not one that a runner may write", e.Seq, e.Kind, e.Reason)
 		}
 	}
-	return struct{}{}, g.journal.Append(ctx, lease, entries)
+	if err := g.journal.Append(ctx, lease, entries); err != nil {
+		return reply, err
+	}
+	reply.Told, err = g.journal.Told(ctx, lease.Run)
+	return reply, err
 }
 
 var eventReason = regexp.MustCompile(`^[A-Z][A-Za-z]{0,63}$`)

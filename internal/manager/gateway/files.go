@@ -22,7 +22,11 @@ func (g *Gateway) routeFiles(mux *http.ServeMux) {
 // accessByUser lets a user read the store and add input files, which no checkpoint names yet.
 func (g *Gateway) accessByUser(r *http.Request) (store.Access, error) {
 	scope, err := g.scopeOfUser(r, protocol.FileUser)
-	return store.Access{Scope: scope.ID, Keep: true}, err
+	if err != nil {
+		return store.Access{}, err
+	}
+	_, notEditor := g.auth.user(r, protocol.FileUser)
+	return store.Access{Scope: scope.ID, Keep: true, ReadOnly: notEditor != nil}, nil
 }
 
 func (g *Gateway) versions(w http.ResponseWriter, r *http.Request) error {
@@ -44,6 +48,9 @@ func (g *Gateway) versions(w http.ResponseWriter, r *http.Request) error {
 		}
 		if task := r.URL.Query().Get("task"); task != "" {
 			return happened.VersionsOf(task), nil
+		}
+		if task := r.URL.Query().Get(protocol.ParamHandedTo); task != "" {
+			return happened.VersionsBefore(task), nil
 		}
 		versions := happened.Versions()
 		jobs, err := g.journal.OpenJobs(ctx, scope.ID)

@@ -40,8 +40,13 @@ func (g *Gateway) history(w http.ResponseWriter, r *http.Request) error {
 }
 
 // scopeOfUser returns the scope that a user's request names, if it is in the namespace of the user's account.
+// An approver's account stands in for that one, as far as the request is for evidence.
 func (g *Gateway) scopeOfUser(r *http.Request, account string) (none journal.Scope, err error) {
 	namespace, err := g.auth.user(r, account)
+	isApprover := err != nil && g.auth.isApprover(r)
+	if isApprover {
+		namespace, err = g.auth.user(r, protocol.EvidenceUser)
+	}
 	if err != nil {
 		return none, err
 	}
@@ -51,6 +56,9 @@ func (g *Gateway) scopeOfUser(r *http.Request, account string) (none journal.Sco
 	}
 	if err != nil || scope.Namespace != namespace {
 		return none, refuse(http.StatusNotFound, "the journal has no such history in namespace %s", namespace)
+	}
+	if isApprover {
+		return scope, g.checkEvidence(r, scope, account == protocol.FileUser)
 	}
 	return scope, nil
 }

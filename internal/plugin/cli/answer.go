@@ -34,15 +34,24 @@ func (a *app) answerCommand(use, short string, answer *v1alpha1.Answer) *cobra.C
 	return cmd
 }
 
+func yesFlag(cmd *cobra.Command) *bool {
+	return cmd.Flags().BoolP("yes", "y", false, "At a terminal, do not ask again after showing the evidence")
+}
+
 // verdict returns a command that answers with one fixed outcome.
 func (a *app) verdict(use, short, outcome string) *cobra.Command {
 	answer := v1alpha1.Answer{Outcome: outcome}
 	cmd := a.answerCommand(use, short, &answer)
 	cmd.Args = arguments(1, 1)
 	cmd.Flags().StringVarP(&answer.Text, "message", "m", "", "A comment, which the agent or the next task is handed")
+	yes := yesFlag(cmd)
 	cmd.RunE = a.online(func(ctx context.Context, c *kubeclient.Client, args []string) error {
 		task, err := c.FindAsking(ctx, args[0])
 		if err != nil {
+			return err
+		}
+		// A rejection lets nothing happen, so it needs no second look.
+		if err := a.confirm(ctx, c, task, answer, *yes || outcome == plan.Rejected); err != nil {
 			return err
 		}
 		return a.report(task, outcome, c.Answer(ctx, task, answer))
@@ -57,6 +66,7 @@ func (a *app) answer() *cobra.Command {
 	cmd.Example = `  kubectl belay answer report "Use the 2024 figures"
   kubectl belay answer release/gate --outcome hold "Wait for the audit"`
 	cmd.Flags().StringVar(&answer.Outcome, "outcome", "", "One of the question's outcomes. TEXT alone may also be one")
+	yes := yesFlag(cmd)
 	cmd.RunE = a.online(func(ctx context.Context, c *kubeclient.Client, args []string) error {
 		task, err := c.FindAsking(ctx, args[0])
 		if err != nil {
@@ -67,6 +77,9 @@ func (a *app) answer() *cobra.Command {
 		if question != nil && answer.Outcome == "" && slices.Contains(question.Outcomes, answer.Text) {
 			answer.Outcome = answer.Text
 			answer.Text = ""
+		}
+		if err := a.confirm(ctx, c, task, answer, *yes); err != nil {
+			return err
 		}
 		return a.report(task, "answered", c.Answer(ctx, task, answer))
 	})

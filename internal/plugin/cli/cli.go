@@ -82,7 +82,7 @@ agentworkflow/NAME, agenttask/NAME or backgroundjob/NAME.`,
 		{"Run:", []*cobra.Command{a.validate(), a.run()}},
 		{"See:", []*cobra.Command{a.status(), a.logs(), a.output(), a.history(), a.graph(), a.ui()}},
 		{"Files:", []*cobra.Command{a.ls(), a.diff(), a.cp()}},
-		{"Steer:", slices.Concat(a.answers(), a.controls(), a.requests())},
+		{"Steer:", slices.Concat([]*cobra.Command{a.tell(), a.evidence()}, a.answers(), a.controls(), a.requests())},
 		{"Other:", []*cobra.Command{a.version()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})

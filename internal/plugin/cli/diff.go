@@ -54,25 +54,32 @@ Control characters are spelled out. For a patch that "git apply" takes byte for 
 func (a *app) eachChange(
 	ctx context.Context, work *storedWork, paths []string, visit func(storedfiles.FileChange) error,
 ) error {
-	after, err := work.open(ctx, work.After)
-	if err != nil {
-		return err
-	}
-	before := snapshot.Entry{Kind: snapshot.Folder}
-	switch {
-	case work.Before != "":
-		before, err = work.open(ctx, work.Before)
-	case !work.BeganEmpty:
-		err = fmt.Errorf("the store lacks the files that %s began with, so there is nothing to compare", work.ref())
-	}
-	if err != nil {
+	if err := work.eachChange(ctx, paths, visit); err != nil {
 		return err
 	}
 	a.warnIfBehind(work)
 	if work.Mixed {
 		a.err.printf(plain, "warning: other tasks worked on the files meanwhile, and their changes show too\n")
 	}
-	return storedfiles.Changes(ctx, work.blobs, before, after, paths, visit)
+	return nil
+}
+
+func (w *storedWork) eachChange(ctx context.Context, paths []string, visit func(storedfiles.FileChange) error) error {
+	after, err := w.open(ctx, w.After)
+	if err != nil {
+		return err
+	}
+	before := snapshot.Entry{Kind: snapshot.Folder}
+	switch {
+	case w.Before != "":
+		before, err = w.open(ctx, w.Before)
+	case !w.BeganEmpty:
+		err = fmt.Errorf("the store lacks the files that %s began with, so there is nothing to compare", w.ref())
+	}
+	if err != nil {
+		return err
+	}
+	return storedfiles.Changes(ctx, w.blobs, before, after, paths, visit)
 }
 
 func printPatch(s *screen, patch string, raw bool) {

@@ -27,6 +27,8 @@ func follow(ctx context.Context, c *kubeclient.Client, root client.Object, s *sc
 		erase = f.erase
 	}
 
+	showEvidence := evidenceShower(ctx, c, s, erase)
+
 	// The mutex guards last and the screen. A terminal is also drawn every second, so that its times advance.
 	var mutex sync.Mutex
 	var last *viewmodel.Overview
@@ -50,6 +52,7 @@ func follow(ctx context.Context, c *kubeclient.Client, root client.Object, s *sc
 		defer mutex.Unlock()
 		last = overview
 		if !overview.Over() {
+			showEvidence(overview)
 			show(overview)
 		}
 		return overview.Over(), s.Flush()
@@ -73,6 +76,7 @@ func (f *frame) erase() {
 	if f.lines > 0 {
 		f.control(strconv.Itoa(f.lines) + "F") // Move the cursor up to the first line.
 		f.control("J")                         // Clear all below it.
+		f.lines = 0
 	}
 }
 

@@ -93,6 +93,7 @@ func printHistory(s *screen, root string, steps []viewmodel.Step, full bool) {
 		if step.Answer != nil && step.Event == "" {
 			field("answer", strings.TrimSpace(step.Answer.Outcome+" "+step.Answer.Text))
 		}
+		field("told", step.Told)
 		field("output", step.Output)
 	})
 }
@@ -113,5 +114,11 @@ func detail(step viewmodel.Step) string {
 		parts = append(parts, step.Event)
 	}
 	parts = append(parts, viewmodel.Explain(step.Status), cmp.Or(step.Detail, string(step.Action)))
+	switch {
+	case step.By != nil && step.Answer != nil:
+		parts = append(parts, "answered by "+step.By.String())
+	case step.By != nil:
+		parts = append(parts, "by "+step.By.String())
+	}
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "; ")
 }

@@ -13,6 +13,7 @@ import (
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/plan"
 	"belay.dev/belay/internal/plugin/viewmodel"
+	"belay.dev/belay/internal/statelog"
 )
 
 // overviewPrinter prints the parts of an overview, and counts their lines.
@@ -51,6 +52,7 @@ func printOverview(s *screen, overview *viewmodel.Overview, now time.Time, heigh
 		p.line(cell{fmt.Sprintf("  and %d more", len(overview.Tasks)-len(tasks)), faint})
 	}
 	if !mustFit {
+		p.people(overview.Summary)
 		p.failureHint(tasks)
 	}
 	for _, round := range asking {
@@ -73,6 +75,7 @@ func (p *overviewPrinter) headline(root viewmodel.Summary) {
 		cell{text: elapsed(root, p.now)},
 		cell{text: unit(tokens(root.Usage.TotalTokens), "%s tokens")},
 		cell{text: unit(cost(viewmodel.Cost(root.Usage)), "cost %s")},
+		cell{unit(root.StartedBy, "started by %s"), faint},
 	)
 	why := viewmodel.Explain(root.Status)
 	switch {
@@ -119,6 +122,19 @@ func (p *overviewPrinter) taskTable(tasks []*viewmodel.Task) {
 	p.lines += len(rows)
 }
 
+// people says who has made the last request, and what became of the last few tells.
+func (p *overviewPrinter) people(root viewmodel.Summary) {
+	const few = 5
+	if request := root.Request; request != nil {
+		text := fmt.Sprintf("Request %s by %s", request.ID, statelog.Actor{Name: request.By})
+		p.line(cell{text + unit(request.Refusal, " was refused: %s"), faint})
+	}
+	for _, tell := range root.Tells[max(len(root.Tells)-few, 0):] {
+		text := fmt.Sprintf("Tell %d by %s", tell.Number, statelog.Actor{Name: tell.By})
+		p.line(cell{text + unit(tell.Task, " was passed on to %s") + unit(tell.Refusal, " was refused: %s"), faint})
+	}
+}
+
 // failureHint names the command that shows the first task that failed.
 func (p *overviewPrinter) failureHint(tasks []*viewmodel.Task) {
 	for _, task := range tasks {
@@ -140,7 +156,12 @@ func (p *overviewPrinter) question(round viewmodel.Round, onOneLine bool) {
 		p.line(who)
 		p.block("  │ ", text)
 	}
-	p.line(cell{"  " + howToAnswer(round), faint})
+	var approvers []string
+	for _, list := range round.Question.Approvers {
+		approvers = append(approvers, list.String())
+	}
+	from := brief(strings.Join(approvers, "; and also "))
+	p.line(cell{"  " + howToAnswer(round), faint}, cell{unit(from, "(approvers: %s)"), faint})
 }
 
 func phaseCell(phase v1alpha1.Phase) cell {
@@ -203,6 +224,9 @@ func note(round viewmodel.Round) string {
 		why = "" // The AFTER column, or the question below the table, says it.
 	}
 	text := cmp.Or(round.Outcome, why, round.Subject)
+	if round.AnsweredBy != "" && round.Question == nil {
+		text = strings.TrimPrefix(text+"; answered by "+round.AnsweredBy, "; ")
+	}
 	if round.Attempt > 1 {
 		return strings.TrimSuffix(fmt.Sprintf("attempt %d; %s", round.Attempt, text), "; ")
 	}

@@ -42,6 +42,7 @@ func (a *app) status() *cobra.Command {
 			return printJSON(a.out, "  ", overview)
 		}
 		printOverview(a.out, overview, time.Now(), 0)
+		evidenceShower(ctx, c, a.out, func() {})(overview)
 		return nil
 	})
 	return cmd

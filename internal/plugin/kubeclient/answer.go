@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -57,7 +58,7 @@ func checkOpen(task *v1alpha1.AgentTask) error {
 	if q == nil {
 		return noQuestion(task)
 	}
-	if answer != nil && answer.Question == q.ID && checkFit(task, *answer) == nil {
+	if answer != nil && answer.Question == q.ID && checkFit(task, *answer) == nil && mayCount(task) {
 		return fmt.Errorf("question %d of task %s has been answered already", q.ID, task.Name)
 	}
 	return nil
@@ -80,27 +81,61 @@ func checkFit(task *v1alpha1.AgentTask, answer v1alpha1.Answer) error {
 	return nil
 }
 
-// Answer replies to the question with the answer's number, or else to the one that the task shows.
-// It never replies to a later one, and never replaces another person's answer.
-func (c *Client) Answer(ctx context.Context, task *v1alpha1.AgentTask, answer v1alpha1.Answer) error {
+// CheckAnswer fails where Answer would at once.
+func (c *Client) CheckAnswer(ctx context.Context, task *v1alpha1.AgentTask, answer v1alpha1.Answer) error {
+	_, err := c.answerPatch(ctx, task, numbered(task, answer))
+	return err
+}
+
+// numbered gives an answer that names no question the number of the one that the task shows.
+func numbered(task *v1alpha1.AgentTask, answer v1alpha1.Answer) v1alpha1.Answer {
 	if answer.Question == 0 && task.Status.Question != nil {
 		answer.Question = task.Status.Question.ID
 	}
-	value, err := json.Marshal(answer)
-	if err != nil {
-		return err
+	return answer
+}
+
+// answerPatch returns a patch that sets an answer and signs it, unless the task would not take that.
+func (c *Client) answerPatch(
+	ctx context.Context, task *v1alpha1.AgentTask, answer v1alpha1.Answer,
+) (client.Patch, error) {
+	if err := checkOpen(task); err != nil {
+		return nil, err
 	}
+	if err := checkFit(task, answer); err != nil {
+		return nil, err
+	}
+	me, err := c.answerer(ctx, task)
+	if err != nil {
+		return nil, err
+	}
+	// The signature must be for the text as it is stored.
+	answer.Text = strings.ToValidUTF8(answer.Text, "\uFFFD")
+	annotations := map[string]string{}
+	maps.Copy(annotations, task.Annotations)
+	sign(annotations, v1alpha1.AnnotationAnsweredBy, me, v1alpha1.ActOfAnswer(task.UID, task.Status.RunID, answer))
+	signed, err := json.Marshal(annotations)
+	if err != nil {
+		return nil, err
+	}
+	value, err := json.Marshal(answer)
+	// The resourceVersion makes the patch a conflict if the task has changed since those checks.
+	patch := fmt.Appendf(nil, `[{"op": "replace", "path": "/metadata/resourceVersion", "value": %q},
+		{"op": "add", "path": "/metadata/annotations", "value": %s},
+		{"op": "add", "path": "/spec/answer", "value": %s}]`, task.ResourceVersion, signed, value)
+	return client.RawPatch(types.JSONPatchType, patch), err
+}
+
+// Answer replies, in the user's name, to the question with the answer's number, or else to the one that the task
+// shows. It never replies to a later one, and never replaces another person's answer.
+func (c *Client) Answer(ctx context.Context, task *v1alpha1.AgentTask, answer v1alpha1.Answer) error {
+	answer = numbered(task, answer)
 	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
-		if err := checkOpen(task); err != nil {
+		patch, err := c.answerPatch(ctx, task, answer)
+		if err != nil {
 			return err
 		}
-		if err := checkFit(task, answer); err != nil {
-			return err
-		}
-		// The resourceVersion makes the patch a conflict if the task has changed since those checks.
-		patch := fmt.Appendf(nil, `[{"op": "replace", "path": "/metadata/resourceVersion", "value": %q},
-			{"op": "add", "path": "/spec/answer", "value": %s}]`, task.ResourceVersion, value)
-		patchErr := c.kube.Patch(ctx, task, client.RawPatch(types.JSONPatchType, patch))
+		patchErr := c.kube.Patch(ctx, task, patch)
 		if !apierrors.IsConflict(patchErr) {
 			return patchErr
 		}

@@ -3,6 +3,7 @@ package kubeclient
 import (
 	"context"
 	"encoding/json"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
@@ -10,6 +11,8 @@ import (
 	"k8s.io/client-go/util/csaupgrade"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"belay.dev/belay/api/v1alpha1"
 )
 
 // fieldManager is kubectl's own, for which the API server keeps a later "kubectl apply" working.
@@ -21,6 +24,12 @@ func (c *Client) Apply(ctx context.Context, object *unstructured.Unstructured) e
 	if object.GetNamespace() == "" {
 		object.SetNamespace(c.Namespace)
 	}
+	// Work is signed when it is created, and keeps that signature when it is applied again.
+	isWork := object.GetAPIVersion() == v1alpha1.GroupVersion.String() &&
+		slices.Contains(WorkflowsOrTasks, object.GetKind())
+	if isWork {
+		c.signStart(ctx, object)
+	}
 	if object.GetName() == "" {
 		return c.kube.Create(ctx, object, client.FieldOwner(fieldManager))
 	}
@@ -30,6 +39,10 @@ func (c *Client) Apply(ctx context.Context, object *unstructured.Unstructured) e
 		live.SetGroupVersionKind(object.GroupVersionKind())
 		if err := c.kube.Get(ctx, client.ObjectKeyFromObject(object), live); err != nil {
 			return client.IgnoreNotFound(err)
+		}
+		if isWork {
+			unstructured.RemoveNestedField(object.Object, "metadata", "annotations", v1alpha1.AnnotationStartedBy)
+			annotate(object, v1alpha1.AnnotationStartedBy, live.GetAnnotations()[v1alpha1.AnnotationStartedBy])
 		}
 		clientSide := sets.New("kubectl-client-side-apply", "kubectl-create")
 		patch, err := csaupgrade.UpgradeManagedFieldsPatch(live, clientSide, fieldManager)

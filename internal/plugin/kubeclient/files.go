@@ -29,11 +29,18 @@ func (c *Client) StoreOf(object client.Object) Store {
 func NotStarted(err error) bool { return errors.Is(err, errNoHistory) }
 
 // Versions returns the stored files from before and after the work of a workflow or a task.
-func (c *Client) Versions(ctx context.Context, object client.Object) (versions protocol.Versions, err error) {
+func (c *Client) Versions(ctx context.Context, object client.Object) (protocol.Versions, error) {
+	return c.versions(ctx, object, "task")
+}
+
+// versions names a task in the given parameter.
+func (c *Client) versions(
+	ctx context.Context, object client.Object, parameter string,
+) (versions protocol.Versions, err error) {
 	store := c.StoreOf(object)
 	request := c.gatewayRequest(http.MethodGet, protocol.FilesPath, store.scope)
 	if ownerOf(object) != nil {
-		request.Param("task", object.GetName())
+		request.Param(parameter, object.GetName())
 	}
 	body, err := store.send(ctx, request, fmt.Errorf("%w of this object", errNoHistory))
 	if err != nil {

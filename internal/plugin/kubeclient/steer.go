@@ -71,7 +71,13 @@ func (c *Client) Cancel(ctx context.Context, object client.Object) error {
 	if s.Over() && s.Phase != v1alpha1.Cancelled {
 		return fmt.Errorf("%s has already ended as %s", s.Ref(), s.Phase)
 	}
-	return c.setSwitch(ctx, object, "cancel", true, nil)
+	// The signature holds only if this patch is the next change of the spec. A job's cancel is not signed.
+	annotations := map[string]string{}
+	if s.Kind != v1alpha1.KindJob && !s.Cancel {
+		act := v1alpha1.ActOfCancel(object.GetUID(), object.GetGeneration()+1)
+		sign(annotations, v1alpha1.AnnotationCancelledBy, c.signer(ctx), act)
+	}
+	return c.setSwitch(ctx, object, "cancel", true, annotations)
 }
 
 // Request asks for a retry or a rewind, and waits until the manager has done or refused it.
@@ -87,6 +93,8 @@ func (c *Client) Request(ctx context.Context, root client.Object, request v1alph
 		return err
 	}
 	annotations := map[string]string{v1alpha1.AnnotationRequest: string(value)}
+	act := v1alpha1.ActOfAnnotation(root.GetUID(), v1alpha1.AnnotationRequest, string(value))
+	sign(annotations, v1alpha1.AnnotationRequestedBy, c.signer(ctx), act)
 	if err := c.setSwitch(ctx, root, "cancel", false, annotations); err != nil {
 		return err
 	}

@@ -69,5 +69,6 @@ func (c *Client) NewRun(ctx context.Context, name string, inputs map[string]stri
 
 // Create creates a run, which is then as the API server has stored it.
 func (c *Client) Create(ctx context.Context, run *v1alpha1.AgentWorkflow) error {
+	c.signStart(ctx, run)
 	return c.kube.Create(ctx, run, client.FieldOwner(fieldManager))
 }

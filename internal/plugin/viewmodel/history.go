@@ -30,6 +30,9 @@ type Step struct {
 	// Input is set where an attempt starts.
 	Input  *Input           `json:"input,omitempty"`
 	Answer *v1alpha1.Answer `json:"answer,omitempty"`
+	// Told is what a person has told the task. By is who has done that, answered, started the work or made a request.
+	Told string          `json:"told,omitempty"`
+	By   *statelog.Actor `json:"by,omitempty"`
 	// Event and Output are set where a round ends, and Transition if that took a row of the table.
 	Event      string               `json:"event,omitempty"`
 	Output     string               `json:"output,omitempty"`
@@ -134,7 +137,7 @@ func (h *History) Steps() []Step {
 		History: h,
 		steps:   []Step{},
 		handed:  newHandOver(),
-		answers: map[statelog.Key]*v1alpha1.Answer{},
+		answers: map[statelog.Key]statelog.Transition{},
 		ends:    map[statelog.Key]int{},
 	}
 	for rest := h.records; len(rest) > 0; {
@@ -159,7 +162,7 @@ type teller struct {
 	// firstOfCommit is the index of that commit's first step.
 	firstOfCommit int
 	// answers wait for the next step of their rounds, and ends has the index of each round's last step.
-	answers map[statelog.Key]*v1alpha1.Answer
+	answers map[statelog.Key]statelog.Transition
 	ends    map[statelog.Key]int
 }
 
@@ -189,7 +192,7 @@ func (t *teller) tellCommit(records []statelog.Record) {
 }
 
 func (t *teller) tellScope(transition statelog.Transition) {
-	step := Step{Time: transition.Time, Status: transition.Status}
+	step := Step{Time: transition.Time, Status: transition.Status, By: transition.By}
 	switch transition.Cause {
 	case statelog.Applied, statelog.Edited, statelog.WorkspaceReplaced:
 		step.Status = statelog.Status{Reason: string(transition.Cause)}
@@ -202,6 +205,8 @@ func (t *teller) tellScope(transition statelog.Transition) {
 	case statelog.RequestRefused:
 		message := transition.Request + ": " + transition.Detail
 		step.Status = statelog.Status{Reason: string(transition.Cause), Message: message}
+	case statelog.TellRefused:
+		step.Status = statelog.Status{Reason: string(transition.Cause), Message: transition.Detail}
 	case statelog.Summed:
 		if t.handed.spec.Lone {
 			return // A lone task's phase is that of its round.
@@ -226,7 +231,11 @@ func (t *teller) tellRound(round *statelog.Round, transition statelog.Transition
 		Attempt: transition.Attempt, RunID: transition.RunID, Abandoned: latest.Retirement.Abandoned}
 	switch cause := transition.Cause; {
 	case cause == statelog.Answered:
-		t.answers[round.Key] = transition.Answer
+		t.answers[round.Key] = transition
+		return
+	case cause == statelog.Told:
+		step.Status, step.Told, step.By = statelog.Status{Reason: string(cause)}, transition.Tell.Text, transition.By
+		t.steps = append(t.steps, step)
 		return
 	case cause == statelog.Routed && (t.old || t.ends[round.Key] >= t.firstOfCommit):
 		t.steps[t.ends[round.Key]].Transition = transition.Row
@@ -249,7 +258,7 @@ func (t *teller) tellRound(round *statelog.Round, transition statelog.Transition
 	case cause != statelog.Asked && cause != statelog.AttemptFailed && !transition.ChangesPhase():
 		return
 	}
-	step.Answer = t.answers[round.Key]
+	step.Answer, step.By = t.answers[round.Key].Answer, t.answers[round.Key].By
 	delete(t.answers, round.Key)
 	t.steps = append(t.steps, step)
 }

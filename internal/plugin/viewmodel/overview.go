@@ -58,6 +58,7 @@ type Round struct {
 	Subject    string             `json:"subject,omitempty"`
 	Outcome    string             `json:"outcome,omitempty"`
 	Question   *v1alpha1.Question `json:"question,omitempty"`
+	AnsweredBy string             `json:"answeredBy,omitempty"`
 	Superseded bool               `json:"superseded,omitempty"`
 	// Abandoned is known only from the journal.
 	Abandoned bool `json:"abandoned,omitempty"`
@@ -188,6 +189,7 @@ func (t *Task) add(object *v1alpha1.AgentTask) {
 		Subject:    s.Subject,
 		Outcome:    s.Outcome,
 		Question:   s.Question,
+		AnsweredBy: s.AnsweredBy,
 		Superseded: s.Superseded,
 	})
 	t.Tokens += s.Usage.TotalTokens

@@ -32,6 +32,8 @@ type Summary struct {
 	Workspace string                  `json:"workspace,omitempty"`
 	Suspend   bool                    `json:"suspend,omitempty"`
 	Request   *v1alpha1.RequestStatus `json:"request,omitempty"`
+	Cancel    bool                    `json:"cancel,omitempty"`
+	v1alpha1.People
 }
 
 // Summarize describes an AgentWorkflow, an AgentTask or a BackgroundJob.
@@ -42,11 +44,13 @@ func Summarize(object metav1.Object) Summary {
 	case *v1alpha1.AgentWorkflow:
 		p = o.Status.Progress
 		s = Summary{Kind: v1alpha1.KindWorkflow, Usage: o.Status.Usage, Progress: o.Status.Tasks,
-			Workspace: o.Status.Workspace, Suspend: o.Spec.Suspend, Request: o.Status.Request}
+			Workspace: o.Status.Workspace, Suspend: o.Spec.Suspend, Request: o.Status.Request,
+			Cancel: o.Spec.Cancel, People: o.Status.People}
 	case *v1alpha1.AgentTask:
 		p = o.Status.Progress
 		s = Summary{Kind: v1alpha1.KindTask, Usage: o.Status.Usage,
-			Workspace: o.Status.Workspace, Suspend: o.Spec.Suspend, Request: o.Status.Request}
+			Workspace: o.Status.Workspace, Suspend: o.Spec.Suspend, Request: o.Status.Request,
+			Cancel: o.Spec.Cancel, People: o.Status.People}
 	case *v1alpha1.BackgroundJob:
 		p = o.Status.Progress
 		s = Summary{Kind: v1alpha1.KindJob}

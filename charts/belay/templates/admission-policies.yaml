@@ -1,0 +1,106 @@
+{{- if .Values.admissionPolicies.enabled }}
+# A client signs what it does in an annotation under by.belay.dev/. That has the user's name, the occasion, and any of
+# the user's groups, each on a line. This policy lets nobody write another's.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: belay-names
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - apiGroups: [belay.dev]
+      apiVersions: ["*"]
+      operations: [CREATE, UPDATE]
+      resources: [agentworkflows, agenttasks]
+  variables:
+  - name: now
+    expression: dyn(object.metadata).?annotations.orValue({})
+  - name: before
+    expression: "oldObject == null ? {} : dyn(oldObject.metadata).?annotations.orValue({})"
+  - name: written
+    expression: >-
+      variables.now.filter(key, key.startsWith('by.belay.dev/') &&
+        !(key in variables.before && variables.before[key] == variables.now[key]))
+  # A restore must be able to create an object with the signatures of the original, and none of those names anybody.
+  # That of the start counts only within a minute of its time, and any other only for the original's UID.
+  - name: signatures
+    expression: >-
+      variables.written.filter(key, oldObject != null || key == 'by.belay.dev/start' &&
+        [timestamp(dyn(object.metadata).creationTimestamp) - timestamp(variables.now[key].split('\n')[1])].all(age,
+          age <= duration('1m') && age >= duration('-1m'))
+      ).map(key, variables.now[key].split('\n'))
+  validations:
+  - expression: variables.signatures.all(lines, lines[0] == request.userInfo.username)
+    messageExpression: >-
+      'an annotation under by.belay.dev/ can only have your own name, which is ' + request.userInfo.username +
+      '; if it comes from a copy, leave it out'
+    reason: Forbidden
+  - expression: variables.signatures.all(lines, lines.all(i, line, i < 2 || line in request.userInfo.groups))
+    message: an annotation under by.belay.dev/ can only have your own groups
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: belay-names
+spec:
+  policyName: belay-names
+  validationActions: [Deny]
+---
+# RBAC can only grant the patching of a whole AgentTask. The role belay-approver also has the verb "answer", and this
+# policy holds whoever has that, and may not create tasks anyway, to the answer and its signature.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: belay-answers-only
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - apiGroups: [belay.dev]
+      apiVersions: ["*"]
+      operations: [UPDATE]
+      resources: [agenttasks]
+  matchConditions:
+  - name: only-answers
+    expression: >-
+      !authorizer.requestResource.check('create').allowed() && authorizer.requestResource.check('answer').allowed()
+  variables:
+  - name: kept
+    expression: >-
+      [dyn(object), dyn(oldObject)].map(task, [
+        dyn(task.spec.transformMap(key, value, key != 'answer', value)),
+        dyn(task.metadata.?annotations.orValue({}).transformMap(key, value, key != 'by.belay.dev/answer', value)),
+        dyn(task.metadata.transformMap(key, value, !(key in ['annotations', 'generation', 'managedFields']), value))])
+  validations:
+  - expression: variables.kept[0] == variables.kept[1]
+    message: the role belay-approver can set spec.answer, and change nothing else
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: belay-answers-only
+spec:
+  policyName: belay-answers-only
+  validationActions: [Deny]
+---
+# Bind this in a namespace. It exists only with the policy above, without which it would let one edit any task.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: belay-approver
+rules:
+- apiGroups: [belay.dev]
+  resources: [agentworkflows]
+  verbs: [get, list, watch]
+- apiGroups: [belay.dev]
+  resources: [agenttasks]
+  verbs: [get, list, watch, patch, answer]
+# With this account's token the plugin reads the outputs and files of work that waits for an answer.
+- apiGroups: [""]
+  resources: [serviceaccounts/token]
+  resourceNames: [belay-evidence]
+  verbs: [create]
+{{- end }}
