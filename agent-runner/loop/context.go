@@ -56,6 +56,10 @@ func (a *agent) setting(offered []provider.Tool) string {
 	if place.Dir != "" {
 		facts = append(facts, "The workspace is "+place.Dir+".", "Other tasks may use its files, even while you work.")
 	}
+	if exclude := a.Assignment.Exclude; place.Dir != "" && len(exclude) > 0 {
+		facts = append(facts, "Paths that match these patterns are not saved, and may be gone after an interruption: "+
+			escapeTags(strings.Join(exclude, " "))+".")
+	}
 	if place.Repository {
 		facts = append(facts, "A Git repository is checked out there.")
 	}

@@ -49,6 +49,12 @@ var _ = Describe("What a model is told", func() {
 		Expect(field(w, `tools.#(name=="TaskCreate")`)).To(ContainSubstring("tester: Writes tests."))
 	})
 
+	It("names the paths that are not saved", func() {
+		w := briefed(calls(done))
+		w.task.Exclude = []string{"node_modules/", "*.log"}
+		Expect(w.run().last().System).To(ContainSubstring("may be gone after an interruption: node_modules/ *.log."))
+	})
+
 	It("is only the task where the window is tiny", func() {
 		w := briefed(calls(done))
 		w.task.Models[0].ContextWindow = 2048

@@ -2,9 +2,12 @@ package controller
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"golang.org/x/sync/semaphore"
+
+	"belay.dev/belay/internal/snapshot"
 )
 
 const (
@@ -64,4 +67,9 @@ func (v *verification) running() bool {
 	default:
 		return true
 	}
+}
+
+// foundLack reports whether a verification that has ended shows that the store cannot replace the volume.
+func (v *verification) foundLack() bool {
+	return errors.Is(v.err, snapshot.ErrDamaged) || errors.Is(v.err, snapshot.ErrIncomplete)
 }

@@ -16,7 +16,7 @@ import (
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/plan"
 	"belay.dev/belay/internal/pods"
-	"belay.dev/belay/internal/snapshot"
+	"belay.dev/belay/internal/protocol"
 	"belay.dev/belay/internal/statelog"
 )
 
@@ -43,7 +43,7 @@ type volume struct {
 	inspectionAsked bool
 	// verification is nil unless the volume is due to be given up.
 	verification *verification
-	// readBack is nil unless an old claim must make room for the new one.
+	// readBack is nil until an old claim is due to be deleted.
 	readBack *verification
 }
 
@@ -137,11 +137,10 @@ func (v *volume) find(
 
 	// A user's claim is not in the cache, and only the API server is believed that Belay's own is gone.
 	isUsers := spec.Workspace.ClaimName != ""
-	hadOne := state.Scope.Workspace.UID != "" && !state.Scope.Workspace.Gone
 	if isUsers && v.name() == name && p.now.Sub(v.fetched) < patience {
 		return v.claim, nil
 	}
-	if !isUsers && !hadOne {
+	if !isUsers && !state.Scope.Workspace.HadVolume() {
 		return nil, nil
 	}
 	claim := &corev1.PersistentVolumeClaim{}
@@ -195,30 +194,31 @@ func (v *volume) deleteOldClaims(ctx context.Context, p *pass, state *plan.State
 	return err
 }
 
-// canSpareOldClaims reports whether the files are safe without them. Should the store turn out to be damaged, they
-// have the only copy. So they stay until the new claim is filled or, if a quota has no room for that beside them,
-// until the files have been read back from the store.
+// canSpareOldClaims reports whether the files are safe without them. Should the store turn out to be damaged or to
+// lack something, they have the only copy. So they stay until the files have been read back from the store. That
+// waits for the new claim to be filled, unless a quota has no room for it beside them.
 func (v *volume) canSpareOldClaims(ctx context.Context, p *pass, workspace statelog.Workspace) bool {
 	switch {
-	case !workspace.Preparing || workspace.Move.Verified:
+	case workspace.Move.Verified:
 		return true
-	case !v.refusal.forQuota:
+	case workspace.Preparing && !v.refusal.forQuota:
 		return false
-	case workspace.Checkpoint == "":
+	case !protocol.Stored(workspace.Checkpoint):
 		return true
 	}
-	if v.readBack == nil || v.readBack.checkpoint != workspace.Checkpoint {
+	if v.readBack == nil {
 		v.readBack = p.verifier.start(ctx, p.scopeID(), workspace.Checkpoint)
 	}
-	// The next try at the new claim brings another pass.
-	if v.readBack.running() {
+	switch {
+	case v.readBack.running():
+		p.wakeIn(time.Second)
 		return false
+	case v.readBack.err == nil || v.readBack.foundLack():
+		return v.readBack.err == nil
 	}
-	err := v.readBack.err
-	if err != nil && !errors.Is(err, snapshot.ErrDamaged) {
-		v.readBack = nil
-	}
-	return err == nil
+	v.readBack = nil
+	p.wakeIn(expiryPoll)
+	return false
 }
 
 // syncClaim keeps the present claim as the spec says, unless it is a user's.

@@ -2,7 +2,6 @@ package controller
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -16,7 +15,6 @@ import (
 	"belay.dev/belay/internal/plan"
 	"belay.dev/belay/internal/pods"
 	"belay.dev/belay/internal/protocol"
-	"belay.dev/belay/internal/snapshot"
 )
 
 // expiryPoll is how often a volume that is due to be given up is looked at again. Other people's Pods, which may
@@ -27,7 +25,7 @@ const expiryPoll = 30 * time.Second
 func (v *volume) inspect(ctx context.Context, p *pass, state *plan.State, world *plan.World) error {
 	workspace := state.Scope.Workspace
 	// A retry may come in the very pass that misses the claim, and must know whether the store has the files.
-	missing := workspace.UID != "" && !workspace.Gone && workspace.UID != world.Volume.UID
+	missing := workspace.HadVolume() && workspace.UID != world.Volume.UID
 	if !v.inspectionAsked && !missing || state.FilesLeased() || v.verification.running() {
 		return nil
 	}
@@ -69,13 +67,13 @@ func (v *volume) verify(ctx context.Context, p *pass, checkpoint string) *plan.I
 	if v.verification.running() {
 		return nil
 	}
-	err := v.verification.err
+	done := v.verification
 	v.verification = nil
 	switch {
-	case errors.Is(err, snapshot.ErrDamaged):
-		return &plan.Inspection{Damage: err.Error()}
-	case err != nil:
-		logf.FromContext(ctx).Error(err, "The workspace's volume stays until the store can be read")
+	case done.foundLack():
+		return &plan.Inspection{Damage: done.err.Error()}
+	case done.err != nil:
+		logf.FromContext(ctx).Error(done.err, "The workspace's volume stays until the store can be read")
 		return nil
 	}
 	return &plan.Inspection{}

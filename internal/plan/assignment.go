@@ -20,7 +20,7 @@ func (s *State) Assignment(round *Round, external map[string]External) protocol.
 		Lease: round.Attempt.Lease.ID, RunID: round.Attempt.RunID, Task: round.ID, Round: round.Number,
 		Subject: def.Subject, Description: def.Description, Outcomes: def.Outcomes,
 		Inputs: s.Spec.inputsBesideList(declared.Def),
-		Agent:  def.Agent.wire(), Checkpoints: def.Agent.WritesFiles && s.Spec.Checkpoints(),
+		Agent:  def.Agent.wire(), Checkpoints: s.savesFiles(round),
 		Upstream: s.upstreamResults(round, external), Feedback: s.feedback(round), Remarks: s.remarksFor(round),
 		Lineage: s.lineage(round), Exclude: s.Spec.Workspace.Exclude,
 	}

@@ -11,6 +11,7 @@ import (
 
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/plan"
+	"belay.dev/belay/internal/protocol"
 	"belay.dev/belay/internal/speccheck"
 )
 
@@ -190,6 +191,24 @@ transitions: [{from: check, event: bad, to: t}]`)
 			Expect(s.assignment("t.2").Previous).To(BeNil())
 		}),
 	)
+
+	It("is rewound to before its first try after a retry, and its files are those of its items", func() {
+		s := start("agents: [{name: a, tools: [Bash]}]\n" + triage("parallelism: 1"))
+		s.fetchGives("[1, 2]")
+		s.save("judge.1", 0, "clean")
+		s.save("judge.1", 1, "first")
+		s.finish("judge.1")
+		s.fail("judge.2")
+		Expect(s.request(v1alpha1.ActionRetry, "", 0)).To(BeEmpty())
+		s.save("judge.2", 0, "first")
+		s.save("judge.2", 1, "second")
+		s.finish("judge.2")
+		versions := s.world.Past.VersionsOf(s.task("judge").Name)
+		Expect(versions).To(Equal(protocol.Versions{Before: "clean", After: "second"}))
+
+		Expect(s.request(v1alpha1.ActionRewind, "judge", 0)).To(BeEmpty())
+		Expect(s.state.Scope.Workspace.Checkpoint).To(Equal("clean"))
+	})
 
 	It("asks a person about each item, and takes one rejection for a rejection", func() {
 		s := start(`{inputs: {l: [eu, us]}, tasks: [{name: ok, human: true, forEach: {input: l}}, {name: ship, blockedBy: [ok]}]}`)

@@ -43,12 +43,12 @@ func (p *pass) seesVolume() bool { return p.world.Volume.Moves == p.Scope.Worksp
 // volumeMissing reports whether the claim that the files were on has been deleted.
 func (p *pass) volumeMissing() bool {
 	workspace := p.Scope.Workspace
-	return p.seesVolume() && workspace.UID != "" && !workspace.Gone && workspace.UID != p.world.Volume.UID
+	return p.seesVolume() && workspace.HadVolume() && workspace.UID != p.world.Volume.UID
 }
 
 func (p *pass) hasVolume() bool {
 	workspace := p.Scope.Workspace
-	return p.seesVolume() && workspace.UID != "" && !workspace.Gone && workspace.UID == p.world.Volume.UID
+	return p.seesVolume() && workspace.HadVolume() && workspace.UID == p.world.Volume.UID
 }
 
 // FilesLeased reports whether a lease may use the workspace.
@@ -89,7 +89,7 @@ func (p *pass) moveIfCalledFor() {
 		return
 	}
 
-	found := p.compareWithStore()
+	found := p.compareWithStore(p.world.Past)
 	switch {
 	case found.lag == statelog.LagWork:
 		p.keepVolume(found, call.why+", and the workspace cannot move")
@@ -151,7 +151,7 @@ func (p *pass) recoverDeletedVolume() (recoverable bool) {
 	if p.inspection() == nil {
 		return true
 	}
-	found := p.compareWithStore()
+	found := p.compareWithStore(p.world.Past)
 	if found.lag == statelog.LagWork {
 		return false
 	}
@@ -194,7 +194,7 @@ func (p *pass) expireVolume() {
 		return
 	}
 
-	found := p.compareWithStore()
+	found := p.compareWithStore(p.world.Past)
 	if inspection.Damage != "" {
 		found.lag, found.why = statelog.LagWork, inspection.Damage
 	}

@@ -1,6 +1,7 @@
 package plan_test
 
 import (
+	"strings"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -125,6 +126,17 @@ tasks: [{name: a}, {name: b, blockedBy: [a]}]
 			s.prepared()
 			s.loseNode()
 			Expect(workspace(s)).To(And(HaveField("Moves", 1), HaveField("Preparing", true), HaveField("Checkpoint", "")))
+		})
+
+		It("keeps its commit if its agents only read, since the first saves the clone", func() {
+			s := start(strings.Replace(chain, "Bash", "Read", 1) + "workspace: {git: {url: 'https://example.com/r.git'}}")
+			s.prepared()
+			Expect(s.assignment("a").Checkpoints).To(BeTrue())
+			s.save("a", 0, "the clone")
+			s.finish("a")
+			Expect(s.assignment("b").Checkpoints).To(BeFalse())
+			s.loseNode()
+			Expect(workspace(s)).To(And(HaveField("Moves", 1), HaveField("Checkpoint", "the clone")))
 		})
 
 		DescribeTable("stays, and says why", func(spec, why string, then func(s *sim)) {

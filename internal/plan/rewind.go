@@ -102,8 +102,28 @@ func (p *pass) toStart(target *Round) rewinding {
 	for origin := target.Lead.From; origin != nil; origin = origin.Earlier {
 		first = p.byKey[origin.Round]
 	}
+	for p.goesOnWithItems(first) {
+		first = p.roundBefore(first)
+	}
 	past := p.world.Past
 	return rewinding{target: target, then: past.at(past.startOf(first)), account: "went back to before " + first.Name}
+}
+
+// goesOnWithItems reports whether a round of a fan-out has taken over the items of the round before, as after a retry.
+func (p *pass) goesOnWithItems(round *Round) bool {
+	before := p.roundBefore(round)
+	if round.Kind != statelog.KindFanOut || before == nil || !before.hasStarted() || before.Retirement.Abandoned {
+		return false
+	}
+	past := p.world.Past
+	then := past.at(past.startOf(round)).state
+	return slices.ContainsFunc(then.children(round), func(item *Round) bool {
+		return item.Result.Given || item.Lead.From != nil
+	})
+}
+
+func (s *State) roundBefore(round *Round) *Round {
+	return s.byKey[statelog.Key{ID: round.ID, Number: round.Number - 1}]
 }
 
 // toTurn goes back to before a turn of a round's conversation.

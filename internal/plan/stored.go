@@ -48,8 +48,7 @@ func describeLosses(losses []loss) string {
 }
 
 // compareWithStore finds out from the past what the volume has that the store lacks. No lease may use the volume.
-func (p *pass) compareWithStore() comparison {
-	past := p.world.Past
+func (s *State) compareWithStore(past Past) comparison {
 	files, complete := past.newestStored()
 	found := comparison{files: files}
 	if !complete {
@@ -58,7 +57,7 @@ func (p *pass) compareWithStore() comparison {
 	}
 
 	runs := past.byRun()
-	for _, round := range p.Rounds {
+	for _, round := range s.Rounds {
 		run := runs[round.Attempt.RunID]
 		if run == nil || !round.writesFiles() {
 			continue
@@ -74,7 +73,7 @@ func (p *pass) compareWithStore() comparison {
 		}
 	}
 
-	onFirstVolume := func(mark Mark) bool { return mark.OnVolume && p.Scope.Workspace.Moves == 0 }
+	onFirstVolume := func(mark Mark) bool { return mark.OnVolume && s.Scope.Workspace.Moves == 0 }
 	switch {
 	case len(found.losses) > 0:
 		found.lag, found.why = statelog.LagTurn, "the store lacks "+describeLosses(found.losses)
@@ -192,4 +191,19 @@ func (run *runPast) unsavedTurn(round *Round, files Mark) (turn int32, unsaved b
 		return 0, false
 	}
 	return run.lastCall.Turn, true
+}
+
+// savesFiles reports whether a round takes checkpoints. One that only reads does so until any task has finished with
+// the files. Otherwise a new volume would need a new clone, and a branch may have moved on by then.
+func (s *State) savesFiles(round *Round) bool {
+	if !s.Spec.Checkpoints() || !round.UsesFiles() {
+		return false
+	}
+	if round.Def.Agent.WritesFiles {
+		return true
+	}
+	workspace := s.Spec.Workspace
+	beginsWithFiles := workspace.Git != nil || workspace.Files != ""
+	hasSaved := func(other *Round) bool { return other.UsesFiles() && other.Result.Given }
+	return beginsWithFiles && !workspace.Isolated && !s.anyCurrent(hasSaved)
 }

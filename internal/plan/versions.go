@@ -13,9 +13,11 @@ func (past Past) Versions() protocol.Versions {
 	if state := past.isolatedState(); state != nil {
 		return state.headVersions()
 	}
-	now := &pass{State: past.at(math.MaxInt64).state}
-	now.world.Past = past
-	found := now.compareWithStore()
+	now := past.at(math.MaxInt64).state
+	if now.Spec != nil && !now.Spec.Checkpoints() {
+		return protocol.Versions{Behind: "its workspace has no checkpoints"}
+	}
+	found := now.compareWithStore(past)
 	versions := protocol.Versions{After: found.files.Checkpoint}
 	if found.lag == statelog.LagWork || len(found.losses) > 0 {
 		versions.Behind = found.why
@@ -36,17 +38,7 @@ func (past Past) VersionsOf(object string) (versions protocol.Versions) {
 	if state := past.isolatedState(); state != nil {
 		return past.copyVersions(state, object)
 	}
-	runs := map[string]bool{}
-	for _, record := range past.Records {
-		if record.Round == nil || record.Round.Name != object {
-			continue
-		}
-		runs[record.Round.Attempt.RunID] = true
-		for _, origin := range record.Round.Lead.From.Chain() {
-			runs[origin.RunID] = true
-		}
-	}
-
+	runs := past.runsOf(object)
 	saves := past.saves()
 	first := slices.IndexFunc(saves, func(mark Mark) bool { return runs[mark.Run] })
 	if first < 0 {
@@ -83,6 +75,36 @@ func (past Past) VersionsOf(object string) (versions protocol.Versions) {
 		}
 	}
 	return versions
+}
+
+// runsOf returns the runs that did the work of the round whose AgentTask has a name. Those of a fan-out are its items'.
+func (past Past) runsOf(object string) map[string]bool {
+	runs := map[string]bool{}
+	add := func(round *statelog.Round) {
+		runs[round.Attempt.RunID] = true
+		for _, origin := range round.Lead.From.Chain() {
+			runs[origin.RunID] = true
+		}
+	}
+	var last PastRecord
+	for _, record := range past.Records {
+		if record.Round != nil && record.Round.Name == object {
+			add(record.Round)
+			if !record.Round.Retirement.Retired {
+				last = record
+			}
+		}
+	}
+	if last.Round != nil && last.Round.Kind == statelog.KindFanOut {
+		state := past.at(last.Position).state
+		if last.Round.End.Cause == "" {
+			state = past.at(math.MaxInt64).state
+		}
+		for _, item := range state.children(state.byKey[last.Round.Key]) {
+			add(&item.Round)
+		}
+	}
+	return runs
 }
 
 // leasedBetween reports whether the run had a lease at any time between two positions.

@@ -58,7 +58,7 @@ type Entry struct {
 	Mode uint32
 	// Modified is in nanoseconds since 1970. Only files and folders have it.
 	Modified int64
-	// Target is where a link points.
+	// Target is where a link points. For a path that is Skipped but not excluded, it says why that could not be read.
 	Target string
 	Chunks []Chunk
 }

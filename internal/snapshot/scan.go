@@ -147,7 +147,7 @@ func (s *scan) describe(folder string, info fs.FileInfo, now time.Time) child {
 	case protocol.IsDraft(c.Name):
 		// A task is in the middle of a call. If it goes on from these files, it never sees its draft again.
 	case s.Exclude.match(folder, c.Name, info.IsDir()):
-		c.skip()
+		c.skip("")
 	case info.IsDir():
 		c.Kind = Folder
 	case info.Mode().Type() == fs.ModeSymlink:
@@ -161,7 +161,10 @@ func (s *scan) describe(folder string, info fs.FileInfo, now time.Time) child {
 	return c
 }
 
-func (c *child) skip() { *c = child{Name: c.Name, Kind: Skipped, Modified: NoTime} }
+// skip leaves a child's content out. fault is empty if the user has asked for that.
+func (c *child) skip(fault string) {
+	*c = child{Name: c.Name, Kind: Skipped, Modified: NoTime, Target: fault}
+}
 
 // fill reads a child's content.
 func (s *scan) fill(ctx context.Context, at string, c *child, previous []Chunk) (err error) {
@@ -199,8 +202,10 @@ func (c *child) excuse(err error) error {
 		return err
 	}
 	switch {
-	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.ENAMETOOLONG):
-		c.skip()
+	case errors.Is(err, fs.ErrPermission):
+		c.skip("permission denied")
+	case errors.Is(err, syscall.ENAMETOOLONG):
+		c.skip("its path is too long")
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR), errors.Is(err, syscall.EISDIR),
 		errors.Is(err, syscall.ELOOP), errors.Is(err, syscall.EINVAL):
 		c.Kind = 0

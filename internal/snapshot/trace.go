@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"errors"
+	"fmt"
 	"slices"
 )
 
@@ -13,10 +14,15 @@ const maxFolders = 1_000_000
 // ErrTooLarge means that snapshots have more than can be traced.
 var ErrTooLarge = errors.New("the stored files are too many to look through")
 
+// ErrIncomplete means that a snapshot lacks something that could not be read, and that nobody had excluded.
+var ErrIncomplete = errors.New("the stored files are incomplete")
+
 // Tracer finds the blobs that folders need. It reads a list once, however many snapshots share it.
 type Tracer struct {
 	from Blobs
 	seen map[ID]bool
+	// Incomplete is ErrIncomplete with one such entry, once the Tracer has met any.
+	Incomplete error
 }
 
 // NewTracer returns a Tracer that has seen nothing.
@@ -47,6 +53,9 @@ func (t *Tracer) Trace(ctx context.Context, folder Entry, need func(id ID, isLis
 			return err
 		}
 		for _, e := range entries {
+			if e.Kind == Skipped && e.Target != "" {
+				t.Incomplete = fmt.Errorf("%w: %.80q could not be read: %.80s", ErrIncomplete, e.Name, e.Target)
+			}
 			if e.Kind == Folder {
 				queue = append(queue, Entry{Kind: Folder, Chunks: e.Chunks})
 				waiting += 1 + len(e.Chunks)

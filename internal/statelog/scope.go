@@ -87,6 +87,9 @@ func (w Workspace) KeptClaims() []int {
 	return slices.Clone(*w.Kept)
 }
 
+// HadVolume reports whether the present claim has been seen, and has not been given up for lost.
+func (w Workspace) HadVolume() bool { return w.UID != "" && !w.Gone }
+
 // Move says why the files have left a claim.
 type Move struct {
 	// Why is for people. Node is the one that was at fault, if one was.

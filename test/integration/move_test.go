@@ -186,6 +186,31 @@ var _ = Describe("A shared workspace", func() {
 		Consistently(claims(s), time.Second/2).Should(HaveLen(1))
 	}, Entry("from a sound store", true), Entry("and so not with a damaged one", false))
 
+	Context("with a path that cannot be read", func() {
+		// Not even root can open a file by a path of over 4,096 bytes.
+		unreadable := bash(`for i in $(seq 20); do mkdir $(printf %0250d 1); cd $(printf %0250d 1); done`)
+
+		It("outlasts its retention, and says why", func() {
+			s := local.Space(scripted.Turns(unreadable, end))
+			s.ApplyWorkflow(oneTask + "workspace: {retention: 1ms}")
+			Eventually(s.Reasons("wf")).Should(ContainElement(v1alpha1.ReasonWorkspaceKept))
+			Expect(claims(s)()).To(HaveLen(1))
+		})
+
+		It("keeps its old claim after a move", func(ctx context.Context) {
+			moved := scripted.NewGate()
+			s := local.Space(scripted.Turns(unreadable, end.Behind(moved)))
+			nodes := startTwoNodes(s)
+			s.ApplyWorkflow(oneTask)
+			Eventually(checkpointsOf).WithArguments(ctx, s.Workflow("wf").UID).Should(HaveLen(2))
+			nodes.loseFirst(ctx)
+			Eventually(claims(s)).Should(HaveLen(2))
+			moved.Open()
+			s.AwaitWorkflow("wf", v1alpha1.Completed)
+			Consistently(claims(s), time.Second/2).Should(HaveLen(2))
+		})
+	})
+
 	It("is given up only once no Pod has it, and comes back for a retry", func(ctx context.Context) {
 		mounted := scripted.NewGate()
 		s := local.Space(scripted.Sequence(bash("echo one >> log"), scripted.Fail(400, "no").Behind(mounted),

@@ -119,14 +119,15 @@ func (s *Store) prune(ctx context.Context, unpruned journal.Unpruned) error {
 	}
 	tracing, cancel := context.WithTimeoutCause(ctx, pruneLimit, snapshot.ErrTooLarge)
 	defer cancel()
-	needed, err := s.packsOf(tracing, unpruned.Scope, checkpoints)
+	needed, err := s.trace(tracing, unpruned.Scope, checkpoints)
 	// Where it is not known what the checkpoints need, all packs stay.
 	unknown := errors.Is(err, snapshot.ErrDamaged) || errors.Is(err, snapshot.ErrTooLarge) ||
 		errors.Is(context.Cause(tracing), snapshot.ErrTooLarge)
 	if err != nil && !unknown {
 		return err
 	}
-	err = s.journal.Prune(ctx, unpruned, func(digest string) bool { return unknown || needed[digest] }, s.clock.Now())
+	stays := func(digest string) bool { return unknown || needed.packs[digest] }
+	err = s.journal.Prune(ctx, unpruned, stays, s.clock.Now())
 	if errors.Is(err, journal.ErrStale) {
 		return nil
 	}

@@ -48,13 +48,13 @@ func (s *Store) readWhole(ctx context.Context, pack journal.Pack, to io.Writer) 
 }
 
 // Verify reads back all that a checkpoint needs. It returns snapshot.ErrDamaged if that could not be restored,
-// and snapshot.ErrTooLarge if the manager cannot tell.
+// snapshot.ErrIncomplete if it lacks some of its volume, and snapshot.ErrTooLarge if the manager cannot tell.
 func (s *Store) Verify(ctx context.Context, scope, checkpoint string) error {
-	needed, err := s.packsOf(ctx, scope, []string{checkpoint})
+	needed, err := s.trace(ctx, scope, []string{checkpoint})
 	if err != nil {
 		return err
 	}
-	for digest := range needed {
+	for digest := range needed.packs {
 		pack, err := s.journal.Pack(ctx, scope, digest)
 		if err != nil {
 			return err
@@ -63,14 +63,21 @@ func (s *Store) Verify(ctx context.Context, scope, checkpoint string) error {
 			return err
 		}
 	}
-	return nil
+	return needed.incomplete
 }
 
-// packsOf returns the digests of the packs from which a reader would take some checkpoints.
-func (s *Store) packsOf(ctx context.Context, scope string, checkpoints []string) (map[string]bool, error) {
+// needs is what some checkpoints take.
+type needs struct {
+	// packs has the digests of the packs from which a reader would take them.
+	packs map[string]bool
+	// incomplete is nil unless one of them lacks something that could not be read.
+	incomplete error
+}
+
+func (s *Store) trace(ctx context.Context, scope string, checkpoints []string) (needs, error) {
 	repo, err := snapshot.Open(ctx, &boundedIndex{Scoped: s.Of(scope)})
 	if err != nil {
-		return nil, err
+		return needs{}, err
 	}
 	needed := map[string]bool{}
 	need := func(id snapshot.ID, _ bool) error {
@@ -81,10 +88,10 @@ func (s *Store) packsOf(ctx context.Context, scope string, checkpoints []string)
 	tracer := snapshot.NewTracer(repo)
 	for _, checkpoint := range checkpoints {
 		if err := tracer.TraceSnapshot(ctx, checkpoint, need); err != nil {
-			return nil, err
+			return needs{}, err
 		}
 	}
-	return needed, nil
+	return needs{packs: needed, incomplete: tracer.Incomplete}, nil
 }
 
 // maxIndexBytes is the tables of contents of nearly two million chunks. A quota allows more than the manager can hold.
