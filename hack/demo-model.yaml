@@ -36,6 +36,7 @@ metadata: {name: default}
 spec:
   api: Anthropic
   model: scripted
+  pricing: {input: 2, output: 10}
   baseURL: http://model.belay-demo.svc:8080
   apiKeySecretRef: {name: model, key: api-key}
   pricing: {input: 3, output: 15}

@@ -50,6 +50,10 @@ type AgentModelSpec struct {
 	// pricing turns tokens into cost.
 	// +optional
 	Pricing *Pricing `json:"pricing,omitempty"`
+	// budget caps what the namespace spends on this model in a day, a week or a month. Once it is spent, work waits
+	// for the next period or a larger budget.
+	// +optional
+	Budget *PeriodBudget `json:"budget,omitempty"`
 	// fallback names the AgentModel that takes over when this one stays busy.
 	// +kubebuilder:validation:MaxLength=253
 	// +optional
@@ -106,11 +110,17 @@ type Pricing struct {
 	// cacheWrite is the price of input written to the prompt cache. Defaults to that of input.
 	// +optional
 	CacheWrite Text `json:"cacheWrite,omitempty"`
+	// webSearch is the price of a thousand of the provider's own web searches, which it bills beside their tokens.
+	// +optional
+	WebSearch Text `json:"webSearch,omitempty"`
 }
 
 // AgentModelStatus says whether a model is usable, and if not, why.
 type AgentModelStatus struct {
 	Observed `json:",inline"`
+	// spent is what counts against the budget now. A model without a budget has none.
+	// +optional
+	Spent *Spending `json:"spent,omitempty"`
 }
 
 // AgentModel is an endpoint with its key, limits and prices. It is an administrator's object: whoever
@@ -121,6 +131,8 @@ type AgentModelStatus struct {
 // +kubebuilder:printcolumn:name="API",type=string,JSONPath=`.spec.api`
 // +kubebuilder:printcolumn:name="Model",type=string,JSONPath=`.spec.model`
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name="Tokens",type=integer,JSONPath=`.status.spent.tokens`
+// +kubebuilder:printcolumn:name="Cost",type=string,JSONPath=`.status.spent.cost`
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
 // +kubebuilder:printcolumn:name="Message",type=string,JSONPath=`.status.message`
 type AgentModel struct {

@@ -149,7 +149,7 @@ type Transition struct {
 	Limit int32 `json:"limit,omitempty"`
 }
 
-// Budget bounds what model calls may use. Calls that are under way when it is spent still finish.
+// Budget bounds what model calls may use. Usage ends within one call of it, however many tasks run at once.
 type Budget struct {
 	// tokens bounds usage.totalTokens.
 	// +kubebuilder:validation:Minimum=1

@@ -65,8 +65,9 @@ const (
 	// belay-names is in force.
 	// +phase=WaitingInput
 	ReasonPolicyMissing = "PolicyMissing"
-	// ReasonBudgetExceeded means that the budget is spent, and is to be raised. A finally task fails with it
-	// if it is a command, or if the workflow has been cancelled or has timed out.
+	// ReasonBudgetExceeded means that the budget of the workflow or of an AgentModel is spent. Work goes on when it
+	// is raised, or when the AgentModel's next period begins. A finally task fails with it if it is a command, or if
+	// the workflow has been cancelled or has timed out.
 	// +phase=WaitingInput, Failed
 	ReasonBudgetExceeded = "BudgetExceeded"
 	// ReasonSuspended means that spec.suspend is set.

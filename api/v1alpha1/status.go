@@ -128,7 +128,8 @@ type Usage struct {
 	// cost is a decimal number, in the currency of the AgentModel's prices.
 	// +optional
 	Cost string `json:"cost,omitempty"`
-	// queued is the time that calls have waited for the shared rate limit.
+	// queued is the time that calls have waited for the shared rate limit, or for what other calls have reserved of a
+	// budget.
 	// +optional
 	Queued string `json:"queued,omitempty"`
 }

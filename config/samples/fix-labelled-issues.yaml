@@ -27,7 +27,7 @@ spec:
       text: body.issue.body
   concurrency: {policy: Skip, by: number}
   workflow:
-    budget: {tokens: 2000000}
+    budget: {cost: 10}
     notify:
     - phases: [Completed, Failed, WaitingInput]
       urlSecretRef: {name: chat, key: url}

@@ -13,7 +13,7 @@ metadata:
 spec:
   inputs:
     bug: The sum of two numbers is wrong.
-  budget: {tokens: 2000000}
+  budget: {cost: 10}
   workspace:
     git:
       url: &repository https://git.example.com/team/project.git

@@ -11,7 +11,7 @@ spec:
   concurrency: {policy: Skip}
   keep: {completed: 7}
   workflow:
-    budget: {tokens: 5000000}
+    budget: {cost: 20}
     notify:
     - {phases: [Completed, Failed, WaitingInput], urlSecretRef: {name: chat, key: url}, format: Slack}
     agents:

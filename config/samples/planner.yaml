@@ -7,7 +7,7 @@ spec:
   inputs:
     goal: A shell script that converts CSV to a Markdown table, with tests and a README.
   parallelism: 4
-  budget: {tokens: 2000000}
+  budget: {cost: 10}
   agents:
   - name: planner
     instructions: >-

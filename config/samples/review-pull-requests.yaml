@@ -26,7 +26,7 @@ spec:
       base: body.pull_request.base.sha
   concurrency: {policy: Replace, by: number}
   workflow:
-    budget: {tokens: 1000000}
+    budget: {cost: 5}
     timeout: 30m
     workspace:
       git:

@@ -34,6 +34,7 @@ func (l *scopeLog) commit(ctx context.Context, p *pass, d plan.Decision, externa
 			ID: p.scopeID(), Namespace: root.Namespace, Kind: root.Kind, Name: root.Name, Version: l.version,
 		},
 		Records: records, Replies: d.Replies, Revoke: d.Revoked,
+		Attribution:   attribution(p, l.state, d.Records),
 		Notifications: notify.Messages(p.root.controls().Notify, root, l.state, d.Records, p.now),
 	}
 	for _, output := range d.Outputs {

@@ -38,12 +38,21 @@ func (r modelReconciler) Reconcile(ctx context.Context, req reconcile.Request) (
 	if err != nil {
 		return reconcile.Result{}, err
 	}
+	overspent, err := r.showSpending(ctx, &model)
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	if overspent != "" && status.Reason == v1alpha1.ReasonUsable {
+		status.Reason, status.Message = v1alpha1.ReasonBudgetExceeded, overspent
+	}
 
 	// Secrets are not watched, so it looks again: soon while one is missing.
 	phase, again := v1alpha1.Failed, 10*time.Second
 	switch status.Reason {
 	case v1alpha1.ReasonUsable:
 		phase = v1alpha1.Completed
+	case v1alpha1.ReasonBudgetExceeded:
+		phase = v1alpha1.WaitingInput
 	case v1alpha1.ReasonProviderRefused:
 	default:
 		again = 2 * time.Second

@@ -79,6 +79,7 @@ func Setup(ctx context.Context, mgr manager.Manager, d Deps) error {
 		setupModels(mgr, d),
 		setupEvents(mgr, d.events),
 		mgr.Add(manager.RunnableFunc(d.sweep)),
+		mgr.Add(manager.RunnableFunc(d.trimLedger)),
 		mgr.Add(manager.RunnableFunc(d.reportPhases)),
 	)
 }

@@ -42,6 +42,9 @@ func (r *usageReader) observe(ctx context.Context, p *pass, state *plan.State, w
 		}
 	}
 	world.Overspent = plan.Overspent(p.root.controls().Budget, r.total.Tokens(), r.total.Cost)
+	if err := observeModelBudgets(ctx, p, state, world); err != nil {
+		return err
+	}
 	return observeSaving(ctx, p, state, world)
 }
 
@@ -85,14 +88,18 @@ func (r *usageReader) read(ctx context.Context, p *pass, inbox []plan.Request) e
 
 func apiUsage(u journal.Usage) v1alpha1.Usage {
 	usage := v1alpha1.Usage{Calls: u.Calls, InputTokens: u.Input, OutputTokens: u.Output,
-		CacheReadTokens: u.CacheRead, CacheWriteTokens: u.CacheWrite, TotalTokens: u.Tokens()}
-	if u.Cost > 0 {
-		const decimals = 6
-		cost := strconv.FormatFloat(u.Cost, 'f', decimals, 64)
-		usage.Cost = strings.TrimSuffix(strings.TrimRight(cost, "0"), ".")
-	}
+		CacheReadTokens: u.CacheRead, CacheWriteTokens: u.CacheWrite, TotalTokens: u.Tokens(), Cost: apiCost(u.Cost)}
 	if queued := u.Queued.Round(time.Millisecond); queued > 0 {
 		usage.Queued = queued.String()
 	}
 	return usage
+}
+
+// apiCost returns a cost as status shows it, and "" for none.
+func apiCost(cost float64) string {
+	const decimals = 6
+	if cost <= 0 {
+		return ""
+	}
+	return strings.TrimSuffix(strings.TrimRight(strconv.FormatFloat(cost, 'f', decimals, 64), "0"), ".")
 }

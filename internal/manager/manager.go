@@ -147,7 +147,7 @@ func run(ctx context.Context, o Options) error {
 	resolver := agentmodel.NewResolver(mgr.GetClient(), direct)
 	memoryLimit := cmp.Or(o.MemoryLimit, memory.DefaultLimit)
 	quota := memory.NewQuota(memoryLimit)
-	server := &server{gateway: gateway.New(mgr.GetClient(), o.Journal, archived, files, resolver, quota),
+	server := &server{gateway: gateway.New(mgr.GetClient(), o.Journal, archived, files, resolver, quota, o.Clock),
 		listener: o.Gateway, authority: authority, cache: mgr.GetCache(), drained: make(chan struct{})}
 	leading := func() bool { return !o.Journal.Shared() || term.runs() }
 	secretValues := secrets.NewReader(direct)

@@ -81,13 +81,13 @@ func (p *pass) haltStopsFinally(round *Round) bool {
 // failOverBudget ends the finally tasks that must not wait for a larger budget: a command that has called a model,
 // and any task once the workflow has been cancelled or has timed out.
 func (p *pass) failOverBudget() (changed bool) {
-	if p.world.Overspent == "" || len(p.Spec.finally) == 0 {
+	if len(p.Spec.finally) == 0 || p.world.Overspent == "" && len(p.world.SpentModels) == 0 {
 		return false
 	}
 	halted := p.world.Cancel || p.Scope.Halt.Cause != ""
 	for round := range p.currentRounds() {
 		if round.Def.Finally && round.wait.kind == forBudget && (halted || !round.Def.hasConversation()) {
-			p.end(round, statelog.Failed, Problem{v1alpha1.ReasonBudgetExceeded, p.world.Overspent})
+			p.end(round, statelog.Failed, p.explainBudget(round.wait))
 			changed = true
 		}
 	}

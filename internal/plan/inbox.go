@@ -50,10 +50,8 @@ func (p *pass) serve(round *Round, request Request) {
 	growsLog := request.TaskCreate != nil || request.TaskUpdate != nil || beginsWait || request.Waiting != nil ||
 		request.StoreWait != nil && request.StoreWait.Message != ""
 	switch {
-	case request.Budget && p.world.Overspent != "":
-		p.hold(round, request, wait{kind: forBudget})
 	case request.Budget:
-		p.reply(round, request, protocol.Reply{})
+		p.serveBudget(round, request)
 	case request.Pushing != nil && round.Kind == statelog.KindPush:
 		p.servePushing(round, request)
 	case request.Approval != nil, request.AskUser != nil && may(toolAskUser):

@@ -57,7 +57,7 @@ func (p *pass) explainWait(round *Round) Problem {
 	case forAnswer:
 		return p.explainAnswerWait(round)
 	case forBudget:
-		return Problem{v1alpha1.ReasonBudgetExceeded, p.world.Overspent}
+		return p.explainBudget(wait)
 	case forValidSpec:
 		return Problem{v1alpha1.ReasonInvalidSpec, "the spec is invalid"}
 	case forClaimer:

@@ -144,7 +144,7 @@ func statusAbout(phase v1alpha1.Phase, round *Round) statelog.Status {
 		return statelog.Status{Phase: phase}
 	}
 	status := statelog.Status{Phase: phase, Reason: round.Status.Reason, Message: round.Status.Message}
-	if round.wait.kind != forBudget { // The budget is the workflow's own.
+	if round.wait.kind != forBudget { // A budget is not the task's own.
 		status.Message = round.name() + ": " + status.Message
 	}
 	return status

@@ -28,7 +28,7 @@ type outlook struct {
 // wait is what keeps a round from going on.
 type wait struct {
 	kind waitKind
-	// name is that of the task or workflow that it waits for, where the kind needs one.
+	// name is that of the task, workflow or AgentModel that it waits for, where the kind needs one.
 	name string
 	// problem is what the controller has seen to be wrong, where it has.
 	problem Problem
@@ -155,8 +155,8 @@ func (p *pass) ownWait(round *Round) wait {
 		return wait{kind: forTurn}
 	case p.world.Invalid != nil:
 		return wait{kind: forValidSpec}
-	case p.world.Overspent != "" && round.Def.hasConversation():
-		return wait{kind: forBudget}
+	case round.Def.hasConversation() && p.lacksBudget(round.Def.Agent.ModelName()):
+		return p.budgetWait(round.Def.Agent.ModelName())
 	}
 	return wait{kind: forSlot}
 }

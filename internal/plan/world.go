@@ -58,6 +58,8 @@ type World struct {
 	Progress map[string]int64
 	// Overspent says what of the budget is spent, if anything is.
 	Overspent string
+	// SpentModels says the same of the AgentModels whose budget for the period is spent, by their names.
+	SpentModels map[string]string
 }
 
 // Object is an AgentTask, with what users can say through it.

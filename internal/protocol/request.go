@@ -8,7 +8,7 @@ const KeyEnd = "end"
 // ApprovalSuffix ends the key of each Request for an Approval.
 const ApprovalSuffix = "/approval"
 
-// Request is something that a runner asks of the controller. Exactly one field besides Key is set.
+// Request is something that a runner asks of the controller. Exactly one field besides Key and Model is set.
 type Request struct {
 	// Key names the request within its run. Asking again under a key gets the first reply.
 	Key string `json:"key"`
@@ -29,6 +29,8 @@ type Request struct {
 	Merged     *Merged     `json:"merged,omitempty"`
 	// Budget is asked by the gateway for a call that found the budget spent.
 	Budget bool `json:"budget,omitempty"`
+	// Model goes with Budget, and names the AgentModel that the call is for.
+	Model string `json:"model,omitempty"`
 }
 
 // Reply answers a Request with the text of a tool result. For an Approval, IsError means rejected.

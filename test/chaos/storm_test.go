@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"belay.dev/belay/api/v1alpha1"
+	"belay.dev/belay/internal/protocol"
 	"belay.dev/belay/test/harness"
 	"belay.dev/belay/test/postgres"
 	"belay.dev/belay/test/scripted"
@@ -57,6 +58,8 @@ type trap struct {
 func weather(ctx context.Context, database *postgres.Server) {
 	s := &storm{ctx: ctx, database: database, dealt: map[string]int{}, random: rand.New(rand.NewPCG(uint64(setting("CHAOS_SEED", 1)), 0))}
 	s.Space = cluster.Space(s.model)
+	// The budget has room, and has every call make its reservation through the faults.
+	s.SetModel("default", s.Model, scripted.Anthropic, "budget: {tokens: 1000000000}")
 	undone := s.WatchResults()
 	start := time.Now()
 
@@ -176,11 +179,13 @@ func (s *storm) last(least, most time.Duration) {
 	time.Sleep(least + time.Duration(s.random.Int64N(int64(most-least))))
 }
 
-// audit reads the model's log, the workspaces, the journal and the Events.
+// audit reads the model's log, the workspaces, the journal, the ledger and the Events.
 func (s *storm) audit(workflows []v1alpha1.AgentWorkflow) (breaches []string) {
 	evidence := map[string]harness.Evidence{}
+	var ledger []protocol.UsageRow
+	Eventually(func() (err error) { ledger, err = s.Ledger(); return err }).Should(Succeed())
 	for _, w := range workflows {
-		e := harness.Evidence{Effects: effects(s.Space, w.Status.Workspace), Outages: s.outages}
+		e := harness.Evidence{Effects: effects(s.Space, w.Status.Workspace), Ledger: ledger, Outages: s.outages}
 		Eventually(func() (err error) { e.History, err = s.History(w.UID); return err }).Should(Succeed())
 		evidence[w.Name] = e
 	}

@@ -221,6 +221,8 @@ tasks:
 		Expect(kubectl(p.Space, "create", "rolebinding", "other", "--role", "tasks", "--user", "other")).Error().NotTo(HaveOccurred())
 		Expect(p.prints("logs", "t", "--as", "viewer")).To(ContainSubstring("Private."))
 		Expect(p.refuses("logs", "t", "--as", "other")).To(ContainSubstring("takes the view role"))
+		Expect(p.prints("usage", "--by", "run", "--from", "2000-01-01", "-o", "csv", "--as", "viewer")).To(ContainSubstring("\nt,AgentTask,"))
+		Expect(p.refuses("usage", "--as", "other")).To(ContainSubstring("takes the view role"))
 		Expect(p.refuses("suspend", "t", "--as", "viewer")).To(ContainSubstring("forbidden"))
 		Expect(p.refuses("logs", "t", "--belay-namespace", p.Name)).To(ContainSubstring("set --belay-namespace"))
 	})

@@ -37,6 +37,7 @@ var _ = It(
 				gitserver.Password,
 			),
 		)
+		p.SetPrices()
 		sample, err := os.ReadFile("../../config/samples/fix-repository.yaml")
 		Expect(err).NotTo(HaveOccurred())
 		p.Apply(strings.Replace(string(sample), "https://git.example.com/team/project.git", repo.URL, 1))

@@ -41,6 +41,7 @@ var _ = Describe("the sample that fixes a repository", func() {
 				bash(`git commit -qam Add`+save+`; env; git fetch`), scripted.Say("Fixed.")),
 		))
 		s.Apply(fmt.Sprintf(`{apiVersion: v1, kind: Secret, metadata: {name: git}, stringData: {username: %s, password: %s}}`, gitserver.User, gitserver.Password))
+		s.SetPrices()
 		sample, err := os.ReadFile("../../config/samples/fix-repository.yaml")
 		Expect(err).NotTo(HaveOccurred())
 		s.Apply(strings.Replace(string(sample), "https://git.example.com/team/project.git", repo.URL, 1))

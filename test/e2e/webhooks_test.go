@@ -31,6 +31,7 @@ var _ = Describe("the samples with webhooks", func() {
 		s.Apply(deliveries.SecretYAML)
 		s.Apply(fmt.Sprintf(`{apiVersion: v1, kind: Secret, metadata: {name: git}, stringData: {username: %s, password: %s}}`,
 			gitserver.User, gitserver.Password))
+		s.SetPrices()
 		toLocal := strings.NewReplacer(
 			"https://github.com/example/project.git", repo.URL, "https://api.github.com/repos/example/project", forge.URL)
 		for _, name := range []string{"review-pull-requests", "fix-labelled-issues"} {

@@ -30,6 +30,8 @@ type Evidence struct {
 	Effects string
 	// Events may include those of other workflows.
 	Events []corev1.Event
+	// Ledger has the namespace's sums by run.
+	Ledger []protocol.UsageRow
 	// Outages are the times when a manager was killed or cut off from its journal.
 	Outages []Span
 }
@@ -53,6 +55,7 @@ func (s *Space) Audit(workflow string, evidence Evidence) []string {
 	a.results(s)
 	a.journal()
 	a.calls(s)
+	a.ledger(s)
 	a.events()
 	return a.breaches
 }

@@ -2,6 +2,7 @@ package integration
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -20,6 +21,7 @@ import (
 	"belay.dev/belay/internal/manager/journal"
 	"belay.dev/belay/internal/protocol"
 	"belay.dev/belay/test/harness"
+	"belay.dev/belay/test/scripted"
 )
 
 // runWorkload runs the workload to its end and audits it. now gives the journal and its outages, and more is
@@ -40,7 +42,10 @@ func runWorkload(ctx context.Context, s *harness.Space, name string, wire *harne
 	Eventually(func() ([]string, error) {
 		j, outages := now()
 		history, err := j.History(ctx, journal.Query{Scope: string(workflow.UID)})
-		return s.Audit(name, harness.Evidence{History: history, Effects: string(effects), Events: s.Events(), Outages: outages}), err
+		byRun := journal.LedgerQuery{Namespace: s.Name, To: journal.DayOf(time.Now()), By: []protocol.Grouping{protocol.ByRun}}
+		ledger, ledgerErr := j.Ledger(ctx, byRun)
+		evidence := harness.Evidence{History: history, Effects: string(effects), Events: s.Events(), Ledger: ledger, Outages: outages}
+		return s.Audit(name, evidence), errors.Join(err, ledgerErr)
 	}, harness.Patience/2, time.Second/4).Should(BeEmpty(), crashes)
 }
 
@@ -49,6 +54,8 @@ func inLanes(lanes int, prepare func(lane int, s *harness.Space) (run func())) {
 	var runs []func()
 	for lane := range lanes {
 		s := local.Space(harness.WorkloadModel)
+		// The budget has room, and has every call make its reservation through the crashes.
+		s.SetModel("default", s.Model, scripted.Anthropic, "budget: {tokens: 1000000000}")
 		local.RunJobs(s)
 		runs = append(runs, prepare(lane, s))
 	}
@@ -129,7 +136,7 @@ var _ = Describe("A workflow with created tasks, a fan-out, rework, a background
 		// The count varies, since a crash also cuts short the writes that are under way beside its own.
 		Expect(len(crashes)).To(BeNumerically(">", 300))
 		for _, write := range []string{"POST agenttasks", "PUT agenttasks", "PUT agentworkflows", "POST pods", "POST events",
-			"journal leases,records", "journal leases,requests", "journal calls,records,usage"} {
+			"journal leases,records", "journal leases,requests", "journal sent_calls", "journal calls,ledger,model_days,records,usage"} {
 			Expect(crashes).To(ContainElements(And(HaveField("Write", write), HaveField("After", false)), And(HaveField("Write", write), HaveField("After", true))))
 		}
 	})

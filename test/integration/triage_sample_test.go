@@ -48,6 +48,7 @@ var _ = It("The nightly triage sample sums up 200 tickets of which 2 fail, retri
 		})
 		chat := s.StartReceiver("chat")
 		s.Apply(`{apiVersion: v1, kind: Secret, metadata: {name: tracker}, stringData: {TOKEN: tracker-token}}`)
+		s.SetPrices()
 		sample := string(succeeded(os.ReadFile(harness.Root("config/samples/nightly-triage.yaml"))))
 		Expect(strings.Count(sample, "\n")).To(BeNumerically("<=", 35))
 		s.Apply(strings.NewReplacer("https://tracker.example.com", tracker.URL, "{name: triage}", "{name: nightly}").Replace(sample))

@@ -29,6 +29,12 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
       type: string
+    - jsonPath: .status.spent.tokens
+      name: Tokens
+      type: integer
+    - jsonPath: .status.spent.cost
+      name: Cost
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -96,6 +102,29 @@ spec:
                 x-kubernetes-validations:
                 - message: must be an http or https URL
                   rule: isURL(self) && url(self).getScheme() in ['http', 'https']
+              budget:
+                description: |-
+                  budget caps what the namespace spends on this model in a day, a week or a month. Once it is spent, work waits
+                  for the next period or a larger budget.
+                properties:
+                  cost:
+                    description: cost bounds the cost. The AgentModel must have prices.
+                    x-kubernetes-preserve-unknown-fields: true
+                  period:
+                    description: period is how often the count starts again. Defaults
+                      to Month.
+                    enum:
+                    - Day
+                    - Week
+                    - Month
+                    type: string
+                  tokens:
+                    description: tokens bounds the sum of input, output and cached
+                      tokens.
+                    format: int64
+                    minimum: 1
+                    type: integer
+                type: object
               callTimeout:
                 description: callTimeout bounds one whole call. Defaults to 1h.
                 maxLength: 32
@@ -223,6 +252,10 @@ spec:
                   output:
                     description: output is the price of output.
                     x-kubernetes-preserve-unknown-fields: true
+                  webSearch:
+                    description: webSearch is the price of a thousand of the provider's
+                      own web searches, which it bills beside their tokens.
+                    x-kubernetes-preserve-unknown-fields: true
                 required:
                 - input
                 - output
@@ -315,6 +348,31 @@ spec:
               reason:
                 description: reason is one word for why the object waits or has failed.
                 type: string
+              spent:
+                description: spent is what counts against the budget now. A model
+                  without a budget has none.
+                properties:
+                  cost:
+                    description: cost is a decimal number, in the currency of the
+                      prices.
+                    type: string
+                  since:
+                    description: since is when the period began.
+                    format: date-time
+                    type: string
+                  tokens:
+                    description: tokens is the sum of input, output and cached tokens.
+                    format: int64
+                    type: integer
+                  until:
+                    description: until is when the next period begins.
+                    format: date-time
+                    type: string
+                required:
+                - since
+                - tokens
+                - until
+                type: object
             type: object
         required:
         - spec

@@ -1604,8 +1604,9 @@ spec:
                     format: int64
                     type: integer
                   queued:
-                    description: queued is the time that calls have waited for the
-                      shared rate limit.
+                    description: |-
+                      queued is the time that calls have waited for the shared rate limit, or for what other calls have reserved of a
+                      budget.
                     type: string
                   totalTokens:
                     description: totalTokens is the sum of the four counts. A token

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"time"
 
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	logf "sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -38,6 +39,7 @@ type Gateway struct {
 	proxy   *modelproxy.Proxy
 	auth    *authenticator
 	memory  *memory.Quota
+	clock   clock.PassiveClock
 	// accepting ends when a shutdown begins, and with it every request that only waits.
 	accepting     context.Context
 	stopAccepting context.CancelFunc
@@ -46,7 +48,7 @@ type Gateway struct {
 // New returns a Gateway that keeps within a quota of memory.
 func New(
 	c client.Client, j *journal.Journal, a *archive.Archive, files *store.Store, models *agentmodel.Resolver,
-	q *memory.Quota,
+	q *memory.Quota, clock clock.PassiveClock,
 ) *Gateway {
 	g := &Gateway{
 		client:  c,
@@ -54,7 +56,8 @@ func New(
 		archive: a,
 		files:   files,
 		models:  models,
-		proxy:   modelproxy.New(j, q),
+		proxy:   modelproxy.New(j, q, clock),
+		clock:   clock,
 		auth:    newAuthenticator(c),
 		memory:  q,
 	}
@@ -77,6 +80,7 @@ func (g *Gateway) routes() http.Handler {
 	g.routePacks(mux, "/v1/pod/store", g.accessByPod)
 	mux.Handle("/v1/leases/{lease}/models/{model}/{path...}", handler(g.callModel))
 	mux.Handle("GET "+protocol.HistoryPath+"{scope}", handler(g.history))
+	mux.Handle("GET "+protocol.UsagePath, handler(g.usage))
 	g.routeFiles(mux)
 	mux.HandleFunc("GET "+protocol.VersionPath, serveVersion)
 	mux.Handle("/", handler(func(_ http.ResponseWriter, r *http.Request) error {

@@ -67,7 +67,7 @@ func startOneRunner(ctx context.Context) *oneRunner {
 
 	quota := memory.NewQuota(memory.DefaultLimit)
 	files := store.New(j, nil, store.Limits{}, clock.RealClock{})
-	g := New(api, j, archive.New(j, nil, clock.RealClock{}), files, agentmodel.NewResolver(api, api), quota)
+	g := New(api, j, archive.New(j, nil, clock.RealClock{}), files, agentmodel.NewResolver(api, api), quota, clock.RealClock{})
 	server := httptest.NewServer(g.routes())
 	DeferCleanup(func(ctx context.Context) {
 		g.stopAccepting()

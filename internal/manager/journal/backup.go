@@ -15,7 +15,7 @@ import (
 
 var (
 	// backedUp are the tables of a backup. What the others hold comes back by itself.
-	backedUp = append(slices.Clone(scoped), "archives", "notifications", "triggers", "stores", "packs")
+	backedUp = slices.Concat(scoped, ledgerTables, []string{"archives", "notifications", "triggers", "stores", "packs"})
 	// numbered are the tables with a SERIAL_KEY.
 	numbered = []string{"records", "requests", "outbox", "triggers", "packs"}
 )
@@ -154,6 +154,7 @@ func (j *Journal) Restore(ctx context.Context, in io.Reader, replace bool) (scop
 		})
 		t.fail(err)
 		packs.finish()
+		t.backfillLedger()
 		t.inherit(`TRUE`)
 		scopes = value[int](t, `SELECT count(*) FROM scopes`)
 		for _, table := range numbered {

@@ -19,6 +19,8 @@ type Try struct {
 	Ref
 	// Name names the call within its run, and ID this try.
 	Name, ID string
+	// Account is set by the time that the call is sent.
+	Account Account
 }
 
 // BeginTry returns the size of the call's recorded reply, or 0 once the caller has the right to make the call. While
@@ -132,8 +134,9 @@ func (j *Journal) FinishCall(
 		var isNew bool
 		recorded, isNew = t.recordReply(try, reply)
 		if isNew {
-			t.addUsage(try.Ref, usage)
 			t.record(try.Ref, protocol.RecordCall, encode(t, summary))
+			// This comes last, since it locks rows that every call to the model needs.
+			t.charge(try.Ref, try.Account, usage)
 		}
 	})
 	return recorded, err

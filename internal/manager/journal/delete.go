@@ -5,13 +5,13 @@ import (
 	"slices"
 )
 
-// Delete removes a scope with everything in it, even on a full disk. The archive then deletes its copies, and the
-// store its packs.
+// Delete removes a scope with everything in it but its part of the ledger, even on a full disk. The archive then
+// deletes its copies, and the store its packs.
 func (j *Journal) Delete(ctx context.Context, scope string) error {
 	deleteWhole := func(t *tx) {
 		t.revokeAll(scope)
 		for _, table := range scoped {
-			t.exec(`DELETE FROM `+table+` WHERE scope = $1`, scope)
+			t.exec(deletionFrom(table), scope)
 		}
 		t.exec(`DELETE FROM absences WHERE scope = $1`, scope)
 	}
@@ -23,6 +23,16 @@ func (j *Journal) Delete(ctx context.Context, scope string) error {
 		return err
 	}
 	return j.writeDeletion(ctx, deleteWhole)
+}
+
+// deletionFrom returns the statement that deletes the rows of the scope $1. It spares the calls that are under way, since
+// they hold a part of their AgentModel's budget and are yet to reach the ledger. DeleteLeftovers takes them after that.
+func deletionFrom(table string) string {
+	statement := `DELETE FROM ` + table + ` WHERE scope = $1`
+	if table == "sent_calls" || table == "flights" {
+		statement += ` AND claim NOT IN (SELECT claim FROM sent_calls WHERE scope = $1 AND lost = 0)`
+	}
+	return statement
 }
 
 // DeleteKeepingCopies is Delete for a scope whose copies and packs in the bucket may be another installation's too.
@@ -84,8 +94,7 @@ func (j *Journal) DeleteLeftovers(ctx context.Context) error {
 	for _, scope := range column[string](t, deleted) {
 		t.fail(j.writeDeletion(ctx, func(t *tx) {
 			for _, table := range scoped {
-				t.exec(`DELETE FROM `+table+` WHERE scope = $1
-					AND NOT EXISTS (SELECT 1 FROM scopes WHERE scope = $1)`, scope)
+				t.exec(deletionFrom(table)+` AND NOT EXISTS (SELECT 1 FROM scopes WHERE scope = $1)`, scope)
 			}
 		}))
 	}

@@ -7,12 +7,14 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
 	"belay.dev/belay/internal/manager/journal"
+	"belay.dev/belay/internal/protocol"
 )
 
 // installation has the objects of the given scopes.
@@ -72,7 +74,7 @@ func toFormat2(ctx context.Context, where journal.Location) {
 	db := must(sql.Open(driver, source))
 	must(db.ExecContext(ctx, `DROP TABLE installation; DROP TABLE absences; DROP TABLE IF EXISTS sent_calls;
 		DROP TABLE stores; DROP TABLE packs; DROP TABLE loose_packs; DROP TABLE pack_pieces; DROP TABLE imports;
-		DROP TABLE notifications;
+		DROP TABLE notifications; DROP TABLE ledger; DROP TABLE ledger_scopes; DROP TABLE model_days;
 		DROP TABLE IF EXISTS triggers;
 		DELETE FROM goose_db_version WHERE version_id > 2`))
 	Expect(db.Close()).To(Succeed())
@@ -114,6 +116,21 @@ var _ = DescribeTableSubtree("An installation's journal on", func(create func(co
 			Expect(j.Absences(ctx)).To(Equal(map[string]journal.Absence{"scope": {Inherited: true}}))
 		})).To(Succeed())
 		Expect(visit(ctx, elsewhere, green)).To(Succeed())
+	})
+
+	It("in format 2 has its usage taken into the ledger, where it counts for the period", func(ctx context.Context) {
+		Expect(visit(ctx, where, blue, func(j *journal.Journal) {
+			usage := journal.Usage{Calls: 1, Input: 70, Output: 7, Cost: 0.5}
+			summary := protocol.CallSummary{Model: "big", Status: 200, InputTokens: 70, OutputTokens: 7, Cost: 0.5}
+			must(j.FinishCall(ctx, tryIn("scope", "", 0), nil, usage, summary))
+		})).To(Succeed())
+		toFormat2(ctx, where)
+		Expect(visit(ctx, where, nil, func(j *journal.Journal) {
+			Expect(ledgerOf(ctx, j, protocol.ByRun, protocol.ByModel)).To(ConsistOf(
+				And(HaveField("Run", "wf"), HaveField("Model", "big"), HaveField("Calls", BeEquivalentTo(1)))))
+			sinceYesterday := journal.Budget{Namespace: "team", Model: "big", Since: journal.DayOf(time.Now()) - 1}
+			Expect(j.Balance(ctx, sinceYesterday)).To(HaveField("Spent", journal.Amount{Tokens: 77, Cost: 0.5}))
+		})).To(Succeed())
 	})
 
 	It("in format 2 goes to the installation that has its work", func(ctx context.Context) {

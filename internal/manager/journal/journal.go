@@ -7,6 +7,7 @@
 //   - A run is one attempt at a task, and a lease is one Pod's right to write to a run.
 //   - A record is a line of a scope's history. An entry is a record that a runner has written.
 //   - A try is one sending of a model call. A call may have several, and the first whole reply counts.
+//   - The ledger has what was spent, by scope, AgentModel and day. It outlives the scopes.
 //   - A pack holds files of a scope. The journal names it, and keeps its bytes too unless they are in a bucket.
 //   - An export is a file of rows: a backup of the whole journal, or an archived copy of one scope.
 //   - An installation is one Belay in one cluster. A journal belongs to one.

@@ -38,13 +38,20 @@ func (d database) migrate(ctx context.Context) error {
 	return checkFormat("journal", int(format))
 }
 
-func (d database) runFile(ctx context.Context, tx *sql.Tx, name string) error {
+func (d database) runFile(ctx context.Context, own *sql.Tx, name string) error {
 	text, err := migrationFiles.ReadFile(name)
 	if err != nil {
 		return err
 	}
-	_, err = tx.ExecContext(ctx, strings.ReplaceAll(string(text), "SERIAL_KEY", d.serialKey))
-	return err
+	if _, err := own.ExecContext(ctx, strings.ReplaceAll(string(text), "SERIAL_KEY", d.serialKey)); err != nil {
+		return err
+	}
+	t := &tx{ctx: ctx, q: &prepared{prepare: own.PrepareContext}}
+	if strings.HasSuffix(name, "_ledger.sql") {
+		// The two databases have no common way to read JSON, so this step is not in the file.
+		t.backfillLedger()
+	}
+	return t.err
 }
 
 // checkFormat refuses a journal or an export that a later version has written.

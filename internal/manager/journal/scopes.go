@@ -36,6 +36,7 @@ type Commit struct {
 	Completed []string
 	// Notifications join the queue of messages.
 	Notifications []Notification
+	Attribution   Attribution
 }
 
 // Commit returns ErrStale if another commit came first, which fences a deposed leader.
@@ -60,6 +61,7 @@ func (j *Journal) Commit(ctx context.Context, c Commit) error {
 func (j *Journal) commit(ctx context.Context, c Commit) error {
 	return j.write(ctx, func(t *tx) {
 		t.advance(c.Scope)
+		t.attribute(c.Scope.ID, c.Attribution)
 		for _, id := range c.Revoke {
 			for _, pod := range column[string](t, `DELETE FROM leases WHERE id = $1 RETURNING pod`, id) {
 				t.notify(topicPod + pod)
@@ -90,6 +92,7 @@ func (t *tx) advance(s Scope) {
 	if s.Version == 0 {
 		changed = t.exec(`INSERT INTO scopes (scope, namespace, kind, name, version) VALUES ($1, $2, $3, $4, 1)
 			ON CONFLICT DO NOTHING`, s.ID, s.Namespace, s.Kind, s.Name)
+		t.addLedgerScope(s)
 	} else {
 		changed = t.exec(`UPDATE scopes SET version = version + 1 WHERE scope = $1 AND version = $2`, s.ID, s.Version)
 	}

@@ -10,7 +10,7 @@ import (
 type Usage struct {
 	Calls, Input, Output, CacheRead, CacheWrite int64
 	Cost                                        float64
-	// Queued is the time spent waiting for the shared limit.
+	// Queued is the time spent waiting for the shared limit, or for room in a budget.
 	Queued time.Duration
 }
 
@@ -21,6 +21,12 @@ func (u Usage) Tokens() int64 { return u.Input + u.Output + u.CacheRead + u.Cach
 func (u Usage) Plus(v Usage) Usage {
 	return Usage{u.Calls + v.Calls, u.Input + v.Input, u.Output + v.Output, u.CacheRead + v.CacheRead,
 		u.CacheWrite + v.CacheWrite, u.Cost + v.Cost, u.Queued + v.Queued}
+}
+
+// Minus returns what is left of a usage without a part of it.
+func (u Usage) Minus(v Usage) Usage {
+	return Usage{u.Calls - v.Calls, u.Input - v.Input, u.Output - v.Output, u.CacheRead - v.CacheRead,
+		u.CacheWrite - v.CacheWrite, u.Cost - v.Cost, u.Queued - v.Queued}
 }
 
 // AddUsage adds to a run's usage. It needs no lease: a call is paid for whoever hears its reply.
@@ -60,13 +66,4 @@ func (j *Journal) Usage(ctx context.Context, scope string, all bool) (map[Ref]Us
 		return err
 	}, query, scope)
 	return usage, t.err
-}
-
-// Spent returns the tokens and cost of a whole scope.
-func (j *Journal) Spent(ctx context.Context, scope string) (tokens int64, cost float64, err error) {
-	t := j.read(ctx)
-	t.each(func(rows *sql.Rows) error { return rows.Scan(&tokens, &cost) },
-		`SELECT CAST(coalesce(sum(input + output + cache_read + cache_write), 0) AS BIGINT), coalesce(sum(cost), 0)
-		FROM usage WHERE scope = $1`, scope)
-	return tokens, cost, t.err
 }

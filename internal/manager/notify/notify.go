@@ -29,6 +29,8 @@ type news struct {
 	// task is the name of the AgentTask that asks or has failed, if one does.
 	task     string
 	question *v1alpha1.Question
+	// model is the name of the AgentModel whose budget is spent, unless the budget is the workflow's own.
+	model string
 }
 
 // Messages returns those that a decision calls for. The state is the one after the decision.
@@ -81,9 +83,11 @@ func spentBudget(state *plan.State, records []statelog.Record) []news {
 		return t.ChangesPhase() && t.Phase == v1alpha1.WaitingInput && t.Reason == v1alpha1.ReasonBudgetExceeded
 	}
 	began := map[statelog.Key]bool{}
+	var model string
 	for _, record := range records {
 		if record.Round != nil && slices.ContainsFunc(record.Transitions, beginsToWait) {
 			began[record.Round.Key] = true
+			model = state.Round(record.Round.Key).SpentModel()
 		}
 	}
 	waitedBefore := func(round *plan.Round) bool {
@@ -93,7 +97,7 @@ func spentBudget(state *plan.State, records []statelog.Record) []news {
 	if len(began) == 0 || slices.ContainsFunc(state.Rounds, waitedBefore) {
 		return nil
 	}
-	return []news{{phase: v1alpha1.WaitingInput, reason: v1alpha1.ReasonBudgetExceeded}}
+	return []news{{phase: v1alpha1.WaitingInput, reason: v1alpha1.ReasonBudgetExceeded, model: model}}
 }
 
 // end has news if the workflow or lone task has just ended.

@@ -48,6 +48,9 @@ func (n news) sentence() string {
 	subject := fmt.Sprintf("The %s %s in the namespace %s", n.noun(), n.about.Name, n.about.Namespace)
 	namesTask := n.task != "" && n.task != n.about.Name
 	switch {
+	case n.model != "":
+		return fmt.Sprintf("%s waits, since the AgentModel %s has spent its budget for the period (BudgetExceeded).",
+			subject, n.model)
 	case n.reason == v1alpha1.ReasonBudgetExceeded:
 		return subject + " has spent its budget (BudgetExceeded). Raise spec.budget to go on."
 	case n.question != nil && namesTask:
@@ -85,6 +88,8 @@ func (n news) commands() []string {
 		return []string{belay("output", n.about.Name), belay("retry", n.about.Name)}
 	case n.phase == v1alpha1.Completed:
 		return []string{belay("output", n.about.Name)}
+	case n.model != "":
+		return []string{status, fmt.Sprintf("kubectl edit agentmodel %s -n %s", n.model, n.about.Namespace)}
 	case n.reason == v1alpha1.ReasonBudgetExceeded, n.reason == v1alpha1.ReasonInvalidSpec:
 		return []string{status, edit}
 	case n.phase == v1alpha1.Failed:

@@ -196,19 +196,14 @@ func (d *Document) compile(admitted *unstructured.Unstructured) error {
 	case *v1alpha1.BackgroundJob:
 		_, err = pods.Config{}.Job(pods.Options{Settings: o.Spec.PodSettings})
 	case *v1alpha1.AgentModel:
-		err = checkPrices(o.Spec.Pricing)
+		err = checkModel(o)
 	}
 	return err
 }
 
-func checkPrices(p *v1alpha1.Pricing) error {
-	if p == nil {
-		return nil
-	}
-	for _, price := range []v1alpha1.Text{p.Input, p.Output, p.CacheRead, p.CacheWrite} {
-		if _, err := price.Amount(); err != nil {
-			return fmt.Errorf("spec.pricing: %w", err)
-		}
+func checkModel(model *v1alpha1.AgentModel) error {
+	if err := model.Spec.CheckAmounts(); err != nil {
+		return fmt.Errorf("spec.%w", err)
 	}
 	return nil
 }

@@ -87,17 +87,8 @@ func (r *Resolver) resolve(ctx context.Context, m *Model) error {
 		}
 		m.Headers[header.Name] = value
 	}
-	return checkPricing(m.Spec.Pricing)
-}
-
-func checkPricing(p *v1alpha1.Pricing) error {
-	if p == nil {
-		return nil
-	}
-	for _, price := range []v1alpha1.Text{p.Input, p.Output, p.CacheRead, p.CacheWrite} {
-		if _, err := price.Amount(); err != nil {
-			return &UnusableError{v1alpha1.ReasonInvalidSpec, "pricing: " + err.Error()}
-		}
+	if err := m.Spec.CheckAmounts(); err != nil {
+		return &UnusableError{v1alpha1.ReasonInvalidSpec, err.Error()}
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package modelproxy
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -10,7 +11,10 @@ import (
 	"testing"
 	"time"
 
+	"belay.dev/belay/api/v1alpha1"
+	"belay.dev/belay/internal/manager/journal"
 	"belay.dev/belay/internal/protocol"
+	"belay.dev/belay/test/postgres"
 	"belay.dev/belay/test/scripted"
 )
 
@@ -83,4 +87,56 @@ func BenchmarkSharedLimit(b *testing.B) {
 		}
 		b.ReportMetric(100*799/calls[799].Start.Sub(calls[0].Start).Minutes()/perMinute, "%-of-limit")
 	}
+}
+
+// BenchmarkBudget has 100 callers make 8 calls each, all at once: without budgets, and under a workflow's and an
+// AgentModel's that both have room.
+func BenchmarkBudget(b *testing.B) {
+	ample := v1alpha1.Budget{Tokens: 1 << 50}
+	budgets := map[string][]journal.Budget{"none": nil, "ample": {scopeBudget(ample), modelBudget(ample)}}
+	for _, database := range []string{"SQLite", "PostgreSQL"} {
+		for _, name := range []string{"none", "ample"} {
+			b.Run(database+"/budgets="+name, func(b *testing.B) {
+				reply := scripted.Reply{Text: "Hello.", Delay: 200 * time.Millisecond}
+				provider := scripted.Start(scripted.Always(reply), scripted.Options{ForgetContent: true})
+				b.Cleanup(provider.Close)
+				g := newGateway(b, openJournal(b, database), provider, scripted.Anthropic)
+				g.limitTo(budgets[name]...)
+				for i := 0; b.Loop(); i++ {
+					var callers sync.WaitGroup
+					for caller := range 100 {
+						callers.Go(func() {
+							for turn := range 8 {
+								if a := g.ask(b.Context(), fmt.Sprint(i, caller, turn)).whole(); a.Status != http.StatusOK {
+									b.Error(a.Status, a.Text())
+								}
+							}
+						})
+					}
+					callers.Wait()
+				}
+			})
+		}
+	}
+}
+
+func openJournal(b *testing.B, database string) *journal.Journal {
+	if database == "SQLite" {
+		return openSQLite(b)
+	}
+	server, err := postgres.New(b.Context())
+	if err != nil {
+		b.Fatal(err)
+	}
+	b.Cleanup(func() { _ = server.Close(context.Background()) })
+	url, err := server.NewDatabase(b.Context())
+	if err != nil {
+		b.Fatal(err)
+	}
+	j, err := journal.OpenPostgres(b.Context(), url)
+	if err != nil {
+		b.Fatal(err)
+	}
+	b.Cleanup(func() { _ = j.Close() })
+	return j
 }

@@ -32,8 +32,8 @@ var _ = Describe("A call that is lost with its manager", func() {
 		g := newGateway(GinkgoT(), j, provider, scripted.Anthropic)
 		g.model.Spec.Pricing = &v1alpha1.Pricing{Input: "1000"}
 		g.call.Admit = func(ctx context.Context) error {
-			spent, _, err := j.Spent(ctx, run.Scope)
-			if spent >= budget {
+			balance, err := j.Balance(ctx, journal.Budget{Scope: run.Scope})
+			if balance.Spent.Tokens >= budget {
 				return &protocol.RefusedError{Status: http.StatusPaymentRequired}
 			}
 			return err

@@ -3,11 +3,13 @@ package modelproxy
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
+	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/manager/journal"
 	"belay.dev/belay/internal/protocol"
 	"belay.dev/belay/test/postgres"
@@ -44,7 +46,9 @@ var _ = Describe("Two managers on PostgreSQL", Ordered, ContinueOnFailure, func(
 	sendAndDie := func(ctx context.Context, name string) {
 		try := journal.Try{Ref: run, Name: name, ID: "never beats"}
 		Expect(a.journal.BeginTry(ctx, try)).To(BeZero())
-		Expect(a.journal.NoteSent(ctx, try, protocol.CallSummary{Name: name, InputTokens: 1000})).To(Succeed())
+		Expect(a.journal.NoteSent(ctx, try, journal.SentCall{
+			Estimate: protocol.CallSummary{Name: name, InputTokens: 1000}, Reserved: journal.Amount{Tokens: 9000},
+		})).To(Succeed())
 	}
 
 	crowd := func(ctx context.Context, n int) {
@@ -57,6 +61,17 @@ var _ = Describe("Two managers on PostgreSQL", Ordered, ContinueOnFailure, func(
 		}
 		Expect(provider.Count()).To(Equal(2 * n))
 	}
+
+	It("hold one budget together", func(ctx context.Context) {
+		provider.SetScript(scripted.Always(scripted.Reply{Text: "Hi.", Gate: gate, Usage: scripted.Usage{Input: 1000}}))
+		budget := modelBudget(v1alpha1.Budget{Tokens: 20_000})
+		a.limitTo(budget)
+		b.limitTo(budget)
+		answers := askAtOnce(ctx, 100, a, b)
+		Eventually(func() int { return a.inLine() + b.inLine() }).Should(Equal(98))
+		gate.Open()
+		Expect(statuses(answers)).To(Equal(map[int]int{http.StatusOK: 20, http.StatusPaymentRequired: 80}))
+	})
 
 	It("join a call for as long as its manager lives, and take over one whose manager has died", func(ctx context.Context) {
 		first := a.ask(ctx, "alive")

@@ -25,6 +25,8 @@ const (
 type meter struct {
 	api   v1alpha1.API
 	usage journal.Usage
+	// searches counts the provider's own web searches.
+	searches int64
 	// counted is whether the provider has reported the output's tokens. Until then size, in bytes, stands in.
 	counted bool
 	size    int64
@@ -125,6 +127,7 @@ func (m *meter) anthropicUsage(usage gjson.Result) {
 	u.Output = cmp.Or(count(usage, "output_tokens"), u.Output)
 	u.CacheRead = cmp.Or(count(usage, "cache_read_input_tokens"), u.CacheRead)
 	u.CacheWrite = cmp.Or(count(usage, "cache_creation_input_tokens"), u.CacheWrite)
+	m.searches = cmp.Or(count(usage, "server_tool_use.web_search_requests"), m.searches)
 }
 
 func (m *meter) responsesEvent(doc gjson.Result) {
@@ -148,6 +151,10 @@ func (m *meter) responsesEvent(doc gjson.Result) {
 }
 
 func (m *meter) responsesCall(item gjson.Result) {
+	// Opening a page or looking within one is an item of this type too, but is no search.
+	if item.Get("type").Str == "web_search_call" && cmp.Or(item.Get("action.type").Str, "search") == "search" {
+		m.searches++
+	}
 	m.startTool(item.Get("name").Str)
 	m.addToolInput(cmp.Or(item.Get("arguments").Str, item.Get("input").Str))
 }

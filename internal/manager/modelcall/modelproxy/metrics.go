@@ -16,6 +16,8 @@ var (
 		"Time from sending a model call to the provider's response headers.")
 	limitWait = histogram("belay_model_limit_wait_seconds",
 		"Time that a model call waited for the shared rate limit.")
+	budgetWait = histogram("belay_model_budget_wait_seconds",
+		"Time that a model call waited because other calls had reserved the rest of a budget.")
 	tokensUsed = counter("belay_model_tokens_total",
 		"Tokens that model calls used.", "kind")
 	costSpent = counter("belay_model_cost_total",
@@ -55,7 +57,7 @@ func (x *exchange) observe(o outcome, took time.Duration) {
 // Forget drops the series of an AgentModel that has been deleted.
 func Forget(namespace, model string) {
 	vectors := []*prometheus.MetricVec{
-		callSeconds.MetricVec, firstByte.MetricVec, limitWait.MetricVec,
+		callSeconds.MetricVec, firstByte.MetricVec, limitWait.MetricVec, budgetWait.MetricVec,
 		tokensUsed.MetricVec, costSpent.MetricVec, replays.MetricVec,
 	}
 	for _, vector := range vectors {

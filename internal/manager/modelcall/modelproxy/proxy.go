@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/utils/clock"
 	logf "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"belay.dev/belay/api/v1alpha1"
@@ -34,6 +35,8 @@ type Call struct {
 	// and again if that had to wait for the limit. A lost lease is answered with 410, a *protocol.RefusedError
 	// with its status, and any other error with 503.
 	Admit func(ctx context.Context) error
+	// Budgets returns those that count the call, as they are now. A scope's comes before an AgentModel's.
+	Budgets func(ctx context.Context, now time.Time) ([]journal.Budget, error)
 	// Report is told when the provider refuses the key, the model or for money, and "" after each success.
 	Report func(problem string)
 }
@@ -46,6 +49,10 @@ type Proxy struct {
 	transport llamacpp.Transport
 	queued    queueClock
 	lost      lostCalls
+	overruns  overruns
+	lines     budgetLines
+	// clock says which day and which period it is.
+	clock clock.PassiveClock
 
 	// accepting ends when the proxy takes no more calls, and running when it breaks off those that it has sent.
 	accepting, running         context.Context
@@ -60,9 +67,10 @@ type Proxy struct {
 var errDraining = errors.New("this manager is shutting down")
 
 // New returns a Proxy that records in the journal.
-func New(j *journal.Journal, quota *memory.Quota) *Proxy {
+func New(j *journal.Journal, quota *memory.Quota, clock clock.PassiveClock) *Proxy {
 	p := &Proxy{
 		journal:   j,
+		clock:     clock,
 		memory:    quota,
 		limiter:   ratelimit.New(ratelimit.StoreFor(j)),
 		transport: llamacpp.Transport{Transport: newTransport()},
@@ -187,13 +195,8 @@ func (p *Proxy) replayOrSend(ctx context.Context, call *sharedCall, req *request
 		req.body.Close()
 		return p.replay(ctx, call, req, recordedSize)
 	}
-	permit, err := p.wait(ctx, req)
+	x, permit, err := p.awaitSending(ctx, call, req)
 	if err != nil {
-		return err
-	}
-	x, err := p.prepareToSend(ctx, call, req)
-	if err != nil {
-		permit.Release(0, 0)
 		return err
 	}
 	call.update(progress{state: sent})

@@ -63,6 +63,8 @@ type request struct {
 	streaming
 	// estimatedInput is in tokens.
 	estimatedInput int64
+	// outputCap is the most tokens that the reply may have.
+	outputCap int64
 }
 
 // newRequest checks all that can be checked without the body.
@@ -129,7 +131,7 @@ func (r *request) shapeBody(ctx context.Context, quota *memory.Quota) error {
 	if refusal != nil {
 		return refusal
 	}
-	r.streaming = s.streaming
+	r.streaming, r.outputCap = s.streaming, s.outputCap
 	r.estimatedInput = int64(len(s.json) / bytesPerToken)
 	return r.body.Replace(s.json)
 }

@@ -36,8 +36,9 @@ func (p *Proxy) prepareToSend(ctx context.Context, call *sharedCall, req *reques
 	if err != nil {
 		return nil, err
 	}
-	if err := p.noteSent(call.try, req); err != nil {
-		x.upload.close()
+	if err := p.noteSent(call, req); err != nil {
+		// The body stays, since the call may get another turn.
+		x.upload.done()
 		return nil, err
 	}
 	return x, nil
@@ -69,7 +70,11 @@ func (p *Proxy) sendAndRecord(call *sharedCall, x *exchange, permit permit) {
 	}
 	permit.Release(x.limitedInput(o.usage), o.usage.Output)
 
+	p.overruns.learn(x.request, o)
 	recorded, err := p.record(call, o)
+	if err != nil {
+		p.lost.abandon(call.try.ID)
+	}
 	if o.complete || verdict.problem != "" {
 		x.Report(verdict.problem)
 	}
@@ -101,7 +106,7 @@ func (x *exchange) outcome(took time.Duration) outcome {
 	if x.status != 0 {
 		usage.Calls = 1
 	}
-	usage.Cost = cost(usage, x.Model.Spec.Pricing)
+	usage.Cost = cost(usage, x.Model.Spec.Pricing) + searchCost(m.searches, x.Model.Spec.Pricing)
 	summary := protocol.CallSummary{
 		Model:            x.Model.Name,
 		Status:           x.status,
@@ -146,4 +151,12 @@ func cost(u journal.Usage, prices *v1alpha1.Pricing) float64 {
 		of(u.Output, prices.Output) +
 		of(u.CacheRead, cmp.Or(prices.CacheRead, prices.Input)) +
 		of(u.CacheWrite, cmp.Or(prices.CacheWrite, prices.Input))
+}
+
+func searchCost(searches int64, prices *v1alpha1.Pricing) float64 {
+	if prices == nil {
+		return 0
+	}
+	ofThousand, _ := prices.WebSearch.Amount()
+	return float64(searches) * ofThousand / 1000
 }

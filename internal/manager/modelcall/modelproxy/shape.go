@@ -2,6 +2,7 @@ package modelproxy
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"maps"
 	"net/http"
@@ -27,6 +28,7 @@ const maxFields = 256
 type shaped struct {
 	json []byte
 	streaming
+	outputCap int64
 }
 
 // streaming is what a request says about its reply's form.
@@ -73,6 +75,7 @@ func shape(body []byte, spec *v1alpha1.AgentModelSpec, e endpoint) (shaped, *fai
 		}
 		f.capOutput(int64(spec.MaxOutputTokens))
 	}
+	s.outputCap = f.outputCap(int64(spec.MaxOutputTokens))
 	f["model"] = quote(spec.Model)
 	s.json = f.encode()
 	return s, nil
@@ -106,6 +109,20 @@ func (f fields) capOutput(limit int64) {
 			}
 		}
 	}
+}
+
+// assumedOutputCap stands in where neither the request nor the AgentModel says how long a reply may be.
+const assumedOutputCap = 32_000
+
+// outputCap returns the most tokens that the request asks for, in all of its choices.
+func (f fields) outputCap(modelCap int64) int64 {
+	const mostChoices = 128
+	var asked int64
+	for _, name := range capFields {
+		asked = max(asked, gjson.Parse(f[name]).Int())
+	}
+	choices := min(max(gjson.Parse(f["n"]).Int(), 1), mostChoices)
+	return choices * min(cmp.Or(asked, modelCap, assumedOutputCap), maxCount)
 }
 
 func (f fields) encode() []byte {

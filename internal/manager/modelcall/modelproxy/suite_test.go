@@ -13,6 +13,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"k8s.io/utils/clock"
 
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/manager/journal"
@@ -57,6 +58,7 @@ type gateway struct {
 	mu      sync.Mutex
 	reports []string
 	callers int
+	budgets []journal.Budget
 }
 
 func openSQLite(t T) *journal.Journal {
@@ -73,13 +75,17 @@ func newGateway(t T, j *journal.Journal, provider *scripted.Server, api scripted
 }
 
 func newGatewayWithin(t T, quota *memory.Quota, j *journal.Journal, provider *scripted.Server, api scripted.API) *gateway {
-	g := &gateway{Proxy: New(j, quota), model: &v1alpha1.AgentModel{
+	g := &gateway{Proxy: New(j, quota, clock.RealClock{}), model: &v1alpha1.AgentModel{
 		Namespace: "team", Name: "default",
 		Spec: v1alpha1.AgentModelSpec{API: v1alpha1.API(api), Model: "real-model", BaseURL: provider.BaseURL(api)},
 	}}
 	g.Start()
 	g.call = Call{Ref: run, Model: g.model, APIKey: providerKey + "\n", Admit: func(context.Context) error { return nil },
 		Report: func(problem string) { g.locked(func() { g.reports = append(g.reports, problem) }) }}
+	g.call.Budgets = func(context.Context, time.Time) (budgets []journal.Budget, _ error) {
+		g.locked(func() { budgets = g.budgets })
+		return budgets, nil
+	}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		c := g.call
 		c.Key, c.Path = r.Header.Get(protocol.HeaderCall), r.URL.Path[1:]
