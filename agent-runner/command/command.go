@@ -27,6 +27,8 @@ type Config struct {
 	Secrets   *redact.Secrets
 	// Checkpoint saves the workspace's files. It is nil where none are saved.
 	Checkpoint func(context.Context) (id string, err error)
+	// HandIn adds the last checkpoint to a result. It is set in an isolated workspace, whose files end with the Pod.
+	HandIn func(context.Context, *protocol.Finish) error
 	// SaveOnStop has the files saved once more when the Pod is told to stop.
 	SaveOnStop bool
 	// Log gets the program's standard error.
@@ -52,7 +54,7 @@ func Run(ctx context.Context, c Config) error {
 	if err != nil {
 		return err
 	}
-	if err := volume.Sync(c.Processes.Dir()); err != nil {
+	if err := c.sync(); err != nil {
 		return errors.Join(err, journal.log(ctx, journal.stdout.takeRest(), journal.stderr.takeRest()))
 	}
 
@@ -69,8 +71,21 @@ func Run(ctx context.Context, c Config) error {
 	if err := journal.checkpoint(ctx, lastTurn); err != nil {
 		return err
 	}
+	if c.HandIn != nil && end.Finish != nil {
+		if err := c.HandIn(ctx, end.Finish); err != nil {
+			return err
+		}
+	}
 	_, err = c.Session.Ask(ctx, end)
 	return err
+}
+
+// sync returns once what the program wrote to a volume is on disk.
+func (c Config) sync() error {
+	if c.HandIn != nil {
+		return nil
+	}
+	return volume.Sync(c.Processes.Dir())
 }
 
 // run returns once the program and all that it started have ended.

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"belay.dev/belay/agent-runner/clip"
+	"belay.dev/belay/agent-runner/isolated"
 	"belay.dev/belay/agent-runner/process"
 	"belay.dev/belay/agent-runner/redact"
 	"belay.dev/belay/agent-runner/volume"
@@ -22,6 +23,8 @@ const (
 	reportEvery = 500 * time.Millisecond
 	// lastReportTime is how long the last report may take once the Pod is told to stop.
 	lastReportTime = 4 * time.Second
+	// lastSaveTime is what the Pod's grace period leaves for storing a copy.
+	lastSaveTime = protocol.PodGrace - protocol.StopGrace - lastReportTime
 	// exitIOError is EX_IOERR of sysexits.h. It fails a command whose files did not reach the disk.
 	exitIOError = 74
 )
@@ -56,16 +59,17 @@ func Run(ctx context.Context, c Config) error {
 		return err
 	}
 	killsBefore := process.OOMKills()
-	code, err := j.run(ctx, grant, presence)
+	deadline := time.Now().Add(grant.Timeout)
+	code, err := j.run(ctx, grant, deadline, presence)
 	presence.Leave()
-	syncErr := volume.Sync(c.Workspace)
+	files, syncErr := j.keepFiles(ctx, grant, deadline)
 	if syncErr != nil {
 		_, _ = fmt.Fprintf(&j.kept, "\n[The command exited with code %d, but %v]\n", code, syncErr)
 		code = cmp.Or(code, exitIOError)
 	}
 
 	last := j.report(protocol.JobOutput)
-	last.Over = true
+	last.Over, last.Files = true, files
 	switch {
 	case err == nil:
 		last.ExitCode = new(int32(code))
@@ -90,12 +94,23 @@ type job struct {
 	Config
 	key  string
 	kept clip.Buffer
+	// copy is set in an isolated workspace, once its files have been fetched.
+	copy *isolated.JobCopy
 }
 
 // run returns once all of the command's processes are dead.
-func (j *job) run(ctx context.Context, grant protocol.JobGrant, presence *volume.Presence) (code int, err error) {
-	ctx, cancel := context.WithTimeout(ctx, grant.Timeout)
+func (j *job) run(
+	ctx context.Context, grant protocol.JobGrant, deadline time.Time, presence *volume.Presence,
+) (code int, err error) {
+	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
+	if grant.Files != "" {
+		fetched, err := isolated.OpenForJob(ctx, j.Client.Store(), j.Workspace, grant)
+		if err != nil {
+			return 0, fmt.Errorf("its copy of the workspace could not be fetched: %w", err)
+		}
+		j.copy = fetched
+	}
 	context.AfterFunc(ctx, presence.MarkStopping)
 	go j.reportProgress(ctx)
 	processes := process.NewGroup(j.Workspace, j.Env)
@@ -105,13 +120,40 @@ func (j *job) run(ctx context.Context, grant protocol.JobGrant, presence *volume
 	return processes.Run(ctx, process.Command{Args: process.Shell(grant.Command), Stdout: out})
 }
 
+// keepFiles makes what the command wrote outlast the Pod. It returns the checkpoint of a job that has a copy.
+func (j *job) keepFiles(ctx context.Context, grant protocol.JobGrant, deadline time.Time) (string, error) {
+	switch {
+	case grant.Files == "":
+		return "", volume.Sync(j.Workspace)
+	case j.copy == nil:
+		return "", nil
+	}
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	saving, stop := outliving(ctx, lastSaveTime)
+	defer stop()
+	id, err := j.copy.Save(saving)
+	if err != nil {
+		return "", fmt.Errorf("its files could not be stored: %w", err)
+	}
+	return id, nil
+}
+
 // reportEnd outlives ctx by lastReportTime, so that a job which was stopped can say so.
 func (j *job) reportEnd(ctx context.Context, last protocol.JobReport) error {
-	reporting, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	defer cancel()
-	stopWatching := context.AfterFunc(ctx, func() { time.AfterFunc(lastReportTime, cancel) })
-	defer stopWatching()
+	reporting, stop := outliving(ctx, lastReportTime)
+	defer stop()
 	return j.Client.ReportJob(reporting, last)
+}
+
+// outliving returns a context that ends so long after ctx does.
+func outliving(ctx context.Context, extra time.Duration) (context.Context, func()) {
+	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stopWatching := context.AfterFunc(ctx, func() { time.AfterFunc(extra, cancel) })
+	return longer, func() {
+		stopWatching()
+		cancel()
+	}
 }
 
 func (j *job) reportProgress(ctx context.Context) {

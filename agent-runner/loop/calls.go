@@ -167,7 +167,7 @@ func (a *agent) runLocal(ctx context.Context, call protocol.ToolCall, tool tools
 
 // start records that a call is about to change something. It may run once that is flushed.
 func (a *agent) start(call protocol.ToolCall) {
-	a.record(protocol.Entry{Kind: protocol.EntryToolStart, CallID: call.ID}, note{})
+	a.record(protocol.Entry{Kind: protocol.EntryToolStart, CallID: call.ID}, note{WritesIn: a.copyName()})
 	a.mustFlush = true
 }
 
@@ -198,6 +198,9 @@ func (a *agent) requestKey(call protocol.ToolCall) string {
 // ask puts a request to the controller.
 func (a *agent) ask(ctx context.Context, request protocol.Request) (protocol.Reply, error) {
 	if err := a.flush(ctx); err != nil {
+		return protocol.Reply{}, err
+	}
+	if err := a.saveCopy(ctx); err != nil {
 		return protocol.Reply{}, err
 	}
 	reply, err := a.Session.Ask(ctx, request)

@@ -36,6 +36,9 @@ func (a *agent) save(ctx context.Context) error {
 	case err != nil:
 		text := fmt.Sprintf("the files after turn %d are only on the volume, so no rewind can go back to here: %v",
 			a.state.Turn, err)
+		if a.Copy != nil {
+			text = fmt.Sprintf("the files after turn %d are only in the task's Pod: %v", a.state.Turn, err)
+		}
 		entry := protocol.Entry{Kind: protocol.EntryRecovery, Reason: protocol.ReasonCheckpointFailed, Text: text}
 		a.record(entry, note{})
 	default:

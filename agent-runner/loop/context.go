@@ -54,7 +54,7 @@ func (a *agent) setting(offered []provider.Tool) string {
 		place = a.Survey(a.notesRoom())
 	}
 	if place.Dir != "" {
-		facts = append(facts, "The workspace is "+place.Dir+".", "Other tasks may use its files, even while you work.")
+		facts = append(facts, "The workspace is "+place.Dir+".", a.aboutFiles())
 	}
 	if exclude := a.Assignment.Exclude; place.Dir != "" && len(exclude) > 0 {
 		facts = append(facts, "Paths that match these patterns are not saved, and may be gone after an interruption: "+
@@ -112,6 +112,9 @@ func (a *agent) circumstances(offered []provider.Tool, now time.Time) string {
 	facts := []string{"The task began on " + now.UTC().Format("Monday, 2006-01-02") + " (UTC)."}
 	if len(offered) > 0 && a.Assignment.Timeout > 0 {
 		facts = append(facts, fmt.Sprintf("It is stopped after %s of work.", a.Assignment.Timeout))
+	}
+	if others := a.aboutOtherWriters(); others != "" {
+		facts = append(facts, others)
 	}
 	if a.readsEarlierTasks() {
 		facts = append(facts, "TaskOutput gives the results of the tasks further upstream, such as: "+

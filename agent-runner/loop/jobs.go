@@ -3,6 +3,7 @@ package loop
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -32,14 +33,23 @@ func isJobID(id string) bool { return strings.HasPrefix(id, "bg_") }
 
 // startJob is safe to repeat within a run, since the id is the same until the result is journaled.
 func (a *agent) startJob(ctx context.Context, call protocol.ToolCall, in tools.BashInput) error {
-	if a.state.Started == "" {
+	switch {
+	case a.state.Started != "":
+	case a.Copy == nil:
 		a.start(call)
+	default:
+		if err := a.startJobOnCopy(ctx, call); err != nil {
+			return err
+		}
 	}
 	if err := a.flush(ctx); err != nil {
 		return err
 	}
 	id := jobID(a.state.JobCount + 1)
 	request := protocol.StartJob{ID: id, Command: in.Command, Timeout: time.Duration(in.Timeout) * time.Millisecond}
+	if a.Copy != nil {
+		request.Files = a.state.Saved
+	}
 	if err := a.Session.StartJob(ctx, request); err != nil {
 		return forModel(err)
 	}
@@ -90,6 +100,9 @@ func (a *agent) reportJob(
 		return fmt.Errorf("the gateway reported %d jobs for %s", len(jobs), query.IDs[0])
 	}
 	text := "Background task " + jobs[0].ID + "\n" + a.describeJob(jobs[0], protocol.JobOutput)
+	if jobs[0].Files != "" && slices.Contains(a.jobIDs(), jobs[0].ID) {
+		text = "Its changes to files reach your workspace after this turn.\n" + text
+	}
 	result := tools.Result{Text: a.Outputs.Fit(escapeTags(text), min(a.callRoom(), tools.MaxText))}
 	a.answer(call, result, note{Finding: a.fromElsewhere(text)})
 	return nil
@@ -112,8 +125,10 @@ func (a *agent) collectJobs(ctx context.Context) error {
 		return nil
 	}
 	jobs, err := a.Session.Jobs(ctx, protocol.JobQuery{IDs: a.jobIDs()})
-	a.notify(jobs)
-	return err
+	if err != nil {
+		return err
+	}
+	return a.notify(ctx, jobs)
 }
 
 func (a *agent) jobIDs() (ids []string) {
@@ -124,13 +139,19 @@ func (a *agent) jobIDs() (ids []string) {
 }
 
 // notify writes each notification in the entry that also takes its job off the list.
-func (a *agent) notify(jobs []protocol.Job) {
+func (a *agent) notify(ctx context.Context, jobs []protocol.Job) error {
 	for _, job := range jobs {
-		if job.Ended {
-			text := frame(tagNotification, a.describeJob(job, noticeTail), "id", job.ID)
-			a.interject(text, note{JobEnded: job.ID, Finding: a.fromElsewhere(text)})
+		if !job.Ended {
+			continue
 		}
+		files, err := a.applyJob(ctx, job)
+		if err != nil {
+			return err
+		}
+		text := frame(tagNotification, files+a.describeJob(job, noticeTail), "id", job.ID)
+		a.interject(text, note{JobEnded: job.ID, Finding: a.fromElsewhere(text)})
 	}
+	return nil
 }
 
 func (a *agent) describeJob(job protocol.Job, tail int) string {

@@ -45,6 +45,9 @@ type Config struct {
 	After func(time.Duration) <-chan time.Time
 	// Checkpoint saves the workspace's files. It is nil where none are saved.
 	Checkpoint func(context.Context) (id string, err error)
+	// Copy is set in an isolated workspace. ShowsFiles is true if the agent may see what is in its files unasked.
+	Copy       Copy
+	ShowsFiles bool
 	// StopPrograms stops what the tools have left running, and returns once all that it wrote is on
 	// disk. It is called before the attempt's end is reported, and may be nil.
 	StopPrograms func() error
@@ -60,6 +63,8 @@ type agent struct {
 	goal   goal
 	// asked are the keys of the approvals that were asked for open calls under earlier leases.
 	asked []string
+	// checkedTurn is the last turn whose result was checked for conflict markers.
+	checkedTurn int32
 }
 
 // Run works on the attempt until it has ended it. It returns an error only if it has not.
@@ -93,10 +98,14 @@ func (a *agent) run(ctx context.Context) (err error) {
 		switch {
 		case a.mayTellLoss():
 			a.tellLoss()
+		case a.conflictIsUntold():
+			a.tellConflict()
 		case s.hasResult() && len(a.pending) > 0:
 			err = a.flush(ctx)
 		case s.hasResult() && a.hasUnheard():
 			a.passOnTold()
+		case a.mustCheckResolved():
+			err = a.checkResolved(ctx)
 		case s.Finish != nil || s.Fail != nil:
 			return a.end(ctx, s.Finish, s.Fail)
 		case len(s.Open) > 0:
@@ -132,6 +141,9 @@ func (a *agent) open(ctx context.Context) error {
 			a.interrupted(a.state.nextCall())
 		}
 	}
+	if err := a.noteLoss(ctx); err != nil {
+		return err
+	}
 	if a.state.Task == "" {
 		a.begin()
 	}
@@ -158,6 +170,9 @@ func (a *agent) end(ctx context.Context, finish *protocol.Finish, fail *protocol
 	}
 	if finish != nil {
 		finish.Heard = a.state.Heard
+	}
+	if err := a.handIn(ctx, finish); err != nil {
+		return err
 	}
 	_, err := a.Session.Ask(ctx, protocol.Request{Key: protocol.KeyEnd, Finish: finish, Fail: fail})
 	return err

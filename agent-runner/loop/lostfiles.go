@@ -46,9 +46,13 @@ func (a *agent) tellLoss() {
 	}
 	writers := strings.Join(what, " and by ")
 
-	event := "the workspace has moved without what was written by " + writers + "; the model is told so"
+	moved, how := "the workspace has moved", "The workspace has moved to a new volume"
+	if a.Copy != nil {
+		moved, how = "the task's copy was fetched again", "Your copy of the workspace was fetched again"
+	}
+	event := moved + " without what was written by " + writers + "; the model is told so"
 	a.record(protocol.Entry{Kind: protocol.EntryRecovery, Reason: protocol.ReasonFilesLost, Text: event}, note{})
-	text := "The workspace has moved to a new volume, and some files were lost on the way: what was written by " +
+	text := how + ", and some files were lost on the way: what was written by " +
 		writers + " may be missing or incomplete, whatever the results said." + a.callsOfTurn(lost.Turn) +
 		" Check those files, and make the changes again where they are needed. Earlier changes were saved."
 	a.say(text, note{ToldMove: lost.Move})

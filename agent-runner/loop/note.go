@@ -53,6 +53,12 @@ type note struct {
 	Heard int64  `json:"heard,omitempty"`
 	Said  string `json:"said,omitempty"`
 
+	// In an isolated workspace. WritesIn names the copy in which a call starts. Lost marks the checkpoint that lacks
+	// such a call's writes. ToldConflict is of a message that takes a result back for a conflict.
+	WritesIn     string `json:"writesIn,omitempty"`
+	Lost         bool   `json:"lost,omitempty"`
+	ToldConflict string `json:"toldConflict,omitempty"`
+
 	// Of any entry.
 	JobStarted *job             `json:"jobStarted,omitempty"`
 	JobEnded   string           `json:"jobEnded,omitempty"`

@@ -44,7 +44,7 @@ const (
 
 var ownTag = regexp.MustCompile(`(?i)<([\s\p{Z}\p{Cf}/]*(?:` + strings.Join([]string{tagInput, tagUpstream, tagPrevious,
 	tagFeedback, tagRemark, tagDescription, tagNotification, tagSummary, tagTranscript, tagItem, tagEnding,
-	tagNotes}, "|") + `))`)
+	tagNotes, tagConflict}, "|") + `))`)
 
 // escapeTags returns text that can neither open nor close a frame, and is otherwise the same.
 func escapeTags(text string) string { return ownTag.ReplaceAllString(text, "&lt;$1") }

@@ -57,6 +57,8 @@ type state struct {
 	LastStarted string `json:"lastStarted,omitempty"`
 	ToldMove    int    `json:"toldMove,omitempty"`
 
+	Copy copyState `json:"copy,omitzero"`
+
 	// Jobs are those whose end the model has not been told of. Waiting holds the next turn for one.
 	Jobs     []job `json:"jobs,omitempty"`
 	JobCount int   `json:"jobCount,omitempty"`
@@ -145,6 +147,7 @@ func (s *state) apply(entry protocol.Entry, n note) {
 	}
 	s.Files.Add(n.Finding)
 	s.applyHeard(n)
+	s.applyToCopy(entry, n)
 	if n.JobStarted != nil {
 		s.Jobs = append(s.Jobs, *n.JobStarted)
 		s.JobCount++

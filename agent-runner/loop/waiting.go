@@ -35,9 +35,11 @@ func (a *agent) awaitJobs(ctx context.Context) error {
 		return err
 	}
 	jobs, err := a.awaitUntil(ctx, a.after(showWaitAfter))
-	if err != nil || anyEnded(jobs) {
-		a.notify(jobs)
+	if err != nil {
 		return err
+	}
+	if anyEnded(jobs) {
+		return a.notify(ctx, jobs)
 	}
 	if err := a.showWait(ctx, a.jobIDs()); err != nil {
 		return err
@@ -53,7 +55,7 @@ func (a *agent) awaitJobs(ctx context.Context) error {
 	switch {
 	case err != nil:
 	case anyEnded(jobs):
-		a.notify(jobs)
+		err = a.notify(ctx, jobs)
 	default:
 		a.remind()
 	}

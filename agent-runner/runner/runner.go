@@ -5,9 +5,13 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"path/filepath"
 
 	"belay.dev/belay/agent-runner/checkpoint"
+	"belay.dev/belay/agent-runner/isolated"
 	"belay.dev/belay/agent-runner/leases"
+	"belay.dev/belay/agent-runner/merge"
+	"belay.dev/belay/agent-runner/process"
 	"belay.dev/belay/agent-runner/redact"
 	"belay.dev/belay/internal/protocol"
 )
@@ -30,6 +34,9 @@ type Config struct {
 type runner struct {
 	Config
 	checkpoints *checkpoint.Workspace
+	// folder and merger serve an isolated workspace, whose Pods have one lease at a time.
+	folder *isolated.Folder
+	merger *merge.Merger
 }
 
 // Serve runs the Pod's tasks until ctx ends or the gateway turns the Pod away. When it returns,
@@ -40,5 +47,7 @@ func Serve(ctx context.Context, config Config) error {
 		Config:      config,
 		checkpoints: checkpoint.NewWorkspace(config.Workspace, config.Checkpoints),
 	}
+	r.folder = &isolated.Folder{Dir: config.Workspace, Files: r.checkpoints}
+	r.merger = &merge.Merger{Dir: filepath.Join(config.Workspace, "merges"), Path: process.Getenv(config.Env, "PATH")}
 	return leases.Serve(ctx, config.Client, r.runTask)
 }

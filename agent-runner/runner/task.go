@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"belay.dev/belay/agent-runner/command"
+	"belay.dev/belay/agent-runner/isolated"
 	"belay.dev/belay/agent-runner/loop"
 	"belay.dev/belay/agent-runner/mcptools"
 	"belay.dev/belay/agent-runner/process"
@@ -37,7 +38,11 @@ func (r *runner) runTask(ctx context.Context, a protocol.Assignment) (reported b
 		fail.Reason, fail.Transient = protocol.ReasonMCPServerFailed, true
 	}
 	log.Error("task failed", "cause", fail.Message)
-	if _, err := session.Ask(ctx, protocol.Request{Key: protocol.KeyEnd, Fail: fail}); err != nil {
+	end := protocol.Request{Key: protocol.KeyEnd, Fail: fail}
+	if a.Merge != nil {
+		end = protocol.Request{Key: protocol.MergedKey(a.Lease), Merged: &protocol.Merged{Failure: message}}
+	}
+	if _, err := session.Ask(ctx, end); err != nil {
 		log.Error("the failure was not reported", "cause", err)
 		return false
 	}
@@ -53,6 +58,9 @@ func (r *runner) attempt(ctx context.Context, session protocol.Session, a protoc
 			err = fmt.Errorf("the runner crashed on this task: %v", cause)
 		}
 	}()
+	if a.Merge != nil {
+		return isolated.Merge(ctx, r.merger, session, a)
+	}
 	presence, err := volume.Enter(ctx, r.Workspace, presenceName(a, a.Task), stoppedBefore(a)...)
 	if err != nil {
 		return err
@@ -60,20 +68,24 @@ func (r *runner) attempt(ctx context.Context, session protocol.Session, a protoc
 	defer presence.Leave()
 	context.AfterFunc(ctx, presence.MarkStopping)
 
+	files, err := r.openFiles(ctx, session, a)
+	if err != nil {
+		return err
+	}
 	processes := process.NewGroup(r.Workspace, r.Env)
 	defer processes.Close()
 	if len(a.Agent.Command) == 0 {
-		return r.runLoop(ctx, session, a, processes)
+		return r.runLoop(ctx, session, a, processes, files)
 	}
 	return command.Run(ctx, command.Config{
 		Assignment: a, Session: session, Processes: processes, SaveOnStop: r.SaveOnStop,
-		Secrets: r.Secrets, Checkpoint: r.checkpointer(session, a), Log: r.Log,
+		Secrets: r.Secrets, Checkpoint: files.save, HandIn: files.handIn, Log: r.Log,
 	})
 }
 
 // runLoop runs the built-in agent.
 func (r *runner) runLoop(
-	ctx context.Context, session protocol.Session, a protocol.Assignment, processes *process.Group,
+	ctx context.Context, session protocol.Session, a protocol.Assignment, processes *process.Group, files taskFiles,
 ) error {
 	outputs := newOutputs(a)
 	host := mcptools.Host{Processes: processes, Env: r.Env, Secrets: r.Secrets, Outputs: outputs, Log: r.Log}
@@ -89,11 +101,15 @@ func (r *runner) runLoop(
 	a.Agent.RequireApproval = append(a.Agent.RequireApproval, servers.RequireApproval...)
 	memory := &tools.Memory{Secrets: r.Secrets, Scope: a.Scope, Lineage: a.Lineage}
 	memory.Alone = func(ctx context.Context) bool {
+		// Another task's changes get into a copy only with a conflict.
+		if a.Copy != nil {
+			return a.Copy.Conflict == nil
+		}
 		alone, err := session.Alone(ctx)
 		return err == nil && alone
 	}
 	workspace := tools.Workspace{Dir: r.Workspace, Processes: processes, Secrets: r.Secrets, Memory: memory,
-		Outputs: outputs, Mounts: a.Agent.Mounts, ReadsAnywhere: mayUse(a.Agent, "Bash")}
+		Outputs: outputs, Mounts: a.Agent.Mounts, ReadsAnywhere: mayUse(a.Agent, "Bash"), IsCopy: a.Copy != nil}
 	skills := workspace.Skills(readsFiles(a.Agent))
 	return loop.Run(ctx, loop.Config{
 		Assignment: a,
@@ -103,25 +119,19 @@ func (r *runner) runLoop(
 		Outputs:    outputs,
 		Skills:     skills,
 		Survey:     survey(workspace, a.Agent),
-		Checkpoint: r.checkpointer(session, a),
+		Checkpoint: files.save,
+		Copy:       files.copy,
+		ShowsFiles: readsFiles(a.Agent),
 		StopPrograms: func() error {
 			processes.Close()
 			outputs.Remove()
-			if !processes.Used() {
+			if !processes.Used() || a.Copy != nil {
 				return nil
 			}
 			return volume.Sync(r.Workspace)
 		},
 		SaveOnStop: r.SaveOnStop,
 	})
-}
-
-// checkpointer returns nil for a task whose files are not saved.
-func (r *runner) checkpointer(session protocol.Session, a protocol.Assignment) func(context.Context) (string, error) {
-	if !a.Checkpoints {
-		return nil
-	}
-	return func(ctx context.Context) (string, error) { return r.checkpoints.Save(ctx, session.Store(), a.Exclude) }
 }
 
 // presenceName tells apart the tasks of workflows that share a claim.

@@ -26,14 +26,25 @@ type BashInput struct {
 	RunInBackground bool `json:"run_in_background"`
 }
 
-var bashParameters = toolargs.Parameters{
-	toolargs.RequiredMayBeBlank("command", "The command to run."),
-	toolargs.Optional("timeout", toolargs.Integer,
-		"Milliseconds after which the command is killed. Defaults to 2 minutes, or to 1 hour in the "+
-			"background."),
-	toolargs.Optional("run_in_background", toolargs.Boolean,
-		"Run the command in a Pod of its own that shares only the workspace, and answer at once. You are "+
-			"notified when it ends."),
+// These describe run_in_background.
+const (
+	jobOnVolume = "Run the command in a Pod of its own that shares only the workspace, and answer at once. You are " +
+		"notified when it ends."
+	jobOnCopy = "Run the command in a Pod of its own, on a copy of the workspace as it is now, and answer at once. " +
+		"You are notified when it ends. Only then, between your turns, do its changes to files reach you. " +
+		"Where you have changed the same path meanwhile, your version stays, and the notification lists it."
+)
+
+var bashParameters = bashParametersWith(jobOnVolume)
+
+func bashParametersWith(background string) toolargs.Parameters {
+	return toolargs.Parameters{
+		toolargs.RequiredMayBeBlank("command", "The command to run."),
+		toolargs.Optional("timeout", toolargs.Integer,
+			"Milliseconds after which the command is killed. Defaults to 2 minutes, or to 1 hour in the "+
+				"background."),
+		toolargs.Optional("run_in_background", toolargs.Boolean, background),
+	}
 }
 
 var bash = define(Tool{
@@ -83,6 +94,9 @@ func (w Workspace) bash(ctx context.Context, in BashInput) (string, error) {
 		err = fmt.Errorf("exit code %d; a process was killed because the Pod ran out of memory", code)
 	default:
 		err = fmt.Errorf("exit code %d", code)
+	}
+	if w.IsCopy {
+		return kept.finish(), err
 	}
 	// The journal is about to say that the command has run, so what it wrote must outlast the node.
 	return kept.finish(), errors.Join(err, volume.Sync(w.Dir))

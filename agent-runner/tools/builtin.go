@@ -27,6 +27,8 @@ type Workspace struct {
 	Mounts []string
 	// ReadsAnywhere lets the tools that only read reach every file that the agent's programs can.
 	ReadsAnywhere bool
+	// IsCopy is true in an isolated workspace, where Dir ends with its Pod and a background job gets another copy.
+	IsCopy bool
 }
 
 var builtins = []builtin{bash, read, write, edit, glob, grep, webFetch, readOutput}
@@ -43,6 +45,9 @@ func (w Workspace) Tools(names []string) []Tool {
 }
 
 func (w Workspace) bind(b builtin) Tool {
+	if w.IsCopy && b.Name == bashName {
+		b.Schema = bashParametersWith(jobOnCopy).Schema()
+	}
 	b.Run = Guard(w.Secrets, w.Outputs, func(ctx context.Context, input json.RawMessage) (string, error) {
 		return b.run(w, ctx, input)
 	})

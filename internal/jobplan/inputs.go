@@ -71,6 +71,7 @@ func (r PodReport) apply(s *step) {
 		return
 	}
 	s.Output, s.Dropped, s.Dead = r.Output, r.Dropped, r.Over
+	s.Files = r.Files
 	switch {
 	case !r.Over:
 	case r.ExitCode != nil:

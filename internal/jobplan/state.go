@@ -42,6 +42,8 @@ type State struct {
 	// Output is the end of the output, and Dropped the number of bytes before it.
 	Output  string
 	Dropped int64
+	// Files is the checkpoint that a job in an isolated workspace has ended with.
+	Files string
 }
 
 // Status is a phase and why the job is in it. Message is only for people to read.

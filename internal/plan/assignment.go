@@ -22,7 +22,7 @@ func (s *State) Assignment(round *Round, external map[string]External) protocol.
 		Inputs: s.Spec.inputsBesideList(declared.Def),
 		Agent:  def.Agent.wire(), Checkpoints: s.savesFiles(round),
 		Upstream: s.upstreamResults(round, external), Feedback: s.feedback(round), Remarks: s.remarksFor(round),
-		Lineage: s.lineage(round), Exclude: s.Spec.Workspace.Exclude,
+		Lineage: s.lineage(round), Exclude: s.Spec.Workspace.Exclude, Beside: s.beside(round),
 	}
 	s.brief(round, &a)
 	a.Push = s.pushOf(round)

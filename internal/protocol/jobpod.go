@@ -45,6 +45,10 @@ type JobGrant struct {
 	Command string `json:"command"`
 	// Timeout is what is left of the job's.
 	Timeout time.Duration `json:"timeout"`
+	// Files is set for a job in an isolated workspace, and names the checkpoint that it gets a copy of. Exclude has
+	// the patterns of the paths that checkpoints leave out.
+	Files   string   `json:"files,omitempty"`
+	Exclude []string `json:"exclude,omitempty"`
 }
 
 // JobReport is how a running job stands.
@@ -62,6 +66,8 @@ type JobReport struct {
 	TimedOut  bool `json:"timedOut,omitempty"`
 	// Error says why the command could not be started.
 	Error string `json:"error,omitempty"`
+	// Files is the checkpoint of a job's copy, once the job is Over.
+	Files string `json:"files,omitempty"`
 }
 
 // BeginJob returns a RefusedError if the job is another's to run, or is not to be run any more.

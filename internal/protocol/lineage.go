@@ -17,6 +17,12 @@ type Lineage struct {
 	SiblingsWorked Spans `json:"siblingsWorked,omitempty"`
 }
 
+// Beside names some of the tasks that may write to a workspace while another works there. More counts the rest.
+type Beside struct {
+	Tasks []string `json:"tasks"`
+	More  int      `json:"more,omitempty"`
+}
+
 // Span is a stretch of time by the manager's clock. To is zero while it lasts.
 type Span struct {
 	From time.Time `json:"from"`

@@ -139,6 +139,8 @@ type Assignment struct {
 	Push *Push `json:"push,omitempty"`
 	// Lineage is set for an agent with Write or Edit.
 	Lineage *Lineage `json:"lineage,omitempty"`
+	// Beside is set if other tasks may write to a shared workspace at the same time.
+	Beside *Beside `json:"beside,omitempty"`
 	// From is set when the run goes on with the conversation of an earlier one.
 	From *Origin `json:"from,omitempty"`
 	// LostReason and LostRunner are set on a resume after the loss of a runner. The second is for the model to

@@ -22,6 +22,7 @@ const (
 	ReasonOutputTooLarge    = "OutputTooLarge"
 	ReasonCommandNotStarted = "CommandNotStarted"
 	ReasonCommandFailed     = "CommandFailed"
+	ReasonMergeConflict     = "MergeConflict"
 	ReasonMCPServerFailed   = "MCPServerFailed"
 	ReasonGatewayRefused    = "GatewayRefused"
 	ReasonRunnerError       = "RunnerError"

@@ -32,7 +32,7 @@ var _ = It("The runner's reasons and the API's agree", func() {
 		delete(want, name)
 	}
 	ofManager := constantsIn("../../api/v1alpha1/reasons.go")
-	for _, name := range []string{"ReasonInvalidOutcome", "ReasonModelUnavailable", "ReasonLeaseExpired"} {
+	for _, name := range []string{"ReasonInvalidOutcome", "ReasonModelUnavailable", "ReasonLeaseExpired", "ReasonMergeConflict"} {
 		want[name] = ofManager[name]
 	}
 	Expect(constantsIn("reasons.go")).To(Equal(want))

@@ -131,6 +131,8 @@ type StartJob struct {
 	ID      string        `json:"id"`
 	Command string        `json:"command"`
 	Timeout time.Duration `json:"timeout,omitempty"`
+	// Files is set in an isolated workspace, and names the checkpoint that the job gets a copy of.
+	Files string `json:"files,omitempty"`
 }
 
 // JobQuery asks how jobs stand.
@@ -154,4 +156,7 @@ type Job struct {
 	// Output is the end of the output so far, and Dropped the number of bytes before it.
 	Output  string `json:"output"`
 	Dropped int64  `json:"dropped,omitempty"`
+	// Base is the checkpoint that a job with a copy has begun with. Files is the one that it has ended with, if any.
+	Base  string `json:"base,omitempty"`
+	Files string `json:"files,omitempty"`
 }

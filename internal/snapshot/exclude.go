@@ -44,3 +44,9 @@ func (patterns Patterns) match(folder, name string, isFolder bool) bool {
 	}
 	return false
 }
+
+// Excludes reports whether a pattern names a path itself. The folders that lead to it are not looked at.
+func (patterns Patterns) Excludes(at string, isFolder bool) bool {
+	folder, name := path.Split(at)
+	return patterns.match(folder, name, isFolder)
+}

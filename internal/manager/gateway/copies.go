@@ -7,7 +7,6 @@ import (
 
 	"belay.dev/belay/internal/manager/journal"
 	"belay.dev/belay/internal/protocol"
-	"belay.dev/belay/internal/snapshot"
 )
 
 // This file has what the gateway does for isolated workspaces.
@@ -41,8 +40,8 @@ func checkFiles(lease journal.Lease, r protocol.Request) error {
 		files = append(files, r.Merged.Files)
 	}
 	for _, id := range files {
-		if _, _, err := snapshot.RootBlob(id); id != "" && err != nil {
-			return refuse(http.StatusBadRequest, "%.80q is not the id of files in the store", id)
+		if err := checkStored(id); id != "" && err != nil {
+			return err
 		}
 	}
 	return nil

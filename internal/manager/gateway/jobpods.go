@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -43,7 +44,10 @@ func (g *Gateway) beginJob(ctx context.Context, caller pod, in protocol.JobBegin
 		return none, refuse(http.StatusConflict,
 			"BackgroundJob %s has been started or stopped already, so this Pod runs nothing", job.Object.Name)
 	}
-	return protocol.JobGrant{Command: job.Command, Timeout: time.Until(job.Deadline())}, nil
+	exclude := strings.FieldsFunc(job.Exclude, func(r rune) bool { return r == '\n' })
+	return protocol.JobGrant{
+		Command: job.Command, Timeout: time.Until(job.Deadline()), Files: job.Base, Exclude: exclude,
+	}, nil
 }
 
 // checkJobObject keeps a job from starting that was deleted or orphaned while no manager ran, and that the
@@ -64,6 +68,11 @@ func (g *Gateway) reportJob(ctx context.Context, caller pod, in protocol.JobRepo
 	if len(in.Output) > protocol.JobOutput {
 		return none, refuse(http.StatusRequestEntityTooLarge,
 			"a report may have %d bytes of output", protocol.JobOutput)
+	}
+	if in.Files != "" {
+		if err := checkStored(in.Files); err != nil {
+			return none, err
+		}
 	}
 	job, err := g.jobOfPod(ctx, caller)
 	if err != nil {

@@ -20,6 +20,7 @@ import (
 	"belay.dev/belay/internal/manager/journal"
 	"belay.dev/belay/internal/pods"
 	"belay.dev/belay/internal/protocol"
+	"belay.dev/belay/internal/snapshot"
 )
 
 // This file serves the agents that start background jobs and wait for them.
@@ -47,6 +48,12 @@ func (g *Gateway) startJob(ctx context.Context, lease journal.Lease, in protocol
 		Run: lease.Run, ID: in.ID, Scope: lease.Scope, Owner: task, Command: in.Command,
 		Object: journal.Object{Kind: v1alpha1.KindJob, Namespace: task.Namespace,
 			Name: jobName(task.Name, lease.Run, in.ID)},
+	}
+	if lease.Assignment.Copy != nil {
+		if err := checkStored(in.Files); err != nil {
+			return none, err
+		}
+		job.Base, job.Exclude = in.Files, strings.Join(lease.Assignment.Exclude, "\n")
 	}
 	create := jobplan.Create{Timeout: jobTimeout(in.Timeout)}
 	job, err = g.journal.AddAgentJob(ctx, lease, job, create, time.Now(), agent.MaxJobs)
@@ -78,6 +85,14 @@ func checkStart(tools []string, in protocol.StartJob) error {
 	}
 	if err := protocol.CheckCommand(in.Command); err != nil {
 		return refuse(http.StatusBadRequest, "%v", err)
+	}
+	return nil
+}
+
+// checkStored refuses what is not the id of a checkpoint.
+func checkStored(id string) error {
+	if _, _, err := snapshot.RootBlob(id); err != nil {
+		return refuse(http.StatusBadRequest, "%.80q is not the id of files in the store", id)
 	}
 	return nil
 }
@@ -173,7 +188,7 @@ func (g *Gateway) job(ctx context.Context, lease journal.Lease, id string) (prot
 		}
 		if err != nil || origin.RunID == lease.Run || job.Phase.Ended() {
 			return protocol.Job{ID: id, Phase: string(job.Phase), Ended: job.Phase.Ended(), ExitCode: job.ExitCode,
-				Message: job.Message, Output: job.Output, Dropped: job.Dropped}, err
+				Message: job.Message, Output: job.Output, Dropped: job.Dropped, Base: job.Base, Files: job.Files}, err
 		}
 	}
 	return protocol.Job{ID: id, Phase: string(v1alpha1.Cancelled), Ended: true,

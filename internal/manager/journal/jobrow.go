@@ -39,6 +39,10 @@ type storedJob struct {
 	Output   string `json:"output,omitempty"`
 	Dropped  int64  `json:"dropped,omitempty"`
 
+	Base    string `json:"base,omitempty"`
+	Exclude string `json:"exclude,omitempty"`
+	Files   string `json:"files,omitempty"`
+
 	Changes   int64          `json:"changes"`
 	Seen      int64          `json:"seen"`
 	Announced v1alpha1.Phase `json:"announced,omitempty"`
@@ -59,6 +63,7 @@ func (job Job) stored() storedJob {
 		Pod: job.Process.Pod, PodName: job.Process.PodName, Key: job.Process.Key,
 		Stop: storedStatus(job.Stop.Status), StopCause: job.Stop.Cause, Stopping: job.Stop.At, Dead: job.Dead,
 		ExitCode: job.ExitCode, Output: job.Output, Dropped: job.Dropped,
+		Base: job.Base, Exclude: job.Exclude, Files: job.Files,
 		Changes: job.Changes, Seen: job.Seen, Announced: job.Announced,
 	}
 }
@@ -71,6 +76,7 @@ func (s storedJob) job() Job {
 		Process: jobplan.Process{Pod: s.Pod, PodName: s.PodName, Key: s.Key},
 		Stop:    jobplan.Stop{Status: jobplan.Status(s.Stop), Cause: s.stopCause(), At: s.Stopping},
 		Dead:    s.Dead, ExitCode: s.ExitCode, Output: s.Output, Dropped: s.Dropped,
+		Base: s.Base, Exclude: s.Exclude, Files: s.Files,
 		Changes: s.Changes, Seen: s.Seen, Announced: s.Announced,
 	}
 }

@@ -36,6 +36,9 @@ type Job struct {
 	// Owner is the AgentTask, if an agent started the job.
 	Owner   Object
 	Command string
+	// Base is the checkpoint that a job in an isolated workspace gets a copy of. Exclude has that workspace's
+	// patterns, one a line.
+	Base, Exclude string
 	jobplan.State
 
 	// Changes counts the changes that the controller must act on, and Seen those that it has.
@@ -223,6 +226,18 @@ func (j *Journal) JobsNamed(ctx context.Context, name types.NamespacedName) ([]J
 	t := j.read(ctx)
 	jobs := t.jobs(`SELECT data FROM jobs WHERE namespace = $1 AND name = $2`, name.Namespace, name.Name)
 	return jobs, t.err
+}
+
+// JobFiles returns the checkpoints that a scope's jobs have ended with.
+func (j *Journal) JobFiles(ctx context.Context, scope string) (ids []string, err error) {
+	type ended struct {
+		Files string `json:"files"`
+	}
+	t := j.read(ctx)
+	for _, job := range decoded[ended](t, `SELECT data FROM jobs WHERE scope = $1`, scope) {
+		ids = append(ids, job.Files)
+	}
+	return ids, t.err
 }
 
 // JobWaitsForRoom reports whether one of a scope's jobs has no Pod for a quota, or one that no node can take.

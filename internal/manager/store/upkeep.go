@@ -99,6 +99,11 @@ func (s *Store) namedFiles(ctx context.Context, scope string) (ids []string, err
 	for _, mark := range marks {
 		ids = append(ids, mark.Checkpoint)
 	}
+	ofJobs, err := s.journal.JobFiles(ctx, scope)
+	if err != nil {
+		return nil, err
+	}
+	ids = append(ids, ofJobs...)
 	_, stored, err := s.journal.State(ctx, scope)
 	if err != nil {
 		return nil, err
