@@ -36,6 +36,7 @@ linters:
           allow:
             - belay.dev/belay/agent-runner/
             - belay.dev/belay/internal/addresses
+            - belay.dev/belay/internal/livetext
             - belay.dev/belay/internal/outputschema
             - belay.dev/belay/internal/protocol
             - belay.dev/belay/internal/providererror
@@ -47,7 +48,7 @@ linters:
         # What the runner shares with the manager brings nothing else into it.
         shared:
           list-mode: lax
-          files: ["**/internal/addresses/**", "**/internal/outputschema/**", "**/internal/protocol/**", "**/internal/providererror/**", "**/internal/snapshot/**", "!$test"]
+          files: ["**/internal/addresses/**", "**/internal/livetext/**", "**/internal/outputschema/**", "**/internal/protocol/**", "**/internal/providererror/**", "**/internal/snapshot/**", "!$test"]
           allow:
             - belay.dev/belay/internal/protocol
           deny:
@@ -60,6 +61,7 @@ linters:
           allow:
             - belay.dev/belay/api/
             - belay.dev/belay/config/crd
+            - belay.dev/belay/internal/livetext
             - belay.dev/belay/internal/misread
             - belay.dev/belay/internal/plan
             - belay.dev/belay/internal/plugin/

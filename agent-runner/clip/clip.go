@@ -6,6 +6,7 @@ import (
 	"io"
 	"strings"
 	"sync"
+	"unicode/utf8"
 )
 
 // Buffer keeps the first Head and the last Tail bytes that are written to it.
@@ -59,6 +60,16 @@ func (b *Buffer) End() string {
 // than raw.
 func Text(raw string) string {
 	return strings.ReplaceAll(strings.ToValidUTF8(raw, "?"), "\x00", "?")
+}
+
+// WholeCharacters returns the length of text without a last character that is only partly written.
+func WholeCharacters(text []byte) int {
+	for i := max(0, len(text)-utf8.UTFMax); i < len(text); i++ {
+		if !utf8.FullRune(text[i:]) {
+			return i
+		}
+	}
+	return len(text)
 }
 
 func last(p []byte, n int) []byte { return p[max(0, len(p)-n):] }

@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"belay.dev/belay/agent-runner/clip"
+	"belay.dev/belay/agent-runner/live"
 	"belay.dev/belay/agent-runner/process"
 	"belay.dev/belay/agent-runner/redact"
 	"belay.dev/belay/agent-runner/volume"
@@ -33,6 +34,8 @@ type Config struct {
 	SaveOnStop bool
 	// Log gets the program's standard error.
 	Log io.Writer
+	// Live shows the program's output and its model's replies as they come. It may be nil.
+	Live *live.Task
 }
 
 // Run runs the program and ends the attempt with its result. It returns an error only if it has not.
@@ -100,7 +103,7 @@ func (c Config) run(ctx context.Context, journal *journal) (*exit, error) {
 		return nil, err
 	}
 	defer func() { _ = stdin.Close() }()
-	models, err := startProxy(c.Session, c.Assignment.Models)
+	models, err := startProxy(c.Session, c.Assignment.Models, c.Live)
 	if err != nil {
 		return nil, err
 	}

@@ -12,6 +12,9 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"belay.dev/belay/agent-runner/live"
+	"belay.dev/belay/agent-runner/provider"
+	"belay.dev/belay/internal/livetext"
 	"belay.dev/belay/internal/protocol"
 )
 
@@ -29,17 +32,19 @@ type forwarder struct {
 	// model is the AgentModel's name.
 	model string
 	names callNames
+	live  *live.Task
 
 	mu sync.Mutex
 	// open are the calls whose names are not settled.
 	open map[*call]bool
 }
 
-func newForwarder(session protocol.Session, model string) *forwarder {
+func newForwarder(session protocol.Session, model string, shown *live.Task) *forwarder {
 	return &forwarder{
 		session: session,
 		model:   model,
 		names:   callNames{used: map[string]bool{}},
+		live:    shown,
 		open:    map[*call]bool{},
 	}
 }
@@ -81,6 +86,10 @@ func (f *forwarder) RoundTrip(req *http.Request) (*http.Response, error) {
 	// A reply that is not streamed is read whole, so that losing the gateway costs only a wait.
 	transport := protocol.ModelTransport{Session: f.session, Model: f.model}
 	transport.Stream = gjson.GetBytes(body, "stream").Bool()
+	if transport.Stream {
+		begin := func() io.Writer { return f.live.Begin(livetext.Draft{Kind: livetext.Call, Name: c.name}) }
+		transport.Watch = func() io.Writer { return provider.NewTextWriter(begin) }
+	}
 	stopWatching := context.AfterFunc(c.program, cancel)
 	resp, err := transport.RoundTrip(out)
 	stopWatching()

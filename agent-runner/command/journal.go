@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"belay.dev/belay/internal/livetext"
 	"belay.dev/belay/internal/protocol"
 )
 
@@ -26,7 +27,8 @@ type journal struct {
 
 // openJournal goes on from what the run has written, and saves the files that a new run finds.
 func openJournal(ctx context.Context, c Config) (*journal, error) {
-	j := &journal{session: c.Session, save: c.Checkpoint, stdout: newStream(), stderr: newStream()}
+	j := &journal{session: c.Session, save: c.Checkpoint}
+	j.stdout, j.stderr = newStream(c.Live, livetext.Stdout), newStream(c.Live, livetext.Stderr)
 	history, err := c.Session.Load(ctx)
 	if err != nil {
 		return nil, err
@@ -87,8 +89,10 @@ func (j *journal) log(ctx context.Context, stdout, stderr string) error {
 	return j.append(ctx, entries...)
 }
 
-// follow journals the program's output as it comes, until stop is called.
+// follow journals the program's output as it comes, until stop is called. The program must not have started.
 func (j *journal) follow(ctx context.Context) (stop func() error) {
+	j.stdout.showAfter(j.seq)
+	j.stderr.showAfter(j.seq)
 	stopped := make(chan struct{})
 	done := make(chan error, 1)
 	go func() { done <- j.logUntil(ctx, stopped) }()
@@ -104,7 +108,12 @@ func (j *journal) logUntil(ctx context.Context, stopped <-chan struct{}) error {
 		case <-stopped:
 			return nil
 		case now := <-time.After(logEvery):
-			if err := j.log(ctx, j.stdout.take(now), j.stderr.take(now)); err != nil {
+			next := j.seq + 1
+			stderr := j.stderr.take(now, next)
+			if stderr != "" {
+				next++
+			}
+			if err := j.log(ctx, j.stdout.take(now, next), stderr); err != nil {
 				return err
 			}
 		}

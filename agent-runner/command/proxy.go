@@ -15,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	"belay.dev/belay/agent-runner/live"
 	"belay.dev/belay/internal/protocol"
 )
 
@@ -28,7 +29,7 @@ type proxy struct {
 	forward  *httputil.ReverseProxy
 }
 
-func startProxy(session protocol.Session, models []protocol.Model) (*proxy, error) {
+func startProxy(session protocol.Session, models []protocol.Model, shown *live.Task) (*proxy, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
@@ -39,7 +40,7 @@ func startProxy(session protocol.Session, models []protocol.Model) (*proxy, erro
 	}
 	p.forward = &httputil.ReverseProxy{
 		Rewrite:       dropHeaders,
-		Transport:     newForwarder(session, p.model.Name),
+		Transport:     newForwarder(session, p.model.Name, shown),
 		FlushInterval: -1,
 		ErrorHandler:  answerError,
 		// A stream that breaks off is the program's to report.

@@ -46,7 +46,7 @@ var _ = Describe("The proxy", func() {
 		client := &protocol.Client{URL: gateway.URL, Transport: gateway.Client().Transport}
 		client.Token = func() (string, error) { return "pod", nil }
 		var err error
-		p, err = startProxy(protocol.Session{Client: client, Lease: "lease"}, []protocol.Model{{Name: "default"}})
+		p, err = startProxy(protocol.Session{Client: client, Lease: "lease"}, []protocol.Model{{Name: "default"}}, nil)
 		Expect(err).NotTo(HaveOccurred())
 		DeferCleanup(p.close)
 	}

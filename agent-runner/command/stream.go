@@ -1,12 +1,14 @@
 package command
 
 import (
+	"io"
 	"slices"
 	"sync"
 	"time"
-	"unicode/utf8"
 
 	"belay.dev/belay/agent-runner/clip"
+	"belay.dev/belay/agent-runner/live"
+	"belay.dev/belay/internal/livetext"
 )
 
 // The journal gets the first streamHead bytes of a stream as they come. After that it gets only the
@@ -23,10 +25,20 @@ type stream struct {
 	tail    *clip.Buffer
 	// started is when the program started, and nextTail when its tail is next taken.
 	started, nextTail time.Time
+	// draft shows watchers what the journal has yet to take.
+	live  *live.Task
+	kind  livetext.Kind
+	draft io.Writer
 }
 
-func newStream() *stream {
-	return &stream{tail: &clip.Buffer{Tail: streamTail}, started: time.Now()}
+func newStream(task *live.Task, kind livetext.Kind) *stream {
+	return &stream{tail: &clip.Buffer{Tail: streamTail}, started: time.Now(), live: task, kind: kind, draft: io.Discard}
+}
+
+// showAfter starts a new draft, which follows the entry with the given Seq.
+func (s *stream) showAfter(seq int64) {
+	s.draft = s.live.Begin(livetext.Draft{Kind: s.kind, After: seq, Turn: lastTurn})
+	_, _ = s.draft.Write(s.head)
 }
 
 func (s *stream) Write(p []byte) (int, error) {
@@ -35,16 +47,26 @@ func (s *stream) Write(p []byte) (int, error) {
 	n := min(len(p), streamHead-s.written)
 	s.head = append(s.head, p[:n]...)
 	s.written += n
+	_, _ = s.draft.Write(p)
 	_, err := s.tail.Write(p[n:])
 	return len(p), err
 }
 
-// take returns what is due for the journal while the program runs.
-func (s *stream) take(now time.Time) string {
+// take returns what is due for the journal while the program runs. If that is anything, it must become the entry
+// with the given Seq.
+func (s *stream) take(now time.Time, seq int64) string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	text := s.due(now)
+	if text != "" {
+		s.showAfter(seq)
+	}
+	return text
+}
+
+func (s *stream) due(now time.Time) string {
 	if s.written < streamHead {
-		end := wholeCharacters(s.head)
+		end := clip.WholeCharacters(s.head)
 		text := clip.Text(string(s.head[:end]))
 		s.head = slices.Clone(s.head[end:])
 		return text
@@ -69,14 +91,4 @@ func (s *stream) drain() string {
 	s.head = nil
 	s.tail = &clip.Buffer{Tail: streamTail}
 	return text
-}
-
-// wholeCharacters returns the length of text without a last character that is only partly written.
-func wholeCharacters(text []byte) int {
-	for i := max(0, len(text)-utf8.UTFMax); i < len(text); i++ {
-		if !utf8.FullRune(text[i:]) {
-			return i
-		}
-	}
-	return len(text)
 }

@@ -156,7 +156,7 @@ func (a *agent) runLocal(ctx context.Context, call protocol.ToolCall, tool tools
 	}
 	memory := cmp.Or(a.Memory, &tools.Memory{})
 	memory.Knowledge, memory.Finding = a.state.Files, tools.Finding{}
-	result := tool.Run(ctx, call.Input)
+	result := tool.Run(a.showingOutput(ctx), call.Input)
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}

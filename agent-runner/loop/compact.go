@@ -145,7 +145,7 @@ func (a *agent) compact(ctx context.Context, rs recovery.State) error {
 	}
 	dropped := s.Messages[:plan.Drop]
 	request := a.summaryRequest(rs, dropped)
-	reply, fault, err := a.send(ctx, request)
+	reply, fault, err := a.send(ctx, request, nil)
 	if err != nil {
 		return err
 	}

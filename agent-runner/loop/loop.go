@@ -21,6 +21,7 @@ import (
 	"fmt"
 	"time"
 
+	"belay.dev/belay/agent-runner/live"
 	"belay.dev/belay/agent-runner/recovery"
 	"belay.dev/belay/agent-runner/tools"
 	"belay.dev/belay/internal/outputschema"
@@ -41,6 +42,8 @@ type Config struct {
 	Survey func(notesRoom int) tools.Place
 	// Skills are those that one of the Tools loads.
 	Skills []tools.Skill
+	// Live shows replies and the output of commands as they come. It may be nil.
+	Live *live.Task
 	// After is time.After if nil.
 	After func(time.Duration) <-chan time.Time
 	// Checkpoint saves the workspace's files. It is nil where none are saved.

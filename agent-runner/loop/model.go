@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"net/http"
 	"strconv"
@@ -43,7 +44,7 @@ func (a *agent) callModel(ctx context.Context) error {
 	if request.MaxTokens == rs.Accepted && s.Discarded > 0 {
 		request.Call = strconv.Itoa(s.Discarded)
 	}
-	reply, fault, err := a.send(ctx, request)
+	reply, fault, err := a.send(ctx, request, a.replyWatcher())
 	switch {
 	case err != nil:
 		return err
@@ -68,10 +69,12 @@ func (a *agent) author() string {
 	return model.Name + " " + model.API + " " + model.ID
 }
 
-// send returns a reply, its fault if it is of no use, or an error that ends the lease's work.
-func (a *agent) send(ctx context.Context, request provider.Request) (provider.Reply, *providererror.Fault, error) {
+// send returns a reply, its fault if it is of no use, or an error that ends the lease's work. watch may be nil.
+func (a *agent) send(
+	ctx context.Context, request provider.Request, watch func() io.Writer,
+) (provider.Reply, *providererror.Fault, error) {
 	reply, err := a.whileCheckpointing(ctx, func(ctx context.Context) (provider.Reply, error) {
-		transport := protocol.ModelTransport{Session: a.Session, Model: request.Model.Name}
+		transport := protocol.ModelTransport{Session: a.Session, Model: request.Model.Name, Watch: watch}
 		reply, err := provider.Call(ctx, transport, request)
 		// A request that is too large for the gateway is compacted like one that is too large for the model.
 		refused, ok := errors.AsType[*protocol.RefusedError](err)

@@ -10,6 +10,7 @@ import (
 	"belay.dev/belay/agent-runner/checkpoint"
 	"belay.dev/belay/agent-runner/isolated"
 	"belay.dev/belay/agent-runner/leases"
+	"belay.dev/belay/agent-runner/live"
 	"belay.dev/belay/agent-runner/merge"
 	"belay.dev/belay/agent-runner/process"
 	"belay.dev/belay/agent-runner/redact"
@@ -34,6 +35,7 @@ type Config struct {
 type runner struct {
 	Config
 	checkpoints *checkpoint.Workspace
+	live        *live.Sender
 	// folder and merger serve an isolated workspace, whose Pods have one lease at a time.
 	folder *isolated.Folder
 	merger *merge.Merger
@@ -46,8 +48,12 @@ func Serve(ctx context.Context, config Config) error {
 	r := &runner{
 		Config:      config,
 		checkpoints: checkpoint.NewWorkspace(config.Workspace, config.Checkpoints),
+		live:        live.NewSender(config.Client, config.Secrets),
 	}
 	r.folder = &isolated.Folder{Dir: config.Workspace, Files: r.checkpoints}
 	r.merger = &merge.Merger{Dir: filepath.Join(config.Workspace, "merges"), Path: process.Getenv(config.Env, "PATH")}
+	polling, stopPolling := context.WithCancel(ctx)
+	defer stopPolling()
+	go r.live.Run(polling)
 	return leases.Serve(ctx, config.Client, r.runTask)
 }

@@ -10,6 +10,7 @@ import (
 
 	"belay.dev/belay/agent-runner/command"
 	"belay.dev/belay/agent-runner/isolated"
+	"belay.dev/belay/agent-runner/live"
 	"belay.dev/belay/agent-runner/loop"
 	"belay.dev/belay/agent-runner/mcptools"
 	"belay.dev/belay/agent-runner/process"
@@ -72,20 +73,23 @@ func (r *runner) attempt(ctx context.Context, session protocol.Session, a protoc
 	if err != nil {
 		return err
 	}
+	shown, stopShowing := r.live.Open(ctx, a)
+	defer stopShowing()
 	processes := process.NewGroup(r.Workspace, r.Env)
 	defer processes.Close()
 	if len(a.Agent.Command) == 0 {
-		return r.runLoop(ctx, session, a, processes, files)
+		return r.runLoop(ctx, session, a, processes, files, shown)
 	}
 	return command.Run(ctx, command.Config{
 		Assignment: a, Session: session, Processes: processes, SaveOnStop: r.SaveOnStop,
-		Secrets: r.Secrets, Checkpoint: files.save, HandIn: files.handIn, Log: r.Log,
+		Secrets: r.Secrets, Checkpoint: files.save, HandIn: files.handIn, Log: r.Log, Live: shown,
 	})
 }
 
 // runLoop runs the built-in agent.
 func (r *runner) runLoop(
 	ctx context.Context, session protocol.Session, a protocol.Assignment, processes *process.Group, files taskFiles,
+	shown *live.Task,
 ) error {
 	outputs := newOutputs(a)
 	host := mcptools.Host{Processes: processes, Env: r.Env, Secrets: r.Secrets, Outputs: outputs, Log: r.Log}
@@ -118,6 +122,7 @@ func (r *runner) runLoop(
 		Memory:     memory,
 		Outputs:    outputs,
 		Skills:     skills,
+		Live:       shown,
 		Survey:     survey(workspace, a.Agent),
 		Checkpoint: files.save,
 		Copy:       files.copy,

@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"time"
 
 	"belay.dev/belay/agent-runner/clip"
+	"belay.dev/belay/agent-runner/live"
 	"belay.dev/belay/agent-runner/process"
 	"belay.dev/belay/agent-runner/toolargs"
 	"belay.dev/belay/agent-runner/volume"
@@ -82,7 +84,7 @@ func (w Workspace) bash(ctx context.Context, in BashInput) (string, error) {
 	kept := w.Outputs.start(w.Outputs.room())
 	shown := w.Secrets.Writer(kept)
 	terminal := &clip.Terminal{To: shown}
-	out := w.Secrets.Writer(terminal)
+	out := w.Secrets.Writer(io.MultiWriter(terminal, live.Output(ctx)))
 	killsBefore := process.OOMKills()
 	code, err := w.Processes.Run(ctx, process.Command{Args: process.Shell(in.Command), Stdout: out})
 	_ = out.Flush()

@@ -176,6 +176,7 @@ type AgentTaskStatus struct {
 // +kubebuilder:resource:shortName=atask;at,categories=belay
 // +kubebuilder:selectablefield:JSONPath=`.status.phase`
 // +kubebuilder:printcolumn:name="Phase",type=string,JSONPath=`.status.phase`
+// +kubebuilder:printcolumn:name="Superseded",type=boolean,JSONPath=`.status.superseded`
 // +kubebuilder:printcolumn:name="Blocked By",type=string,JSONPath=`.status.blockedBy`
 // +kubebuilder:printcolumn:name="Outcome",type=string,JSONPath=`.status.outcome`
 // +kubebuilder:printcolumn:name="Attempt",type=integer,JSONPath=`.status.attempt`

@@ -97,6 +97,8 @@ type call struct {
 	// stream hands the response's body on as it arrives. Otherwise it is read whole first, so that
 	// losing the gateway in the middle of it is tried again too.
 	stream bool
+	// watch is ModelTransport.Watch.
+	watch func() io.Writer
 }
 
 // quietTries is how many failures in a row are not worth a line in the log.
@@ -145,6 +147,9 @@ func (c *Client) try(ctx context.Context, request call) (*http.Response, error) 
 		return nil, err
 	}
 	isOwnError := resp.Header.Get(HeaderError) != ""
+	if request.watch != nil && resp.StatusCode == http.StatusOK {
+		resp.Body = watchedBody{io.TeeReader(resp.Body, request.watch()), resp.Body}
+	}
 	if request.stream && !isOwnError {
 		return resp, nil
 	}
@@ -159,6 +164,11 @@ func (c *Client) try(ctx context.Context, request call) (*http.Response, error) 
 	}
 	resp.Body = io.NopCloser(content)
 	return resp, nil
+}
+
+type watchedBody struct {
+	io.Reader
+	io.Closer
 }
 
 func ownError(status int, message string) error {

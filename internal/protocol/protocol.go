@@ -90,6 +90,8 @@ type Assignment struct {
 	// Namespace is the scope's, and Workflow its name if it is a workflow.
 	Namespace string `json:"namespace,omitempty"`
 	Workflow  string `json:"workflow,omitempty"`
+	// AgentTask is the name of the round's object.
+	AgentTask string `json:"agentTask,omitempty"`
 	// Task is the name that agents know the task by.
 	Task         string            `json:"task"`
 	Round        int32             `json:"round"`

@@ -58,6 +58,9 @@ type ModelTransport struct {
 	// Stream hands the body on as it arrives. Otherwise it is read whole first, and losing the
 	// gateway is never seen as a broken stream.
 	Stream bool
+	// Watch, if it is set, is called for each try that gets a reply. What it returns gets a copy of the body as that
+	// is read, and must not fail.
+	Watch func() io.Writer
 }
 
 // Incomplete reports whether the gateway has found that a model's reply is not whole. The body must have been read to
@@ -76,7 +79,7 @@ func (t ModelTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 		}
 	}
 	path := t.Session.path("models/" + t.Model + req.URL.RequestURI())
-	request := call{method: req.Method, path: path, header: req.Header, body: body, stream: t.Stream}
+	request := call{method: req.Method, path: path, header: req.Header, body: body, stream: t.Stream, watch: t.Watch}
 	resp, err := t.Session.Client.do(req.Context(), request)
 	if err != nil {
 		return nil, err

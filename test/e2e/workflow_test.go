@@ -39,7 +39,7 @@ tasks:
 
 		Eventually(middle.Reached).Should(Equal(2))
 		Eventually(table(s, "agenttasks")).Should(And(
-			MatchRegexp(`NAME +PHASE +BLOCKED BY +OUTCOME +ATTEMPT +TOKENS +AGE +SUBJECT +MESSAGE`),
+			MatchRegexp(`NAME +PHASE +SUPERSEDED +BLOCKED BY +OUTCOME +ATTEMPT +TOKENS +AGE +SUBJECT +MESSAGE`),
 			MatchRegexp(`wf-top +Completed +1 +\d+ `), MatchRegexp(`wf-left +Running`), MatchRegexp(`wf-right +Running`),
 			MatchRegexp(`wf-bottom +Blocked +wf-left,wf-right .*waiting for its blockers`)))
 		Expect(s.Requests("Do bottom.")).To(BeEmpty())

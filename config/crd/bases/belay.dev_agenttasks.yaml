@@ -23,6 +23,9 @@ spec:
     - jsonPath: .status.phase
       name: Phase
       type: string
+    - jsonPath: .status.superseded
+      name: Superseded
+      type: boolean
     - jsonPath: .status.blockedBy
       name: Blocked By
       type: string

@@ -16,6 +16,7 @@ import (
 
 	"belay.dev/belay/internal/manager/archive"
 	"belay.dev/belay/internal/manager/journal"
+	"belay.dev/belay/internal/manager/live"
 	"belay.dev/belay/internal/manager/memory"
 	"belay.dev/belay/internal/manager/modelcall/agentmodel"
 	"belay.dev/belay/internal/manager/modelcall/modelproxy"
@@ -37,6 +38,7 @@ type Gateway struct {
 	files   *store.Store
 	models  *agentmodel.Resolver
 	proxy   *modelproxy.Proxy
+	live    *live.Hub
 	auth    *authenticator
 	memory  *memory.Quota
 	clock   clock.PassiveClock
@@ -48,7 +50,7 @@ type Gateway struct {
 // New returns a Gateway that keeps within a quota of memory.
 func New(
 	c client.Client, j *journal.Journal, a *archive.Archive, files *store.Store, models *agentmodel.Resolver,
-	q *memory.Quota, clock clock.PassiveClock,
+	q *memory.Quota, workClock clock.PassiveClock,
 ) *Gateway {
 	g := &Gateway{
 		client:  c,
@@ -56,8 +58,9 @@ func New(
 		archive: a,
 		files:   files,
 		models:  models,
-		proxy:   modelproxy.New(j, q, clock),
-		clock:   clock,
+		proxy:   modelproxy.New(j, q, workClock),
+		clock:   workClock,
+		live:    live.NewHub(j, clock.RealClock{}),
 		auth:    newAuthenticator(c),
 		memory:  q,
 	}
@@ -82,6 +85,7 @@ func (g *Gateway) routes() http.Handler {
 	mux.Handle("GET "+protocol.HistoryPath+"{scope}", handler(g.history))
 	mux.Handle("GET "+protocol.UsagePath, handler(g.usage))
 	g.routeFiles(mux)
+	g.routeLive(mux)
 	mux.HandleFunc("GET "+protocol.VersionPath, serveVersion)
 	mux.Handle("/", handler(func(_ http.ResponseWriter, r *http.Request) error {
 		return refuse(http.StatusNotFound, "the gateway has no %s %q", r.Method, r.URL.Path)
@@ -107,6 +111,8 @@ func (g *Gateway) Serve(ctx context.Context, listener net.Listener, authority *A
 		},
 	}
 	g.proxy.Start()
+	stopLive := g.live.Start()
+	defer stopLive()
 	failed := make(chan error, 1)
 	go func() { failed <- server.ServeTLS(listener, "", "") }()
 	var err error

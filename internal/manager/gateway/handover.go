@@ -74,6 +74,7 @@ func (g *Gateway) assignment(ctx context.Context, id, pod string) (*protocol.Ass
 	}
 	a := &lease.Assignment.Assignment
 	a.Scope, a.Namespace = lease.Scope, lease.Assignment.Root.Namespace
+	a.AgentTask = lease.Task
 	if lease.Assignment.Root.Kind == v1alpha1.KindWorkflow {
 		a.Workflow = lease.Assignment.Root.Name
 	}

@@ -15,6 +15,7 @@ import (
 
 // postgres lets several managers share a journal. They wake each other with NOTIFY.
 type postgres struct {
+	config    *pgx.ConnConfig
 	db, packs *sql.DB
 	stop      context.CancelFunc
 	running   sync.WaitGroup
@@ -73,12 +74,15 @@ func openPostgres(ctx context.Context, url string, as Installation) (*Journal, e
 		return nil, errors.Join(err, db.Close())
 	}
 	open, stop := context.WithCancel(context.WithoutCancel(ctx))
-	p := &postgres{db: db, packs: stdlib.OpenDB(*config), stop: stop}
+	p := &postgres{config: config, db: db, packs: stdlib.OpenDB(*config), stop: stop}
 	p.packs.SetMaxOpenConns(packConnections)
 	p.packs.SetMaxIdleConns(packConnections)
 	j := &Journal{driver: p}
 	p.running.Go(func() {
-		wait.UntilWithContext(open, func(ctx context.Context) { listen(ctx, config, &j.hub) }, time.Second/2)
+		wait.UntilWithContext(open, func(ctx context.Context) {
+			// All topics are published at first, for whatever was announced while nobody listened.
+			listen(ctx, config, listenStatement, j.publishAll, func(topic string) { j.publish(topic) })
+		}, time.Second/2)
 	})
 	p.running.Go(func() { wait.UntilWithContext(open, j.probe, 2*time.Second) })
 	return j, nil
@@ -94,22 +98,22 @@ func (j *Journal) probe(ctx context.Context) {
 }
 
 // listen passes on announcements until the connection breaks.
-func listen(ctx context.Context, config *pgx.ConnConfig, h *hub) {
+func listen(ctx context.Context, config *pgx.ConnConfig, statement string, connected func(), hear func(string)) {
 	conn, err := pgx.ConnectConfig(ctx, config)
 	if err != nil {
 		return
 	}
 	defer func() { _ = conn.Close(ctx) }()
-	if _, err := conn.Exec(ctx, listenStatement); err != nil {
+	if _, err := conn.Exec(ctx, statement); err != nil {
 		return
 	}
-	h.publishAll() // for whatever was announced while nobody listened
+	connected()
 	for {
 		note, err := conn.WaitForNotification(ctx)
 		if err != nil {
 			return
 		}
-		h.publish(note.Payload)
+		hear(note.Payload)
 	}
 }
 
