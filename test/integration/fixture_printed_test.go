@@ -92,11 +92,14 @@ func gatewayCA() []byte {
 
 // pluginConfig returns a kubeconfig for the plugin. The API server of envtest has no network for Services, so a
 // proxy in front of it passes on what is meant for the gateway.
-func pluginConfig() string {
+func pluginConfig() string { return pluginConfigFor(local.GatewayURL) }
+
+// pluginConfigFor is pluginConfig for the gateway of any manager.
+func pluginConfigFor(gatewayURL string) string {
 	const service = "/api/v1/namespaces/belay-system/services/https:belay-gateway:443/proxy"
 	apiServer := httputil.NewSingleHostReverseProxy(succeeded(url.Parse(local.Config.Host)))
 	apiServer.Transport = succeeded(rest.TransportFor(local.Config))
-	gateway := httputil.NewSingleHostReverseProxy(succeeded(url.Parse(local.GatewayURL)))
+	gateway := httputil.NewSingleHostReverseProxy(succeeded(url.Parse(gatewayURL)))
 	gateway.Transport = succeeded(protocol.NewClient(local.GatewayURL, gatewayCA(), "")).Transport
 	routes := http.NewServeMux()
 	routes.Handle("/", apiServer)

@@ -33,9 +33,9 @@ func (j *Journal) Recent(
 	return records, last, err
 }
 
-// OpenJobs returns some of the jobs that have not ended and that have the given name, or were started by the running
+// OpenJobsOf returns some of the jobs that have not ended and that have the given name, or were started by the running
 // AgentTask of that name.
-func (j *Journal) OpenJobs(ctx context.Context, scope, name string, most int) ([]Job, error) {
+func (j *Journal) OpenJobsOf(ctx context.Context, scope, name string, most int) ([]Job, error) {
 	t := j.read(ctx)
 	jobs := t.jobs(`SELECT data FROM jobs WHERE scope = $1 AND ended = 0
 		AND (name = $2 OR run IN (SELECT run FROM leases WHERE scope = $1 AND task = $2))
@@ -50,8 +50,8 @@ type Glimpse struct {
 	Start []byte
 }
 
-// Progress is how far a run with a lease has come.
-type Progress struct {
+// LastSteps is how far a run with a lease has come.
+type LastSteps struct {
 	// Last is its last record that says something of its work, and Reply its last assistant entry.
 	Last, Reply Glimpse
 	// Jobs counts its jobs that have not ended.
@@ -73,8 +73,8 @@ func (j *Journal) LeasedRuns(ctx context.Context, scope string, most int) (runs 
 // GlimpseBytes is the most that a Glimpse holds.
 const GlimpseBytes = 128 << 10
 
-// Progress returns how far a run has come.
-func (j *Journal) Progress(ctx context.Context, run string) (Progress, error) {
+// LastSteps returns how far a run has come.
+func (j *Journal) LastSteps(ctx context.Context, run string) (LastSteps, error) {
 	t := j.read(ctx)
 	// Each kind is looked up by itself, which an index answers without reading the whole run.
 	const lastOfKind = `SELECT coalesce(max(id), 0) FROM records WHERE run = $1 AND kind = `
@@ -82,12 +82,12 @@ func (j *Journal) Progress(ctx context.Context, run string) (Progress, error) {
 	last := value[int64](t, `WITH kinds (name) AS
 		(VALUES ('user'), ('toolStart'), ('toolResult'), ('recovery'), ('log'), ('call'))
 		SELECT max((`+lastOfKind+`kinds.name)) FROM kinds`, run)
-	progress := Progress{
+	steps := LastSteps{
 		Last:  t.glimpse(max(last, reply)),
 		Reply: t.glimpse(reply),
 		Jobs:  value[int](t, `SELECT count(*) FROM jobs WHERE run = $1 AND ended = 0`, run),
 	}
-	return progress, t.err
+	return steps, t.err
 }
 
 func (t *tx) glimpse(id int64) (g Glimpse) {

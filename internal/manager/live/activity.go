@@ -29,19 +29,19 @@ func Activities(ctx context.Context, j *journal.Journal, scope string) ([]livete
 	}
 	activities := []livetext.Activity{}
 	for _, run := range runs {
-		progress, err := j.Progress(ctx, run.Run)
+		steps, err := j.LastSteps(ctx, run.Run)
 		if err != nil {
 			return nil, err
 		}
-		text := strings.Clone(plan.OneLine(describe(progress), activityLength))
-		activities = append(activities, livetext.Activity{Task: run.Task, Text: text, Since: progress.Last.Time})
+		text := strings.Clone(plan.OneLine(describe(steps), activityLength))
+		activities = append(activities, livetext.Activity{Task: run.Task, Text: text, Since: steps.Last.Time})
 	}
 	return activities, nil
 }
 
-func describe(progress journal.Progress) string {
-	last := gjson.ParseBytes(progress.Last.Start)
-	reply := gjson.ParseBytes(progress.Reply.Start)
+func describe(steps journal.LastSteps) string {
+	last := gjson.ParseBytes(steps.Last.Start)
+	reply := gjson.ParseBytes(steps.Reply.Start)
 	calls := reply.Get("calls").Array()
 	lastCall := slices.IndexFunc(calls, func(call gjson.Result) bool {
 		return call.Get("id").Str == last.Get("callID").Str
@@ -49,7 +49,7 @@ func describe(progress journal.Progress) string {
 	turn := reply.Get("turn").Int()
 	inTurn := func(doing string) string { return fmt.Sprintf("turn %d: %s", turn, doing) }
 
-	switch protocol.EntryKind(progress.Last.Kind) {
+	switch protocol.EntryKind(steps.Last.Kind) {
 	case "":
 		return "no output yet"
 	case protocol.EntryLog:
@@ -70,7 +70,7 @@ func describe(progress journal.Progress) string {
 		if len(calls) > 0 {
 			return inTurn(describeCall(calls[0]))
 		}
-		if progress.Jobs > 0 {
+		if steps.Jobs > 0 {
 			return inTurn("waiting for its background jobs")
 		}
 		return inTurn("finishing")

@@ -148,7 +148,7 @@ func (f *feed) addRecords(records []protocol.Record, last int64) {
 // readJobs makes drafts of the output that jobs have reported to the journal. It is given the jobs that were open
 // the last time, and returns those that are now.
 func (f *feed) readJobs(ctx context.Context, j *journal.Journal, were []journal.Job) []journal.Job {
-	open, err := j.OpenJobs(ctx, f.topic.Scope, f.topic.Task, maxJobs)
+	open, err := j.OpenJobsOf(ctx, f.topic.Scope, f.topic.Task, maxJobs)
 	if err != nil {
 		return were
 	}

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"belay.dev/belay/internal/livetext"
 	"belay.dev/belay/internal/plugin/kubeclient"
 	"belay.dev/belay/internal/plugin/viewmodel"
 	"belay.dev/belay/internal/statelog"
@@ -29,16 +30,26 @@ func follow(ctx context.Context, c *kubeclient.Client, root client.Object, s *sc
 
 	showEvidence := evidenceShower(ctx, c, s, erase)
 
-	// The mutex guards last and the screen. A terminal is also drawn every second, so that its times advance.
+	// The mutex guards last, activities and the screen. A terminal is also drawn every second, so that its times
+	// and activities advance.
 	var mutex sync.Mutex
 	var last *viewmodel.Overview
-	redraw := func(context.Context) {
+	var activities []livetext.Activity
+	redraw := func(ctx context.Context) {
+		mutex.Lock()
+		asked := last
+		mutex.Unlock()
+		if asked == nil || s.terminal == nil {
+			return
+		}
+		// The manager is asked without the mutex, so that it holds up no change if it is down.
+		fresh := c.Activities(ctx, asked)
 		mutex.Lock()
 		defer mutex.Unlock()
-		if last != nil && s.terminal != nil {
-			show(last)
-			_ = s.Flush() // The next change reports a failure.
-		}
+		activities = fresh
+		last.SetActivities(activities)
+		show(last)
+		_ = s.Flush() // The next change reports a failure.
 	}
 	redrawing, stopRedrawing := context.WithCancel(ctx)
 	var redraws sync.WaitGroup
@@ -50,6 +61,7 @@ func follow(ctx context.Context, c *kubeclient.Client, root client.Object, s *sc
 		}
 		mutex.Lock()
 		defer mutex.Unlock()
+		overview.SetActivities(activities)
 		last = overview
 		if !overview.Over() {
 			showEvidence(overview)

@@ -24,7 +24,7 @@ func (a *app) history() *cobra.Command {
 		ValidArgsFunction: a.completeName(kubeclient.WorkflowsOrTasks),
 	}
 	format := outputFlag(cmd, "text", formatJSON)
-	full := cmd.Flags().Bool("full", false, "Print inputs and outputs whole, as JSON always does")
+	full := cmd.Flags().Bool("full", false, "Print inputs, outputs and edits whole, as JSON always does")
 	cmd.RunE = a.online(func(ctx context.Context, c *kubeclient.Client, args []string) error {
 		object, err := c.Find(ctx, args[0], kubeclient.WorkflowsOrTasks)
 		if err != nil {
@@ -62,11 +62,12 @@ func printHistory(s *screen, root string, steps []viewmodel.Step, full bool) {
 		when := cell{step.Time.Local().Format(time.DateTime), faint}
 		rows = append(rows, []cell{when, name, phase, {text: detail(step)}})
 	}
+	wholeField := func(label, text string) { s.block(fmt.Sprintf("    %11s │ ", label), text) }
 	field := func(label, text string) {
 		if !full {
 			text = brief(text)
 		}
-		s.block(fmt.Sprintf("    %11s │ ", label), text)
+		wholeField(label, text)
 	}
 	var inputs map[string]v1alpha1.Text
 	s.table(rows, func(row int) {
@@ -74,6 +75,9 @@ func printHistory(s *screen, root string, steps []viewmodel.Step, full bool) {
 			return
 		}
 		step := steps[row-1]
+		for _, change := range describeChanges(step.Changes, full) {
+			wholeField("change", change)
+		}
 		in := step.Input
 		if in != nil {
 			field("description", in.Description)

@@ -15,42 +15,53 @@ import (
 
 func (a *app) logs() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:               "logs TASK",
-		Short:             "Print a task's conversation, with its tool calls and recoveries",
+		Use:               "logs TASK|JOB",
+		Short:             "Print a task's conversation, with its tool calls and recoveries, or a job's output",
 		Example:           "  kubectl belay logs report/write -f\n  kubectl belay logs report-write-r2",
 		Args:              arguments(1, 1),
-		ValidArgsFunction: a.completeName(kubeclient.Tasks),
+		ValidArgsFunction: a.completeName(kubeclient.TasksOrJobs),
 	}
 	format := outputFlag(cmd, "text", formatJSON)
-	follow := cmd.Flags().BoolP("follow", "f", false, "Go on printing until the task ends")
+	follow := cmd.Flags().BoolP("follow", "f", false, "Go on printing until the end, with text as it is written")
 	cmd.RunE = a.online(func(ctx context.Context, c *kubeclient.Client, args []string) error {
-		task, err := c.FindTask(ctx, args[0])
+		object, err := c.FindTaskOrJob(ctx, args[0])
 		if err != nil {
 			return err
 		}
-		var last viewmodel.Line
-		err = c.Transcript(ctx, task, *follow, func(lines []viewmodel.Line) error {
+		printer := newTranscriptPrinter(a.out)
+		defer printer.finish()
+		hasLines := false
+		err = c.Transcript(ctx, object, *follow, func(lines []viewmodel.Line) error {
+			hasLines = true
 			for _, line := range lines {
 				if !format.json() {
-					printLine(a.out, last, line)
-				} else if err := printJSON(a.out, "", line); err != nil {
+					printer.add(line)
+				} else if err := printFinalLine(a.out, line); err != nil {
 					return err
 				}
-				// What the controller adds has no turn, and does not end one.
-				if line.Turn == 0 && line.Kind != viewmodel.LineAttempt {
-					line.Turn = last.Turn
-				}
-				last = line
 			}
 			return a.out.Flush()
 		})
-		if err == nil && last.Kind == "" {
-			state := viewmodel.Describe(viewmodel.Summarize(task).Status)
-			a.err.printf(plain, "task %s has not run; it is %s\n", task.Name, state)
+		summary := viewmodel.Summarize(object)
+		switch {
+		case err != nil:
+		case !hasLines:
+			a.err.printf(plain, "task %s has not run; it is %s\n", summary.Name, viewmodel.Describe(summary.Status))
+		case summary.Kind == v1alpha1.KindJob && !summary.Phase.Ended() && !*follow:
+			a.err.printf(plain, "job %s is %s; -f shows its output as it comes\n", summary.Name, summary.Phase)
 		}
 		return err
 	})
 	return cmd
+}
+
+// printFinalLine prints a line as JSON if it is from the journal, so that no script takes a draft for a result.
+func printFinalLine(s *screen, line viewmodel.Line) error {
+	if line.Draft != "" || line.Kind == viewmodel.LineDropped {
+		return nil
+	}
+	line.Settles = ""
+	return printJSON(s, "", line)
 }
 
 var lineStyles = map[viewmodel.LineKind]style{
@@ -61,6 +72,8 @@ var lineStyles = map[viewmodel.LineKind]style{
 	viewmodel.LineResult:    cyan,
 	viewmodel.LineRecovery:  yellow,
 	viewmodel.LineStderr:    faint,
+	viewmodel.LineJob:       magenta,
+	viewmodel.LineDropped:   yellow,
 	viewmodel.LineQuestion:  yellow,
 	viewmodel.LineAnswer:    yellow,
 	viewmodel.LineOutput:    green,

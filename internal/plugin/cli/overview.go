@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"belay.dev/belay/api/v1alpha1"
+	"belay.dev/belay/internal/livetext"
 	"belay.dev/belay/internal/plan"
 	"belay.dev/belay/internal/plugin/viewmodel"
 	"belay.dev/belay/internal/statelog"
@@ -115,7 +116,7 @@ func (p *overviewPrinter) taskTable(tasks []*viewmodel.Task) {
 			{text: tokens(task.Tokens)},
 			{text: cost(task.Cost)},
 			{after(task), faint},
-			{text: note(round)},
+			{text: note(round, p.now)},
 		})
 	}
 	p.table(rows, nil)
@@ -218,12 +219,16 @@ func after(task *viewmodel.Task) string {
 	return viewmodel.Few(task.BlockedBy, 3)
 }
 
-func note(round viewmodel.Round) string {
+func note(round viewmodel.Round, now time.Time) string {
 	why := viewmodel.Explain(round.Status)
 	if round.Phase == v1alpha1.Blocked || round.Question != nil {
 		why = "" // The AFTER column, or the question below the table, says it.
 	}
 	text := cmp.Or(round.Outcome, why, round.Subject)
+	// A wait that the status knows of, such as for the rate limit, says more than the journal does.
+	if round.Activity != nil && round.Message == "" {
+		text = strings.TrimPrefix(round.Subject+"; ", "; ") + describeActivity(*round.Activity, now)
+	}
 	if round.AnsweredBy != "" && round.Question == nil {
 		text = strings.TrimPrefix(text+"; answered by "+round.AnsweredBy, "; ")
 	}
@@ -231,6 +236,13 @@ func note(round viewmodel.Round) string {
 		return strings.TrimSuffix(fmt.Sprintf("attempt %d; %s", round.Attempt, text), "; ")
 	}
 	return text
+}
+
+func describeActivity(activity livetext.Activity, now time.Time) string {
+	if activity.Since.IsZero() {
+		return activity.Text
+	}
+	return fmt.Sprintf("%s (%s)", activity.Text, duration.HumanDuration(max(now.Sub(activity.Since), 0)))
 }
 
 func elapsed(s viewmodel.Summary, now time.Time) string {

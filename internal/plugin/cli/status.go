@@ -15,7 +15,7 @@ import (
 func (a *app) status() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status WORKFLOW",
-		Short: "Show a workflow's tasks with their phases, times, tokens and cost",
+		Short: "Show a workflow's tasks with their phases, times, tokens and cost, and what they are doing",
 		Args:  arguments(1, 1), ValidArgsFunction: a.completion(listRoots),
 	}
 	format := outputFlag(cmd, "text", formatJSON)
@@ -35,10 +35,11 @@ func (a *app) status() *cobra.Command {
 			return err
 		}
 		overview, err := c.Overview(ctx, root)
-		switch {
-		case err != nil:
+		if err != nil {
 			return err
-		case format.json():
+		}
+		overview.SetActivities(c.Activities(ctx, overview))
+		if format.json() {
 			return printJSON(a.out, "  ", overview)
 		}
 		printOverview(a.out, overview, time.Now(), 0)

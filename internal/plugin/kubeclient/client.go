@@ -75,6 +75,7 @@ type Kinds []string
 // The choices that commands offer.
 var (
 	Tasks            = Kinds{v1alpha1.KindTask}
+	TasksOrJobs      = Kinds{v1alpha1.KindTask, v1alpha1.KindJob}
 	WorkflowsOrTasks = Kinds{v1alpha1.KindWorkflow, v1alpha1.KindTask}
 	AllKinds         = Kinds{v1alpha1.KindWorkflow, v1alpha1.KindTask, v1alpha1.KindJob}
 )

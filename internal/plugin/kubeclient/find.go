@@ -106,6 +106,23 @@ func (c *Client) FindTask(ctx context.Context, ref string) (*v1alpha1.AgentTask,
 	return task, err
 }
 
+// FindTaskOrJob is Find for an AgentTask or, if there is no such task, a BackgroundJob.
+func (c *Client) FindTaskOrJob(ctx context.Context, ref string) (client.Object, error) {
+	task, err := c.Find(ctx, ref, Tasks)
+	if err == nil {
+		return task, nil
+	}
+	job, jobErr := c.Find(ctx, ref, Kinds{v1alpha1.KindJob})
+	if jobErr == nil {
+		return job, nil
+	}
+	prefix, _, _ := strings.Cut(ref, "/")
+	if kindNamed(prefix) == v1alpha1.KindJob {
+		return nil, jobErr
+	}
+	return nil, err
+}
+
 // FindRoot is Find for a workflow or a lone task.
 func (c *Client) FindRoot(ctx context.Context, ref string) (client.Object, error) {
 	object, err := c.Find(ctx, ref, WorkflowsOrTasks)

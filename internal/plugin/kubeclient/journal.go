@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/plugin/viewmodel"
 	"belay.dev/belay/internal/protocol"
 )
@@ -26,13 +27,16 @@ type cursor struct {
 	after      int64
 }
 
-// scopeOf returns the scope whose journal has a workflow's or a task's records.
+// scopeOf returns the scope whose journal has an object's records.
 func scopeOf(object client.Object) types.UID {
 	owner := ownerOf(object)
-	if owner != nil {
-		return owner.UID
+	if owner == nil {
+		return object.GetUID()
 	}
-	return object.GetUID()
+	if _, isJob := object.(*v1alpha1.BackgroundJob); isJob {
+		return types.UID(object.GetLabels()[v1alpha1.LabelScope])
+	}
+	return owner.UID
 }
 
 // read hands on each page of the records that are new.

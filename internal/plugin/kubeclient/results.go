@@ -92,10 +92,7 @@ func (c *Client) jobOutput(ctx context.Context, job *v1alpha1.BackgroundJob) (st
 	if !s.Phase.Ended() {
 		return "", fmt.Errorf("job %s is %s; until it ends, its status.output has the last lines", job.Name, state)
 	}
-	from := &cursor{Client: c, scope: job.UID, task: job.Name, kind: protocol.RecordOutput}
-	if ownerOf(job) != nil {
-		from.scope = types.UID(job.Labels[v1alpha1.LabelScope])
-	}
+	from := &cursor{Client: c, scope: scopeOf(job), task: job.Name, kind: protocol.RecordOutput}
 	records, err := from.all(ctx)
 	if err != nil {
 		return "", err

@@ -27,6 +27,8 @@ type Step struct {
 	// Action says which request was carried out, if the journal knows, and Detail what a rewind did.
 	Action v1alpha1.Action `json:"action,omitempty"`
 	Detail string          `json:"detail,omitempty"`
+	// Changes are those of an edit.
+	Changes []Change `json:"changes,omitempty"`
 	// Input is set where an attempt starts.
 	Input  *Input           `json:"input,omitempty"`
 	Answer *v1alpha1.Answer `json:"answer,omitempty"`
@@ -159,6 +161,8 @@ type teller struct {
 	// handed is as things stood after the commit that is being told, and old is true if that is in format 2.
 	handed handOver
 	old    bool
+	// specBefore is the spec as it was before that commit.
+	specBefore *statelog.Spec
 	// firstOfCommit is the index of that commit's first step.
 	firstOfCommit int
 	// answers wait for the next step of their rounds, and ends has the index of each round's last step.
@@ -175,6 +179,7 @@ func (t *teller) tellCommit(records []statelog.Record) {
 	var transitions []ofRound
 	t.old = t.oldCommits > 0 && records[0].Commit <= t.oldCommits
 	t.firstOfCommit = len(t.steps)
+	t.specBefore = t.handed.spec
 	for _, record := range records {
 		t.handed.note(record)
 		for _, transition := range record.Transitions {
@@ -194,7 +199,10 @@ func (t *teller) tellCommit(records []statelog.Record) {
 func (t *teller) tellScope(transition statelog.Transition) {
 	step := Step{Time: transition.Time, Status: transition.Status, By: transition.By}
 	switch transition.Cause {
-	case statelog.Applied, statelog.Edited, statelog.WorkspaceReplaced:
+	case statelog.Edited:
+		step.Status = statelog.Status{Reason: string(transition.Cause)}
+		step.Changes = changesBetween(t.specBefore, t.handed.spec)
+	case statelog.Applied, statelog.WorkspaceReplaced:
 		step.Status = statelog.Status{Reason: string(transition.Cause)}
 	case statelog.WorkspaceMoved, statelog.WorkspaceReleased, statelog.WorkspaceKept:
 		step.Status = statelog.Status{Reason: string(transition.Cause), Message: transition.Detail}

@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"belay.dev/belay/api/v1alpha1"
+	"belay.dev/belay/internal/livetext"
 	"belay.dev/belay/internal/statelog"
 )
 
@@ -62,6 +63,8 @@ type Round struct {
 	Superseded bool               `json:"superseded,omitempty"`
 	// Abandoned is known only from the journal.
 	Abandoned bool `json:"abandoned,omitempty"`
+	// Activity is known only from the manager, and only while the round runs.
+	Activity *livetext.Activity `json:"activity,omitempty"`
 }
 
 // Current returns the round that stands for the task. After a rewind it need not be the last.

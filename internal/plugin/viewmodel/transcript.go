@@ -34,6 +34,10 @@ const (
 	LineQuestion LineKind = "question"
 	LineAnswer   LineKind = "answer"
 	LineOutput   LineKind = "output"
+	// LineJob is the output of the BackgroundJob that is its Title.
+	LineJob LineKind = "job"
+	// LineDropped ends a draft of which the journal has no text. It has a Text if people must know that.
+	LineDropped LineKind = "dropped"
 	// LineEnd has the phase as Title.
 	LineEnd LineKind = "end"
 )
@@ -56,12 +60,28 @@ type Line struct {
 	IsError bool   `json:"isError,omitempty"`
 	// Inherited lines were written by an earlier round, whose conversation this one goes on with.
 	Inherited bool `json:"inherited,omitempty"`
+
+	// Draft is set on a line that is not from the journal. Its Text goes on with the draft that has this key.
+	Draft string `json:"draft,omitempty"`
+	// Settles is the key of the draft that this line replaces, and Unseen the part of Text that the draft lacked.
+	Settles string `json:"settles,omitempty"`
+	Unseen  string `json:"-"`
 }
 
-// Transcript turns the records of one AgentTask into Lines.
+// New returns the part of the text that no earlier line has shown.
+func (l Line) New() string {
+	if l.Settles != "" {
+		return l.Unseen
+	}
+	return l.Text
+}
+
+// Transcript turns the records of one AgentTask or BackgroundJob into Lines.
 type Transcript struct {
 	// Command says that the agent is a program, of which only the model calls are known.
 	Command bool
+	// Job says that the records are those of a BackgroundJob.
+	Job bool
 	// Earlier returns the records of a run of another AgentTask.
 	Earlier func(run string) ([]protocol.Record, error)
 
@@ -73,10 +93,11 @@ type Transcript struct {
 	// spoken the runs with an agent's own entries.
 	shown, spoken map[string]bool
 	tools         map[string]string
+	job           jobLog
 }
 
 // Ended reports whether the last record so far leaves nothing more to wait for.
-func (t *Transcript) Ended() bool { return t.round != nil && t.round.Phase.Ended() }
+func (t *Transcript) Ended() bool { return t.job.ended() || t.round != nil && t.round.Phase.Ended() }
 
 // Add returns the lines of the next records.
 func (t *Transcript) Add(records []protocol.Record) ([]Line, error) {
@@ -86,12 +107,14 @@ func (t *Transcript) Add(records []protocol.Record) ([]Line, error) {
 	}
 	for _, r := range records {
 		var err error
-		switch r.Kind {
-		case protocol.RecordState:
+		switch {
+		case t.Job:
+			err = t.jobRecord(r)
+		case r.Kind == protocol.RecordState:
 			err = t.state(r)
-		case protocol.RecordCall:
+		case r.Kind == protocol.RecordCall:
 			err = t.call(r)
-		case protocol.RecordOutput:
+		case r.Kind == protocol.RecordOutput:
 			err = t.output(r)
 		default:
 			err = t.entry(r, 0)

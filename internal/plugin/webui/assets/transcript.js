@@ -1,6 +1,7 @@
 /** @import {Line, Round} from "./types" */
 import { follow, refOf } from "./api.js";
 import { button, fill, h } from "./dom.js";
+import { createDrafts } from "./drafts.js";
 
 /** How many lines, and how much of each, are drawn before the user asks for more. */
 const page = 200,
@@ -19,6 +20,7 @@ const names = {
   question: "Question",
   answer: "Answer",
   output: "Output",
+  job: "Job",
 };
 
 /**
@@ -35,6 +37,7 @@ export function createTranscript(round, signal, rewind) {
     scheduled = false;
   const list = h("div"),
     problem = h("p", "problem");
+  const drafts = createDrafts(titleOf);
   const earlier = button(
     "more",
     () => {
@@ -46,7 +49,7 @@ export function createTranscript(round, signal, rewind) {
     "Show earlier",
   );
   earlier.hidden = true;
-  const element = h("div", "transcript", problem, earlier, list);
+  const element = h("div", "transcript", problem, earlier, list, drafts.element);
 
   /** @param {Line & {opensTurn: boolean}} line */
   function draw(line) {
@@ -63,7 +66,7 @@ export function createTranscript(round, signal, rewind) {
         ),
       ];
     }
-    const title = [names[line.kind], line.title].filter(Boolean).join(line.kind === "result" ? " " : ": ");
+    const title = titleOf(line);
     const item = h(
       "div",
       `line ${line.kind}${line.isError ? " bad" : ""}${line.inherited ? " inherited" : ""}`,
@@ -97,6 +100,7 @@ export function createTranscript(round, signal, rewind) {
     }
     list.append(...lines.slice(to).flatMap(draw));
     to = lines.length;
+    drafts.draw();
     if (atEnd) element.scrollTop = element.scrollHeight;
   }
 
@@ -105,8 +109,13 @@ export function createTranscript(round, signal, rewind) {
     refOf(round),
     signal,
     (more, first) => {
-      if (first) [lines, to, turn] = [[], 0, 0];
+      if (first) {
+        [lines, to, turn] = [[], 0, 0];
+        drafts.clear();
+      }
       for (const line of more) {
+        drafts.add(line);
+        if (line.draft || line.kind === "dropped") continue;
         lines.push({ ...line, opensTurn: Boolean(line.turn) && line.turn !== turn });
         turn = line.kind === "attempt" ? 0 : (line.turn ?? turn);
       }
@@ -116,6 +125,11 @@ export function createTranscript(round, signal, rewind) {
     (message) => fill(problem, message),
   );
   return element;
+}
+
+/** @param {Line} line */
+function titleOf(line) {
+  return [names[line.kind], line.title].filter(Boolean).join(line.kind === "result" ? " " : ": ");
 }
 
 /** @param {string} text */

@@ -76,6 +76,8 @@ export interface Line {
     | "question"
     | "answer"
     | "output"
+    | "job"
+    | "dropped"
     | "end";
   runID?: string;
   turn?: number;
@@ -83,6 +85,8 @@ export interface Line {
   text?: string;
   isError?: boolean;
   inherited?: boolean;
+  draft?: string;
+  settles?: string;
 }
 
 export interface Streams {
