@@ -52,8 +52,8 @@ func (r pluginRun) ended() string {
 	return r.text()
 }
 
-// firstHalf is how many events of a stream hold the first half of a reply's text.
-var firstHalf = map[scripted.API]int{scripted.Anthropic: 3, scripted.OpenAIChat: 2, scripted.OpenAIResponses: 5}
+// eventsOfFirstHalf is how many events of a stream hold the first half of a reply's text.
+var eventsOfFirstHalf = map[scripted.API]int{scripted.Anthropic: 3, scripted.OpenAIChat: 2, scripted.OpenAIResponses: 5}
 
 var _ = Describe("Live output", func() {
 	const firstWords, lastWords = "First words. ", "Later words. "
@@ -64,7 +64,7 @@ var _ = Describe("Live output", func() {
 		release func()
 	)
 	halfway := func(api scripted.API) scripted.Reply {
-		return scripted.Reply{Text: firstWords + lastWords, After: firstHalf[api], Gate: gate}
+		return scripted.Reply{Text: firstWords + lastWords, After: eventsOfFirstHalf[api], Gate: gate}
 	}
 	follow := func(s *harness.Space, name string) pluginRun {
 		s.ReaderToken()
