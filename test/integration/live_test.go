@@ -37,7 +37,7 @@ func startPlugin(s *harness.Space, gatewayURL string, args ...string) pluginRun 
 	ctx, cancel := context.WithCancel(context.Background())
 	DeferCleanup(func() {
 		cancel()
-		GinkgoWriter.Printf("%s:\n%s", args, run.text())
+		GinkgoWriter.Printf("%s:\n%s", args, protocol.Tail(run.text(), 4096))
 	})
 	go func() { run.exit <- cli.Run(ctx, args, genericiooptions.IOStreams{Out: run.out, ErrOut: run.out}) }()
 	return run
@@ -67,7 +67,6 @@ var _ = Describe("Live output", func() {
 		return scripted.Reply{Text: firstWords + lastWords, After: eventsOfFirstHalf[api], Gate: gate}
 	}
 	follow := func(s *harness.Space, name string) pluginRun {
-		s.ReaderToken()
 		return startPlugin(s, local.GatewayURL, "logs", "-f", name)
 	}
 	status := func(s *harness.Space) func() string {
@@ -113,7 +112,7 @@ var _ = Describe("Live output", func() {
 		Eventually(logs.text).Should(HaveSuffix("result Bash\n  top\n  ha"))
 		Eventually(status(s)).Should(MatchRegexp(`turn 1: Bash printf .* \(\d+s\)`))
 		release()
-		Expect(logs.ended()).To(And(once("top", "lf\n", "exit code 3"), ContainSubstring("result Bash (error)\n")))
+		Expect(logs.ended()).To(And(once("  top\n", "  half\n", "exit code 3"), ContainSubstring("result Bash (error)\n")))
 		Expect(asJSON.ended()).To(Equal(startPlugin(s, local.GatewayURL, "logs", "a", "-o", "json").ended()))
 	})
 
@@ -122,15 +121,15 @@ var _ = Describe("Live output", func() {
 		script := `printf 'one '; printf 'warning' >&2; curl -sS -o /dev/null -H "x-api-key: $ANTHROPIC_API_KEY" ` +
 			`-H 'anthropic-version: 2023-06-01' -H 'content-type: application/json' $ANTHROPIC_BASE_URL/v1/messages ` +
 			`-d '{"model":"scripted","max_tokens":99,"stream":true,"messages":[{"role":"user","content":"Hi"}]}'; ` +
-			`seq 200000 >&2; ` + waits + `; echo two`
+			`seq -f %0999.0f 1200 >&2; echo past the first mebibyte >&2; ` + waits + `; echo two`
 		s.Apply(lone("a", fmt.Sprintf("agent: {command: [sh, -c, %q]}", script)))
 		logs := follow(s, "a")
 		Eventually(logs.text).Should(And(ContainSubstring("one "), ContainSubstring("warning"), ContainSubstring(firstWords)))
 		gate.Open()
-		Eventually(logs.text).Should(ContainSubstring("  200000\n"))
+		Eventually(logs.text).Should(ContainSubstring("mebibyte\n"))
 		Eventually(status(s)).Should(ContainSubstring("printed: "))
 		release()
-		Expect(logs.ended()).To(once("warning", firstWords, lastWords, "  200000\n"))
+		Expect(logs.ended()).To(once("warning", firstWords, lastWords, "mebibyte\n"))
 	})
 
 	It("shows a background job in its task's transcript and in its own", func() {
@@ -211,6 +210,8 @@ var _ = Describe("Live output", func() {
 
 	It("is sent by no runner while nobody watches, and to no reader of another namespace", func(ctx context.Context) {
 		s, stranger := local.Space(scripted.Turns(runs("seq 100"), scripted.Say("Done."))), local.Space(done)
+		// A namespace gets its reader with its first work.
+		stranger.Apply(lone("a", "description: Speak., agent: {}"))
 		var sent atomic.Int32
 		local.Kubelet.SetHook(s.Name, func(_ *corev1.Pod, gateway *protocol.Client, _ func()) bool {
 			next := gateway.Transport
