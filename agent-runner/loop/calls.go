@@ -22,6 +22,9 @@ func (a *agent) offer() (offered []provider.Tool) {
 	for _, tool := range a.Tools {
 		offered = append(offered, provider.Tool{Name: tool.Name, Description: tool.Description, Schema: tool.Schema})
 	}
+	if a.wantsSearch() {
+		offered = append(offered, provider.SearchTool())
+	}
 	for _, tool := range requestTools {
 		if a.mayAsk(tool.name) {
 			offered = append(offered, tool.describe(a.Assignment.Agent))
@@ -108,6 +111,9 @@ func (a *agent) dispatch(ctx context.Context, call protocol.ToolCall) error {
 	case call.Name == failTool:
 		a.giveUp(call)
 		return nil
+	case call.Name == protocol.ToolWebSearch:
+		a.refuse(call, noSearch)
+		return nil
 	case local < 0 && asked < 0:
 		a.refuse(call, "The tool %s is no longer available. Go on without it.", call.Name)
 		return nil
@@ -142,7 +148,10 @@ func (a *agent) runLocal(ctx context.Context, call protocol.ToolCall, tool tools
 			a.refuse(call, turnIsFull)
 			return nil
 		}
-		a.Outputs.Room = a.callRoom()
+		a.Outputs.Room, a.Outputs.Sight = a.callRoom(), a.sight()
+		if err := a.restoreOutputs(ctx, call); err != nil {
+			return err
+		}
 	}
 	// A turn that only reads is journaled at its end. After a crash before then, the gateway replays
 	// the model's reply, and the reads are made again.
@@ -160,7 +169,7 @@ func (a *agent) runLocal(ctx context.Context, call protocol.ToolCall, tool tools
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	a.answer(call, result, note{Finding: memory.Finding})
+	a.answerWithFiles(ctx, call, result, note{Finding: memory.Finding})
 	a.mustFlush = !tool.ReadOnly
 	return nil
 }
@@ -175,7 +184,15 @@ func (a *agent) answer(call protocol.ToolCall, result tools.Result, n note) {
 	a.recordResult(call, result, "", n)
 }
 
-func (a *agent) recordResult(call protocol.ToolCall, result tools.Result, reason string, n note) {
+// answerWithFiles is for a result that may have images, PDFs or long output.
+func (a *agent) answerWithFiles(ctx context.Context, call protocol.ToolCall, result tools.Result, n note) {
+	attachments := a.attach(ctx, &result)
+	a.recordResult(call, result, "", n, attachments...)
+}
+
+func (a *agent) recordResult(
+	call protocol.ToolCall, result tools.Result, reason string, n note, attachments ...protocol.Attachment,
+) {
 	if blank(result.Text) {
 		result.Text = "(no output)"
 	}
@@ -183,7 +200,7 @@ func (a *agent) recordResult(call protocol.ToolCall, result tools.Result, reason
 		n.Finding.Redacted = n.Finding.Redacted || a.Memory.HidesSecret(result.Text)
 	}
 	a.record(protocol.Entry{Kind: protocol.EntryToolResult, CallID: call.ID, Text: result.Text,
-		IsError: result.IsError, Reason: reason}, n)
+		IsError: result.IsError, Reason: reason, Attachments: attachments}, n)
 }
 
 func (a *agent) refuse(call protocol.ToolCall, format string, args ...any) {

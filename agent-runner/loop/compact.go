@@ -45,6 +45,8 @@ func (c compaction) kept(messages []provider.Message) []provider.Message {
 // answered are always kept whole. freed is in bytes.
 func planCompaction(messages []provider.Message, window int, hard bool) (plan compaction, freed int) {
 	total := size(messages)
+	// Of web searches, only the words are kept.
+	messages = provider.Unbound(messages)
 	budget := total / 4
 	if window > 0 {
 		budget = min(budget, window*bytesPerToken/4)
@@ -71,7 +73,7 @@ func planCompaction(messages []provider.Message, window int, hard bool) (plan co
 	}
 	freed = total - size(plan.kept(messages))
 	if freed <= 0 {
-		return compaction{Drop: unseen}, size(messages[:unseen])
+		return compaction{Drop: unseen}, total - size(messages[unseen:])
 	}
 	return plan, freed
 }
@@ -215,7 +217,7 @@ func transcript(summary string, messages []provider.Message, budget int) string 
 		}
 	}
 	for _, message := range messages {
-		add(string(message.Role), message.Text)
+		add(string(message.Role), message.InWords().Text)
 		for _, call := range message.Calls {
 			add("call of "+call.Name, string(call.Input))
 		}

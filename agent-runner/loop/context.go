@@ -9,6 +9,7 @@ import (
 	"belay.dev/belay/agent-runner/provider"
 	"belay.dev/belay/agent-runner/tools"
 	"belay.dev/belay/internal/protocol"
+	"belay.dev/belay/internal/providererror"
 )
 
 // What is the same for all of an agent's tasks goes in the system prompt, which providers cache. What
@@ -35,6 +36,20 @@ func (a *agent) begin() {
 	start := note{Tools: offered, Since: time.Now(), Strict: true, Finding: tools.Finding{Redacted: redacted}}
 	a.record(protocol.Entry{Kind: protocol.EntryStart, Text: system}, start)
 	a.say(task, note{Finding: a.fromElsewhere(task), Heard: a.Assignment.RemarksUntil})
+	a.reportSkills()
+}
+
+// reportSkills tells the user of the skills that cannot be used.
+func (a *agent) reportSkills() {
+	const mostReports = 10
+	invalid := a.Skills.Invalid
+	for i, cause := range invalid[:min(len(invalid), mostReports)] {
+		text := providererror.OneLine(cause.Error())
+		if i == mostReports-1 && len(invalid) > mostReports {
+			text += fmt.Sprintf("; %d more are left out too", len(invalid)-mostReports)
+		}
+		a.record(protocol.Entry{Kind: protocol.EntryRecovery, Reason: protocol.ReasonSkillInvalid, Text: text}, note{})
+	}
 }
 
 func (a *agent) hasRoomForContext() bool {
@@ -86,12 +101,12 @@ func (a *agent) setting(offered []provider.Tool) string {
 
 // skillList shortens the longest descriptions if they do not fit together.
 func (a *agent) skillList() string {
-	if len(a.Skills) == 0 {
+	if len(a.Skills.Usable) == 0 {
 		return ""
 	}
-	longest := a.notesRoom() / len(a.Skills)
+	longest := a.notesRoom() / len(a.Skills.Usable)
 	lines := []string{"Before you do work that one of these skills is for, load it with the Skill tool and follow it."}
-	for _, skill := range a.Skills {
+	for _, skill := range a.Skills.Usable {
 		lines = append(lines, "- "+skill.Name+": "+escapeTags(protocol.Cut(skill.Description, longest)))
 	}
 	return "\n\n" + strings.Join(lines, "\n")

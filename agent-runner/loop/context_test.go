@@ -23,7 +23,7 @@ var _ = Describe("What a model is told", func() {
 		}
 		w.task.Agent.Tools, w.task.Agent.DelegatesTo = []string{"Bash", "TaskCreate"}, []string{"tester"}
 		w.task.Agent.Delegates = map[string]string{"tester": "Writes tests."}
-		w.config.Skills = []tools.Skill{{Name: "release", Description: "How to release."}}
+		w.config.Skills.Usable = []tools.Skill{{Name: "release", Description: "How to release."}}
 		w.task.Timeout, w.task.Earlier = time.Hour, []string{"plan"}
 		w.Answer = func(protocol.Request) *protocol.Reply { return &protocol.Reply{Text: "The plan."} }
 		return w

@@ -4,7 +4,7 @@ import "belay.dev/belay/agent-runner/provider"
 
 // Bytes to a token: a cautious guess, and a count that a truthful provider is not below.
 const (
-	bytesPerToken     = 3
+	bytesPerToken     = provider.BytesPerToken
 	mostBytesPerToken = 6
 )
 

@@ -104,7 +104,7 @@ func (a *agent) reportJob(
 		text = "Its changes to files reach your workspace after this turn.\n" + text
 	}
 	result := tools.Result{Text: a.Outputs.Fit(escapeTags(text), min(a.callRoom(), tools.MaxText))}
-	a.answer(call, result, note{Finding: a.fromElsewhere(text)})
+	a.answerWithFiles(ctx, call, result, note{Finding: a.fromElsewhere(text)})
 	return nil
 }
 

@@ -22,6 +22,7 @@ import (
 	"time"
 
 	"belay.dev/belay/agent-runner/live"
+	"belay.dev/belay/agent-runner/provider"
 	"belay.dev/belay/agent-runner/recovery"
 	"belay.dev/belay/agent-runner/tools"
 	"belay.dev/belay/internal/outputschema"
@@ -40,10 +41,10 @@ type Config struct {
 	Outputs *tools.Outputs
 	// Survey looks around the workspace when a conversation begins. It is nil for an agent without one.
 	Survey func(notesRoom int) tools.Place
-	// Skills are those that one of the Tools loads.
-	Skills []tools.Skill
 	// Live shows replies and the output of commands as they come. It may be nil.
 	Live *live.Task
+	// Skills has those that one of the Tools loads.
+	Skills tools.Skills
 	// After is time.After if nil.
 	After func(time.Duration) <-chan time.Time
 	// Checkpoint saves the workspace's files. It is nil where none are saved.
@@ -68,11 +69,13 @@ type agent struct {
 	asked []string
 	// checkedTurn is the last turn whose result was checked for conflict markers.
 	checkedTurn int32
+	// contents has the bytes of the images and PDFs that this lease has made or fetched.
+	contents provider.Contents
 }
 
 // Run works on the attempt until it has ended it. It returns an error only if it has not.
 func Run(ctx context.Context, config Config) error {
-	a := &agent{Config: config, session: config.Session,
+	a := &agent{Config: config, session: config.Session, contents: provider.Contents{},
 		policy: recovery.Policy{Recovery: config.Assignment.Agent.Recovery, Models: config.Assignment.Models}}
 	err := a.run(ctx)
 	if err != nil && ctx.Err() != nil && !errors.Is(err, protocol.ErrLeaseLost) {
@@ -92,6 +95,11 @@ func (a *agent) run(ctx context.Context) (err error) {
 	a.goal.outcomes, a.goal.meanings = a.Assignment.Outcomes, a.Assignment.OutcomeDescriptions
 	a.goal.schema, err = outputschema.ForOutput(a.Assignment.OutputSchema)
 	if err != nil {
+		return err
+	}
+	fail := a.checkSearch()
+	if fail != nil {
+		_, err = a.Session.Ask(ctx, protocol.Request{Key: protocol.KeyEnd, Fail: fail})
 		return err
 	}
 	s := &a.state

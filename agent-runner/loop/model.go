@@ -36,9 +36,14 @@ func (a *agent) callModel(ctx context.Context) error {
 	if rs.Compacting {
 		return a.compact(ctx, rs)
 	}
+	a.fitMedia()
+	contents, err := a.loadMedia(ctx)
+	if err != nil {
+		return err
+	}
 	request := a.request(rs, "", a.policy.Cap(rs, s.estimate()))
 	request.System, request.Tools = s.System, s.Tools
-	request.Messages = s.conversation(a.author())
+	request.Messages, request.Contents = s.conversation(a.author()), contents
 	request.Cache = true
 	// Where the higher cap was refused, the reply that was discarded for it is replayed and not bought again.
 	if request.MaxTokens == rs.Accepted && s.Discarded > 0 {
@@ -49,7 +54,8 @@ func (a *agent) callModel(ctx context.Context) error {
 	case err != nil:
 		return err
 	case fault == nil:
-		a.recordReply(reply, note{Native: reply.Native, Malformed: reply.Malformed})
+		paused := reply.Stop == provider.Searching
+		a.recordReply(reply, note{Native: reply.Native, Malformed: reply.Malformed, Paused: paused})
 	default:
 		a.recover(a.decide(rs, request, *fault), reply)
 	}
@@ -104,7 +110,7 @@ func faultIn(reply provider.Reply) *providererror.Fault {
 	case reply.Stop == provider.Refused:
 		words := cmp.Or(reply.Refusal, reply.Text, "it gave no reason")
 		return &providererror.Fault{Class: providererror.Refused, Words: providererror.OneLine(words)}
-	case len(reply.Calls) == 0 && blank(reply.Text):
+	case len(reply.Calls) == 0 && blank(reply.Text) && reply.Stop != provider.Searching:
 		return &providererror.Fault{Class: providererror.Empty}
 	}
 	return nil
@@ -143,27 +149,27 @@ func (a *agent) recordReply(reply provider.Reply, n note) {
 	if author != a.state.Author {
 		n.Author = author
 	}
-	if reply.InputTokens > 0 {
-		n.Tokens = reply.InputTokens + reply.OutputTokens
-	}
+	n.Tokens = a.state.tokensAfter(reply)
 	// The journal has the names that were meant, so that approvals and all else go by those.
 	for i, call := range reply.Calls {
 		reply.Calls[i].Name = resolveTool(call.Name, a.state.Tools)
 	}
 	turn := a.state.Turn + 1
-	a.record(protocol.Entry{Kind: protocol.EntryAssistant, Turn: turn, Text: reply.Text, Calls: reply.Calls}, n)
+	a.record(protocol.Entry{Kind: protocol.EntryAssistant, Turn: turn, Text: reply.Text, Calls: reply.Calls,
+		Searched: reply.Searched}, n)
 }
 
 func (a *agent) decide(rs recovery.State, request provider.Request, fault providererror.Fault) recovery.Step {
 	_, freed := planCompaction(a.state.Messages, a.policy.Window(rs), true)
 	return recovery.Decide(a.policy, rs, recovery.Call{Fault: fault, Cap: request.MaxTokens,
-		Estimate: a.state.estimate(), Compactable: freed > 0, Jitter: rand.Float64()})
+		Estimate: a.state.estimate(), Compactable: freed > 0, Jitter: rand.Float64(),
+		Media: loadOf(mediaOf(request.Messages)...).count, NewMedia: len(unseenMedia(request.Messages)) > 0})
 }
 
 // recover carries out a step. reply is the one at fault, if there was one.
 func (a *agent) recover(step recovery.Step, reply provider.Reply) {
 	// Of a reply that was cut off, only the text is kept: its calls and its reasoning may be incomplete.
-	piece := provider.Reply{Text: reply.Text, InputTokens: reply.InputTokens}
+	piece := provider.Reply{Text: reply.Text, Searched: reply.Searched, InputTokens: reply.InputTokens}
 	piece.OutputTokens = len(reply.Text) / bytesPerToken
 	droppedCall := len(reply.Calls) > 0
 	switch step.Action {
@@ -182,6 +188,8 @@ func (a *agent) recover(step recovery.Step, reply provider.Reply) {
 		} else {
 			a.say(continuePrompt, note{})
 		}
+	case recovery.DropMedia:
+		a.recordStep(step, note{MediaDrop: a.state.refusedMedia()})
 	case recovery.Remind:
 		a.recordStep(step, note{})
 		a.say(emptyPrompt, note{})

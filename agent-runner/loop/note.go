@@ -30,12 +30,15 @@ type note struct {
 	Tokens    int               `json:"tokens,omitempty"`
 	Cut       bool              `json:"cut,omitempty"`
 	NotOutput bool              `json:"aside,omitempty"`
+	// Paused marks one that the provider goes on with.
+	Paused bool `json:"paused,omitempty"`
 
 	// Of a step in the recovery of a model call.
 	Recovery   *recovery.State `json:"recovery,omitempty"`
 	Pause      pause           `json:"pause,omitzero"`
 	Strip      bool            `json:"strip,omitempty"`
 	Compaction *compaction     `json:"compaction,omitempty"`
+	MediaDrop  *mediaDrop      `json:"mediaDrop,omitempty"`
 
 	// Of an interruption. Killed adds its turn to Kills.
 	Killed bool `json:"killed,omitempty"`

@@ -67,7 +67,7 @@ func (a *agent) runRequest(ctx context.Context, call protocol.ToolCall, tool req
 	if request.AskUser != nil || request.TaskOutput != nil {
 		a.answer(call, result, n)
 	} else {
-		a.answerWithin(call, result, n)
+		a.answerWithin(ctx, call, result, n)
 	}
 	return nil
 }

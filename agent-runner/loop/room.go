@@ -1,6 +1,7 @@
 package loop
 
 import (
+	"context"
 	"slices"
 
 	"belay.dev/belay/agent-runner/provider"
@@ -20,18 +21,26 @@ const (
 
 const turnIsFull = "Not run: this turn's results are too long already. Make the call again."
 
+// wholeTurnRoom returns how many bytes the results of a turn may have.
+func (a *agent) wholeTurnRoom() int {
+	window := a.policy.Window(a.state.Recovery)
+	if window == 0 {
+		return maxTurnResults
+	}
+	return min(maxTurnResults, window*bytesPerToken/windowShare)
+}
+
 // turnRoom returns how many more bytes the results of the present turn may have.
 func (a *agent) turnRoom() int {
-	room := maxTurnResults
-	window := a.policy.Window(a.state.Recovery)
-	if window > 0 {
-		room = min(room, window*bytesPerToken/windowShare)
-	}
+	room := a.wholeTurnRoom()
 	for _, message := range slices.Backward(a.state.Messages) {
 		if message.Role != provider.Result {
 			break
 		}
 		room -= len(message.Text)
+		for _, attachment := range message.Media {
+			room -= attachment.Tokens * bytesPerToken
+		}
 	}
 	return room
 }
@@ -43,9 +52,9 @@ func (a *agent) callRoom() int {
 }
 
 // answerWithin gives a call a result that has come from outside the Pod, and so has not been bounded yet.
-func (a *agent) answerWithin(call protocol.ToolCall, result tools.Result, n note) {
+func (a *agent) answerWithin(ctx context.Context, call protocol.ToolCall, result tools.Result, n note) {
 	if a.Outputs != nil {
 		result.Text = a.Outputs.Fit(result.Text, a.callRoom())
 	}
-	a.answer(call, result, n)
+	a.answerWithFiles(ctx, call, result, n)
 }

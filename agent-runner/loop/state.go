@@ -39,6 +39,12 @@ type state struct {
 	// Output is the text of the last turn, with its continuations. Cut means that more is to come.
 	Output string `json:"output,omitempty"`
 	Cut    bool   `json:"cut,omitempty"`
+	// Paused means that the conversation ends with a reply which the provider is to go on with.
+	Paused bool `json:"paused,omitempty"`
+
+	// Kept are the files of long results that the store has, and Stored is the size of all attachments so far.
+	Kept   []protocol.Attachment `json:"kept,omitempty"`
+	Stored int64                 `json:"stored,omitempty"`
 
 	// Open are the calls without a result. Started is the id of the one that has begun to run.
 	Open      []protocol.ToolCall `json:"open,omitempty"`
@@ -123,6 +129,7 @@ func (s *state) apply(entry protocol.Entry, n note) {
 		if s.answered() && !s.Cut && !n.Held && !n.Leaked {
 			s.Held = ""
 		}
+		s.Paused = false
 		if s.Task == "" {
 			s.Task = entry.Text
 		} else {
@@ -137,6 +144,7 @@ func (s *state) apply(entry protocol.Entry, n note) {
 	case protocol.EntryToolResult:
 		s.Messages = append(s.Messages, provider.Message{
 			Role: provider.Result, CallID: entry.CallID, Text: entry.Text, IsError: entry.IsError,
+			Media: s.addAttachments(entry.Attachments),
 		})
 		s.Open = slices.DeleteFunc(s.Open, func(call protocol.ToolCall) bool { return call.ID == entry.CallID })
 		s.Started = ""
@@ -182,16 +190,25 @@ func (s *state) apply(entry protocol.Entry, n note) {
 
 func (s *state) applyReply(entry protocol.Entry, n note) {
 	if n.Author != "" {
+		s.endPause()
 		s.Messages, s.Author = provider.Portable(s.Messages), n.Author
 	}
-	if len(entry.Calls) > 0 || !blank(entry.Text) {
-		s.Messages = append(s.Messages, provider.Message{
-			Role: provider.Assistant, Text: entry.Text, Calls: entry.Calls, Native: n.Native,
-		})
+	message := provider.Message{
+		Role: provider.Assistant, Text: entry.Text, Calls: entry.Calls, Native: n.Native, Searched: entry.Searched,
 	}
-	if !s.Cut {
+	if n.Native == nil {
+		message = message.InWords()
+	}
+	if len(entry.Calls) > 0 || !blank(entry.Text) || entry.Searched != "" {
+		s.Messages = append(s.Messages, message)
+	}
+	switch {
+	case s.Paused:
+		s.Output = provider.NewParagraph(s.Output)
+	case !s.Cut:
 		s.Output = ""
 	}
+	s.Paused = n.Paused
 	s.Output += entry.Text
 	if n.NotOutput || len(entry.Calls) > 0 {
 		s.Output = ""
@@ -224,12 +241,17 @@ func (s *state) applyRecovery(entry protocol.Entry, n note) {
 	if n.Killed {
 		s.addKill()
 	}
+	if n.MediaDrop != nil {
+		s.applyDrop(*n.MediaDrop)
+	}
 	if n.Strip {
+		s.endPause()
 		s.Messages = provider.Unbound(s.Messages)
 	}
 	if n.Compaction != nil {
 		s.Summary, s.Messages = n.Compaction.Summary, n.Compaction.kept(s.Messages)
 		s.Tokens, s.Counted = 0, 0
+		s.endPause()
 	}
 }
 
@@ -257,7 +279,7 @@ func (s *state) endsWithReply() bool {
 }
 
 // answered reports whether the model has ended its turn with text alone.
-func (s *state) answered() bool { return s.endsWithReply() && len(s.Open) == 0 }
+func (s *state) answered() bool { return s.endsWithReply() && len(s.Open) == 0 && !s.Paused }
 
 // callFailed reports whether a call of this turn has had an error for its result.
 func (s *state) callFailed() bool {
@@ -312,6 +334,9 @@ func (s *state) conversation(author string) []provider.Message {
 	messages := s.Messages
 	if author != s.Author {
 		messages = provider.Portable(messages)
+		if s.Paused {
+			messages = append(messages, provider.Message{Role: provider.User, Text: continuePrompt})
+		}
 	}
 	opening := []provider.Message{{Role: provider.User, Text: s.Task}}
 	if s.Summary != "" {

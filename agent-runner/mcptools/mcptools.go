@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"belay.dev/belay/agent-runner/clip"
+	"belay.dev/belay/agent-runner/media"
 	"belay.dev/belay/agent-runner/process"
 	"belay.dev/belay/agent-runner/provider"
 	"belay.dev/belay/agent-runner/redact"
@@ -153,7 +154,7 @@ func (all *Servers) add(s *server, listed map[string]*mcp.Tool, approvals []stri
 func (s *server) run(ctx context.Context, tool string, input json.RawMessage) (text string, err error) {
 	result, err := s.call(ctx, tool, input)
 	if err == nil {
-		text, err = describe(result)
+		text, err = s.describe(ctx, result)
 	}
 	if s.URL == "" {
 		err = errors.Join(err, volume.Sync(s.host.Processes.Dir()))
@@ -171,8 +172,15 @@ func toolName(name string) string {
 	return fmt.Sprintf("%.55s_%x", portable, sum[:4])
 }
 
-// describe returns a result's text, and names the parts that are not text.
-func describe(result *mcp.CallToolResult) (string, error) {
+// describe returns a result's text, with a line for each part that is not text.
+func (s *server) describe(ctx context.Context, result *mcp.CallToolResult) (string, error) {
+	// The bytes say what they are, since a provider refuses an image that is labelled wrongly.
+	binary := func(label string, data []byte) string {
+		if media.TypeOf(data) == "" {
+			return fmt.Sprintf("[%d bytes of %s, which cannot be shown]", len(data), cmp.Or(label, "data"))
+		}
+		return s.host.Outputs.Attach(ctx, s.host.Secrets.Values(), data, result.IsError)
+	}
 	var parts []string
 	for _, content := range result.Content {
 		switch c := content.(type) {
@@ -202,8 +210,4 @@ func describe(result *mcp.CallToolResult) (string, error) {
 		return "", errors.New(cmp.Or(strings.Join(parts, "\n"), "the tool failed and did not say why"))
 	}
 	return strings.Join(parts, "\n"), nil
-}
-
-func binary(mimeType string, data []byte) string {
-	return fmt.Sprintf("[%d bytes of %s, which cannot be shown]", len(data), cmp.Or(mimeType, "data"))
 }

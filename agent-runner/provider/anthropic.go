@@ -23,7 +23,7 @@ type messagesRequest struct {
 	Metadata  struct {
 		UserID string `json:"user_id"`
 	} `json:"metadata"`
-	Tools    []messagesTool    `json:"tools,omitempty"`
+	Tools    []json.RawMessage `json:"tools,omitempty"`
 	System   []json.RawMessage `json:"system,omitempty"`
 	Messages []messagesMessage `json:"messages"`
 }
@@ -48,18 +48,23 @@ type messagesBlock struct {
 	ToolUseID string          `json:"tool_use_id,omitempty"`
 	Content   []messagesBlock `json:"content,omitempty"`
 	IsError   bool            `json:"is_error,omitempty"`
+	Source    *messagesSource `json:"source,omitempty"`
 }
 
 func encodeMessages(request Request) ([]byte, error) {
 	body := messagesRequest{Model: request.Model.ID, MaxTokens: request.MaxTokens, Stream: true}
 	body.Metadata.UserID = request.RunID
 	for _, tool := range request.Tools {
-		body.Tools = append(body.Tools, messagesTool(tool))
+		if isSearch(tool) {
+			body.Tools = append(body.Tools, json.RawMessage(messagesSearch))
+		} else {
+			body.Tools = append(body.Tools, marshal(messagesTool(tool)))
+		}
 	}
 	if !blank(request.System) {
 		body.System = []json.RawMessage{marshal(messagesBlock{Type: "text", Text: request.System})}
 	}
-	for _, message := range request.Messages {
+	for _, message := range withoutLostSearches(request.Messages) {
 		role := User
 		if message.Role == Assistant {
 			role = Assistant
@@ -69,7 +74,7 @@ func encodeMessages(request Request) ([]byte, error) {
 			body.Messages = append(body.Messages, messagesMessage{Role: role})
 		}
 		last := &body.Messages[len(body.Messages)-1]
-		last.Content = append(last.Content, blocks(message)...)
+		last.Content = append(last.Content, blocks(message, request.Contents)...)
 	}
 	if request.Cache {
 		markCached(body.System)
@@ -88,11 +93,15 @@ func markCached(content []json.RawMessage) {
 	}
 }
 
-func blocks(message Message) (content []json.RawMessage) {
+func blocks(message Message, contents Contents) (content []json.RawMessage) {
 	text := messagesBlock{Type: "text", Text: message.Text}
 	if message.Role == Result {
-		return append(content, marshal(messagesBlock{Type: "tool_result", ToolUseID: message.CallID,
-			Content: []messagesBlock{text}, IsError: message.IsError}))
+		result := messagesBlock{Type: "tool_result", ToolUseID: message.CallID, Content: []messagesBlock{text},
+			IsError: message.IsError}
+		for _, attachment := range message.Media {
+			result.Content = append(result.Content, contents.messagesBlock(attachment))
+		}
+		return append(content, marshal(result))
 	}
 	if message.Native != nil {
 		return withCalls(message, "tool_use", func(block json.RawMessage, call protocol.ToolCall) json.RawMessage {
@@ -127,6 +136,7 @@ func withCalls(
 type streamedBlock struct {
 	start                            gjson.Result
 	text, thinking, signature, input strings.Builder
+	citations                        []json.RawMessage
 }
 
 // messagesStops has the stop reasons of a reply that is not whole.
@@ -166,12 +176,15 @@ func decodeMessages(events iter.Seq[gjson.Result]) (d draft) {
 			block.thinking.WriteString(delta.Get("thinking").Str)
 			block.signature.WriteString(delta.Get("signature").Str)
 			block.input.WriteString(delta.Get("partial_json").Str)
+			if has(delta, "citation") {
+				block.citations = append(block.citations, json.RawMessage(delta.Get("citation").Raw))
+			}
 		case "message_delta":
 			count(event.Get("usage"))
 			reason := event.Get("delta.stop_reason").Str
 			if reason != "" {
 				d.Stop = cmp.Or(messagesStops[reason], Done)
-				d.promisedCalls = reason == "tool_use"
+				d.promisedCalls, d.pausedTurn = reason == "tool_use", reason == "pause_turn"
 				d.Refusal = event.Get("delta.stop_details.explanation").Str
 			}
 		default:
@@ -187,17 +200,23 @@ func decodeMessages(events iter.Seq[gjson.Result]) (d draft) {
 }
 
 func (d *draft) addBlocks(content []*streamedBlock) {
-	plain := true
+	plain, afterSearch := true, false
 	for _, block := range content {
 		start, native := block.start, json.RawMessage(block.start.Raw)
 		switch start.Get("type").Str {
 		case "text":
 			text := start.Get("text").Str + block.text.String()
+			if afterSearch {
+				d.Text, afterSearch = NewParagraph(d.Text), false
+			}
 			d.Text += text
 			if blank(text) {
 				continue
 			}
 			native = marshal(messagesBlock{Type: "text", Text: text})
+			if len(block.citations) > 0 {
+				plain, native = false, set(native, "citations", block.citations)
+			}
 		case "tool_use":
 			d.Calls = append(d.Calls, protocol.ToolCall{ID: start.Get("id").Str, Name: start.Get("name").Str,
 				Input: json.RawMessage(cmp.Or(block.input.String(), start.Get("input").Raw))})
@@ -208,6 +227,7 @@ func (d *draft) addBlocks(content []*streamedBlock) {
 			native = set(native, "signature", cmp.Or(block.signature.String(), start.Get("signature").Str))
 		default:
 			plain = false
+			afterSearch = afterSearch || start.Get("type").Str == "web_search_tool_result"
 			input := json.RawMessage(block.input.String())
 			if json.Valid(input) {
 				native = set(native, "input", input)
@@ -215,10 +235,7 @@ func (d *draft) addBlocks(content []*streamedBlock) {
 		}
 		d.Native = append(d.Native, native)
 	}
-	// A message may not end in thinking.
-	for n := len(d.Native); n > 0 && strings.HasSuffix(typeOf(d.Native[n-1]), "thinking"); n-- {
-		d.Native = d.Native[:n-1]
-	}
+	d.Native = withoutLastThinking(d.Native)
 	if plain {
 		d.Native = nil
 	}

@@ -32,10 +32,10 @@ type chatTool struct {
 }
 
 type chatMessage struct {
-	Role       Role       `json:"role"`
-	Content    string     `json:"content"`
-	ToolCalls  []chatCall `json:"tool_calls,omitempty"`
-	ToolCallID string     `json:"tool_call_id,omitempty"`
+	Role       Role        `json:"role"`
+	Content    chatContent `json:"content"`
+	ToolCalls  []chatCall  `json:"tool_calls,omitempty"`
+	ToolCallID string      `json:"tool_call_id,omitempty"`
 	chatState
 }
 
@@ -76,14 +76,24 @@ func encodeChat(request Request) ([]byte, error) {
 		body.Tools = append(body.Tools, chatTool{Type: "function", Function: function(tool)})
 	}
 	if !blank(request.System) {
-		body.Messages = append(body.Messages, chatMessage{Role: "system", Content: request.System})
+		body.Messages = append(body.Messages, chatMessage{Role: "system", Content: chatContent{text: request.System}})
 	}
-	for _, message := range request.Messages {
+	// Only a user message can hold images and PDFs, so those of a turn's results follow in one.
+	var parts []chatPart
+	for i, message := range request.Messages {
 		last := len(body.Messages) - 1
 		switch {
 		case message.Role == Result:
-			result := chatMessage{Role: Result, ToolCallID: message.CallID, Content: resultText(message)}
+			result := chatMessage{Role: Result, ToolCallID: message.CallID, Content: chatContent{text: resultText(message)}}
 			body.Messages = append(body.Messages, result)
+			for _, attachment := range message.Media {
+				parts = append(parts, request.Contents.chatParts(attachment)...)
+			}
+			endsTurn := i+1 == len(request.Messages) || request.Messages[i+1].Role != Result
+			if endsTurn && parts != nil {
+				body.Messages = append(body.Messages, chatMessage{Role: User, Content: chatContent{parts: parts}})
+				parts = nil
+			}
 		case message.Role == Assistant:
 			reply, err := chatReply(message, request.Quirks)
 			if err != nil {
@@ -92,9 +102,9 @@ func encodeChat(request Request) ([]byte, error) {
 			body.Messages = append(body.Messages, reply)
 		case last >= 0 && body.Messages[last].Role == User:
 			// The chat templates of many open models refuse two user messages in a row.
-			body.Messages[last].Content += "\n\n" + message.Text
+			body.Messages[last].Content.text += "\n\n" + message.Text
 		default:
-			body.Messages = append(body.Messages, chatMessage{Role: User, Content: message.Text})
+			body.Messages = append(body.Messages, chatMessage{Role: User, Content: chatContent{text: message.Text}})
 		}
 	}
 	return json.Marshal(body)
@@ -107,7 +117,7 @@ func chatReply(message Message, quirks providererror.Quirk) (chatMessage, error)
 			return chatMessage{}, err
 		}
 	}
-	reply := chatMessage{Role: Assistant, Content: message.Text, chatState: states[0]}
+	reply := chatMessage{Role: Assistant, Content: chatContent{text: message.Text}, chatState: states[0]}
 	if quirks&providererror.ReasoningContent != 0 && (reply.ReasoningContent == nil || *reply.ReasoningContent == "") {
 		// Some servers take an empty one for none.
 		reply.ReasoningContent = new(" ")

@@ -31,14 +31,31 @@ type Message struct {
 	// Native is the reply as its API gave it, where that holds more than Text and Calls, such as
 	// reasoning. Its tool calls lack the id, name and arguments, which are in Calls.
 	Native []json.RawMessage `json:"native,omitempty"`
+	// Searched puts into words the web searches and citations in Native.
+	Searched string `json:"searched,omitempty"`
+	// Media are the images and PDFs of a Result.
+	Media []protocol.Attachment `json:"media,omitempty"`
 }
 
-// Size is the number of bytes that a model reads in the message, reasoning aside.
+// BytesPerToken is a cautious guess.
+const BytesPerToken = 3
+
+// Size is the number of bytes that a model reads in the message, reasoning aside. An image or a PDF counts as the
+// text that has as many tokens.
 func (m Message) Size() int {
 	const framing = 16
 	size := framing + len(m.Text)
 	for _, call := range m.Calls {
 		size += framing + len(call.Name) + len(call.Input)
+	}
+	for _, attachment := range m.Media {
+		size += attachment.Tokens * BytesPerToken
+	}
+	// What a search has found is encrypted, which makes it somewhat longer.
+	if m.Searched != "" {
+		for _, part := range m.Native {
+			size += len(part)
+		}
 	}
 	return size
 }
@@ -55,6 +72,7 @@ type Tool struct {
 func Unbound(messages []Message) []Message {
 	messages = slices.Clone(messages)
 	for i, message := range messages {
+		messages[i] = message.InWords()
 		messages[i].Native = nil
 		for _, part := range message.Native {
 			if typeOf(part) == "" {
@@ -70,6 +88,7 @@ func Unbound(messages []Message) []Message {
 func Portable(messages []Message) []Message {
 	messages = slices.Clone(messages)
 	for i := range messages {
+		messages[i] = messages[i].InWords()
 		m := &messages[i]
 		m.CallID, m.Calls, m.Native = PortableID(m.CallID), slices.Clone(m.Calls), nil
 		for j := range m.Calls {

@@ -38,6 +38,7 @@ type Request struct {
 	System    string
 	Tools     []Tool
 	Messages  []Message
+	Contents  Contents
 	MaxTokens int
 	// Cache marks the prompt as one that the next request will start with.
 	Cache  bool

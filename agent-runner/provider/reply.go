@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -25,6 +26,8 @@ const (
 	Length Stop = "length"
 	// Paused is a reply that the provider cut off for a reason of its own.
 	Paused Stop = "paused"
+	// Searching is a reply that the provider has paused in its web searches, and goes on with if it is sent back.
+	Searching Stop = "searching"
 	// WindowFull is a reply that was cut off at the end of the context window.
 	WindowFull Stop = "windowFull"
 	Refused    Stop = "refused"
@@ -35,6 +38,8 @@ type Reply struct {
 	Text   string
 	Calls  []protocol.ToolCall
 	Native []json.RawMessage
+	// Searched is as in a Message.
+	Searched string
 	// Malformed are the ids of the Calls whose arguments were no JSON object. They must not run.
 	Malformed []string
 	Stop      Stop
@@ -54,6 +59,8 @@ type draft struct {
 	failure string
 	// promisedCalls is true if the stop reason says that the model called a tool.
 	promisedCalls bool
+	// pausedTurn is true if it says that the provider has paused its own tools.
+	pausedTurn bool
 	// reportedWindow is the server's own figure for its context window, or zero.
 	reportedWindow int
 }
@@ -68,6 +75,7 @@ func PortableName(name string) string { return notInName.ReplaceAllString(name, 
 func (d draft) finish(request Request) Reply {
 	reply := d.Reply
 	reply.Text = strings.ToValidUTF8(reply.Text, "\uFFFD")
+	reply.Searched = describeSearches(reply.Native)
 	taken := map[string]bool{"": true}
 	for _, message := range request.Messages {
 		taken[message.CallID] = true
@@ -100,6 +108,10 @@ func (d draft) finish(request Request) Reply {
 	// The server lost the call, so the text before it is no answer.
 	if reply.Stop == Done && d.promisedCalls && len(reply.Calls) == 0 {
 		reply.Stop = Paused
+	}
+	canGoOn := len(reply.Calls) == 0 && (reply.Searched != "" || !blank(reply.Text))
+	if d.pausedTurn && canGoOn && slices.ContainsFunc(request.Tools, isSearch) {
+		reply.Stop = Searching
 	}
 	return reply
 }

@@ -22,7 +22,7 @@ type responsesRequest struct {
 		RunID string `json:"run_id"`
 	} `json:"metadata"`
 	CacheKey     string            `json:"prompt_cache_key,omitempty"`
-	Tools        []responsesTool   `json:"tools,omitempty"`
+	Tools        []json.RawMessage `json:"tools,omitempty"`
 	Instructions string            `json:"instructions,omitempty"`
 	Input        []json.RawMessage `json:"input"`
 }
@@ -42,13 +42,13 @@ type function struct {
 }
 
 type responsesItem struct {
-	Type      string `json:"type"`
-	Role      Role   `json:"role,omitempty"`
-	Content   string `json:"content,omitempty"`
-	CallID    string `json:"call_id,omitempty"`
-	Name      string `json:"name,omitempty"`
-	Arguments string `json:"arguments,omitempty"`
-	Output    string `json:"output,omitempty"`
+	Type      string          `json:"type"`
+	Role      Role            `json:"role,omitempty"`
+	Content   string          `json:"content,omitempty"`
+	CallID    string          `json:"call_id,omitempty"`
+	Name      string          `json:"name,omitempty"`
+	Arguments string          `json:"arguments,omitempty"`
+	Output    json.RawMessage `json:"output,omitempty"`
 }
 
 func encodeResponses(request Request) ([]byte, error) {
@@ -62,17 +62,23 @@ func encodeResponses(request Request) ([]byte, error) {
 		body.CacheKey = protocol.Cut(request.RunID, 64)
 	}
 	for _, tool := range request.Tools {
-		body.Tools = append(body.Tools, responsesTool{Type: "function", function: function(tool)})
+		if isSearch(tool) {
+			body.Tools = append(body.Tools, json.RawMessage(responsesSearch))
+			body.Include = append(body.Include, "web_search_call.action.sources")
+		} else {
+			body.Tools = append(body.Tools, marshal(responsesTool{Type: "function", function: function(tool)}))
+		}
 	}
 	for _, message := range request.Messages {
-		body.Input = append(body.Input, items(message)...)
+		body.Input = append(body.Input, items(message, request.Contents)...)
 	}
 	return json.Marshal(body)
 }
 
-func items(message Message) (input []json.RawMessage) {
+func items(message Message, contents Contents) (input []json.RawMessage) {
 	if message.Role == Result {
-		item := responsesItem{Type: "function_call_output", CallID: message.CallID, Output: resultText(message)}
+		item := responsesItem{Type: "function_call_output", CallID: message.CallID}
+		item.Output = contents.responsesOutput(message)
 		return append(input, marshal(item))
 	}
 	if message.Native != nil {
@@ -143,7 +149,7 @@ func (d *draft) addItems(output []gjson.Result) {
 		native := json.RawMessage(item.Raw)
 		switch item.Get("type").Str {
 		case "message":
-			plain = plain && !has(item, "phase")
+			plain = plain && !has(item, "phase") && !has(item, "content.0.annotations.0")
 			// What a model says on its way to the final answer is not part of it.
 			if item.Get("phase").Str == "final_answer" && !answered {
 				d.Text, answered = "", true
@@ -158,6 +164,8 @@ func (d *draft) addItems(output []gjson.Result) {
 			d.Calls = append(d.Calls, protocol.ToolCall{ID: item.Get("call_id").Str, Name: item.Get("name").Str,
 				Input: json.RawMessage(item.Get("arguments").String())})
 			native = without(item.Raw, "call_id", "name", "arguments")
+		case "web_search_call":
+			plain, d.Text = false, NewParagraph(d.Text)
 		default:
 			plain = false
 		}

@@ -21,6 +21,8 @@ const (
 	maxLowerings   = 12
 	maxCompactions = 4
 	maxReminders   = 2
+	// mediaTries is how often a server may fail on new images or PDFs before they are taken for the cause.
+	mediaTries = 3
 	// maxShrinks is how often the request for a summary is halved before the loop does without one.
 	maxShrinks = 3
 )
@@ -32,6 +34,9 @@ type Call struct {
 	Cap, Estimate int
 	// Compactable is true if compacting the conversation would free anything.
 	Compactable bool
+	// Media counts the images and pages that were sent. NewMedia is true if the model has not seen them all.
+	Media    int
+	NewMedia bool
 	// Jitter is a random number from 0 to 1.
 	Jitter float64
 }
@@ -49,6 +54,8 @@ const (
 	Remind
 	// Strip takes the reasoning out of the conversation.
 	Strip
+	// DropMedia takes images and PDFs out of the conversation: the new ones, or else all.
+	DropMedia
 	// Trim compacts without a summary.
 	Trim
 	// Fail ends the attempt.
@@ -82,13 +89,21 @@ var rules = map[providererror.Class]func(decision) Step{
 	providererror.CapTooHigh:     decision.lowerCeiling,
 	providererror.StaleReasoning: decision.strip,
 	providererror.Misspelled:     decision.adapt,
+	providererror.TooMuchMedia:   decision.limitMedia,
 	providererror.NoMoney:        stop(protocol.ReasonQuotaExhausted, "has no credit or quota left"),
 	providererror.Unauthorized:   stop(protocol.ReasonUnauthorized, "did not accept the key"),
 	providererror.Refused:        stop(protocol.ReasonModelRefused, "refused to answer"),
 	providererror.Invalid:        invalid,
 }
 
-var invalid = stop(protocol.ReasonInvalidRequest, "rejected the request")
+// invalid gives up on a request, but only once it has been tried without its images and PDFs. Servers refuse those
+// in more ways than can be listed.
+func invalid(d decision) Step {
+	if d.Media > 0 {
+		return d.dropMedia()
+	}
+	return stop(protocol.ReasonInvalidRequest, "rejected the request")(d)
+}
 
 // summaryRules come first for a call that asked for a summary, which the loop can do without.
 var summaryRules = map[providererror.Class]func(decision) Step{

@@ -13,6 +13,10 @@ import (
 // backOff waits and calls again, until the tries are used up.
 func (d decision) backOff() Step {
 	d.state.Tries++
+	triedEnough := d.state.Tries >= min(mediaTries, int(d.policy.Tries))
+	if d.NewMedia && d.Status == http.StatusInternalServerError && triedEnough {
+		return d.dropMedia()
+	}
 	if d.state.Tries >= int(d.policy.Tries) {
 		return d.fallBack()
 	}
@@ -161,6 +165,24 @@ func (d decision) adapt() Step {
 	}
 	d.state.Quirks |= d.Quirk
 	return d.step(Again, protocol.ReasonRequestAdapted, "wants requests in another form, which is used from here on")
+}
+
+// limitMedia learns how many images and pages the server takes.
+func (d decision) limitMedia() Step {
+	most := d.Limit
+	if most == 0 || most >= d.Media {
+		most = d.Media / 2
+	}
+	if most == 0 {
+		return invalid(d)
+	}
+	d.state.MostMedia = most
+	what := fmt.Sprintf("gets at most %d images or pages from here on", most)
+	return d.step(Again, protocol.ReasonRequestAdapted, what)
+}
+
+func (d decision) dropMedia() Step {
+	return d.step(DropMedia, protocol.ReasonMediaDropped, "refused images or PDFs, which are no longer sent")
 }
 
 // shrink halves a request for a summary that was itself too long.

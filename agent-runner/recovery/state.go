@@ -28,6 +28,8 @@ type Learned struct {
 	Ceiling int                 `json:"ceiling,omitempty"`
 	Window  int                 `json:"window,omitempty"`
 	Quirks  providererror.Quirk `json:"quirks,omitempty"`
+	// MostMedia is how many images and pages a request may have.
+	MostMedia int `json:"mostMedia,omitempty"`
 }
 
 // Pending is what has been tried since the last reply that was kept.

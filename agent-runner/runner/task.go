@@ -118,7 +118,7 @@ func (r *runner) runLoop(
 	return loop.Run(ctx, loop.Config{
 		Assignment: a,
 		Session:    session,
-		Tools:      slices.Concat(ownTools(workspace, a.Agent, skills), servers.Tools),
+		Tools:      slices.Concat(ownTools(workspace, a.Agent, skills.Usable), servers.Tools),
 		Memory:     memory,
 		Outputs:    outputs,
 		Skills:     skills,

@@ -74,6 +74,10 @@ func Guard(
 				text = "(no output)"
 			}
 			result = Result{Text: outputs.Fit(secrets.Values().String(text), outputs.room()), IsError: err != nil}
+			shown := outputs.takeShown()
+			if err == nil {
+				result.Media = shown
+			}
 		}()
 		text, err = run(ctx, input)
 		return result

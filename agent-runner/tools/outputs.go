@@ -2,16 +2,15 @@ package tools
 
 import (
 	"context"
-	"crypto/rand"
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"belay.dev/belay/agent-runner/clip"
 	"belay.dev/belay/agent-runner/toolargs"
+	"belay.dev/belay/internal/protocol"
 )
 
 const (
@@ -31,8 +30,15 @@ type Outputs struct {
 	Dir string
 	// Room is how many bytes the next result may have. The loop sets it, and 0 stands for MaxText.
 	Room int
+	// Sight is set by the loop too.
+	Sight Sight
 
-	kept []*output
+	// paths are the files in this Pod, oldest first, and added those that the loop has not taken yet.
+	paths []string
+	added []KeptFile
+	// earlier are the folders of the attempts that the conversation goes on from.
+	earlier []string
+	shown   []Shown
 }
 
 func (o *Outputs) room() int {
@@ -51,35 +57,6 @@ func (o *Outputs) Fit(text string, room int) string {
 	out := o.start(room)
 	_, _ = out.Write([]byte(text))
 	return out.finish()
-}
-
-// Remove deletes the files.
-func (o *Outputs) Remove() { _ = os.RemoveAll(o.Dir) }
-
-// checkKept fails for the path of an output that is no longer there.
-func (o *Outputs) checkKept(path string) error {
-	if o == nil || filepath.Dir(filepath.Dir(path)) != filepath.Dir(o.Dir) {
-		return nil
-	}
-	_, err := os.Stat(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("%s is gone: long output is kept only in the Pod that made it, and only the newest. "+
-			"Make the call again if it is safe to repeat", path)
-	}
-	return nil
-}
-
-// makeRoom deletes the oldest files until another fits.
-func (o *Outputs) makeRoom() {
-	total := maxOutputFile
-	for _, out := range o.kept {
-		total += out.stored
-	}
-	for total > maxOutputFiles {
-		_ = os.Remove(o.kept[0].path)
-		total -= o.kept[0].stored
-		o.kept = o.kept[1:]
-	}
 }
 
 // An output takes text of any length. Once that passes its room, it goes to a file too.
@@ -116,26 +93,11 @@ func (out *output) keep(p []byte) {
 	case len(out.held)+len(p) <= out.room:
 		out.held = append(out.held, p...)
 	default:
-		out.err = out.create()
+		out.path = out.outputs.newPath("txt")
+		out.file, out.err = out.outputs.create(out.path)
 		out.store(out.held)
 		out.store(p)
 	}
-}
-
-func (out *output) create() error {
-	o := out.outputs
-	o.makeRoom()
-	if err := os.MkdirAll(o.Dir, 0o700); err != nil {
-		return err
-	}
-	// The name is random, so that one from an earlier Pod never stands for other text.
-	out.path = filepath.Join(o.Dir, strings.ToLower(rand.Text()[:8])+".txt")
-	file, err := os.OpenFile(out.path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err == nil {
-		out.file = file
-		o.kept = append(o.kept, out)
-	}
-	return err
 }
 
 func (out *output) store(p []byte) {
@@ -160,6 +122,9 @@ func (out *output) finish() string {
 	if out.file != nil {
 		_ = out.file.Close()
 	}
+	if out.stored > 0 {
+		out.outputs.added = append(out.outputs.added, KeptFile{Path: out.path, Type: protocol.TypeText})
+	}
 	var note string
 	switch {
 	case out.file == nil && out.err == nil:
@@ -169,8 +134,7 @@ func (out *output) finish() string {
 	case out.err != nil:
 		note = fmt.Sprintf("[Only the first %d bytes are kept, in %s: %v.]", out.stored, out.path, out.err)
 	default:
-		note = fmt.Sprintf("[The part left out starts in line %d of %s, which has it all while this Pod lasts.]",
-			gap, out.path)
+		note = fmt.Sprintf("[The part left out starts in line %d of %s, which has it all.]", gap, out.path)
 	}
 	return strings.TrimSuffix(text, "\n") + "\n" + note + "\n"
 }
@@ -188,9 +152,10 @@ func (w Workspace) readOutput(ctx context.Context, in readInput) (string, error)
 	if err := w.Outputs.checkKept(in.FilePath); err != nil {
 		return "", err
 	}
-	if w.Outputs == nil || filepath.Dir(in.FilePath) != w.Outputs.Dir {
+	dir := filepath.Dir(in.FilePath)
+	if !slices.Contains(w.Outputs.folders(), dir) {
 		return "", fmt.Errorf("%s is not a file that a result has named", in.FilePath)
 	}
-	only := Workspace{Dir: w.Outputs.Dir, Secrets: w.Secrets, Outputs: w.Outputs}
+	only := Workspace{Dir: dir, Secrets: w.Secrets, Outputs: w.Outputs}
 	return withFiles(files.read)(only, ctx, in)
 }

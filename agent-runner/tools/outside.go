@@ -53,10 +53,7 @@ func (f files) leave() {
 
 // readable returns the folders outside the workspace that may be read.
 func (w Workspace) readable() []string {
-	dirs := slices.Clone(w.Mounts)
-	if w.Outputs != nil {
-		dirs = append(dirs, w.Outputs.Dir)
-	}
+	dirs := slices.Concat(w.Mounts, w.Outputs.folders())
 	if w.ReadsAnywhere {
 		dirs = append(dirs, "/")
 	}

@@ -25,6 +25,7 @@ type readInput struct {
 	Offset   int    `json:"offset"`
 	Limit    int    `json:"limit"`
 	Column   int    `json:"column"`
+	Pages    string `json:"pages"`
 }
 
 var pageParameters = toolargs.Parameters{
@@ -32,6 +33,7 @@ var pageParameters = toolargs.Parameters{
 	toolargs.Optional("limit", toolargs.Integer, "The most lines to read. Defaults to 2000."),
 	toolargs.Optional("column", toolargs.Integer,
 		"The byte of the first line to start at, counted from 1. It is for a line that was cut."),
+	toolargs.Optional("pages", toolargs.Text, `Only for a PDF: the pages to read, such as "3" or "3-7".`),
 }
 
 var readParameters = append(toolargs.Parameters{
@@ -40,8 +42,8 @@ var readParameters = append(toolargs.Parameters{
 
 var read = define(Tool{
 	Name: "Read",
-	Description: "Reads a text file of the workspace. Each line is shown after its number and a tab, which are " +
-		"not part of the file.",
+	Description: "Reads a file of the workspace: text, an image (PNG, JPEG, GIF or WebP) or a PDF. " +
+		"Each line of text is shown after its number and a tab, which are not part of the file.",
 	ReadOnly: true,
 }, readParameters, withFiles(files.read))
 
@@ -57,6 +59,17 @@ func (f files) read(ctx context.Context, in readInput) (string, error) {
 		return "", f.failed("read", name, err)
 	}
 	file.close()
+
+	// A file that cannot be opened is reported below.
+	content, _ := f.loadMedia(name)
+	if content != nil {
+		f.memory.noteRead(name, file, 1, 0)
+		return f.readMedia(ctx, name, content, in)
+	}
+	// Some models fill in every argument.
+	if in.Pages != "" && in.Pages != "1" && file.exists() {
+		return "", fmt.Errorf("%s is not a PDF; leave out pages, and use offset and limit", f.show(name))
+	}
 
 	p := page{first: max(in.Offset, 1), limit: cmp.Or(in.Limit, defaultLines), column: in.Column}
 	err = f.fillPage(ctx, name, &p)

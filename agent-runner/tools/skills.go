@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"log/slog"
 	"path"
 	"path/filepath"
 	"regexp"
@@ -45,17 +44,23 @@ type skillInput struct {
 	Name string `json:"name"`
 }
 
+// Skills are an agent's skills, and the reasons for which others are left out.
+type Skills struct {
+	Usable  []Skill
+	Invalid []error
+}
+
 // Skills returns the agent's skills. One in its mounts hides one of the same name in the workspace.
-func (w Workspace) Skills(fromWorkspace bool) (skills []Skill) {
+func (w Workspace) Skills(fromWorkspace bool) (skills Skills) {
 	for _, mount := range w.Mounts {
-		skills = w.addSkill(skills, mount, ".")
+		w.addSkill(&skills, mount, ".")
 	}
 	if !fromWorkspace {
 		return skills
 	}
 	for _, folder := range skillFolders {
 		for _, dir := range w.entriesOf(folder) {
-			skills = w.addSkill(skills, w.Dir, dir)
+			w.addSkill(&skills, w.Dir, dir)
 		}
 	}
 	return skills
@@ -108,28 +113,29 @@ func (w Workspace) entriesOf(folder string) (paths []string) {
 }
 
 // addSkill adds the skill in a folder within root, if that has one.
-func (w Workspace) addSkill(skills []Skill, root, dir string) []Skill {
+func (w Workspace) addSkill(skills *Skills, root, dir string) {
 	f, err := w.filesIn(root)
 	if err != nil {
-		return skills
+		return
 	}
 	defer func() { _ = f.Close() }()
-	text, _ := f.readStart(path.Join(dir, skillFile), MaxText)
-	if text == "" {
-		return skills
+	file := path.Join(dir, skillFile)
+	text, _ := f.readStart(file, MaxText)
+	_, missing := f.Lstat(file)
+	if text == "" && missing != nil {
+		return
 	}
 	s, err := parseSkill(text)
 	s.dir = filepath.Join(root, dir)
-	if err == nil && len(skills) == maxSkills {
+	if err == nil && len(skills.Usable) == maxSkills {
 		err = fmt.Errorf("an agent has at most %d skills", maxSkills)
 	}
 	switch {
 	case err != nil:
-		slog.Warn("a skill is left out", "folder", s.dir, "cause", err)
-	case !slices.ContainsFunc(skills, func(other Skill) bool { return other.Name == s.Name }):
-		skills = append(skills, s)
+		skills.Invalid = append(skills.Invalid, fmt.Errorf("the skill in %s is left out: %w", s.dir, err))
+	case !slices.ContainsFunc(skills.Usable, func(other Skill) bool { return other.Name == s.Name }):
+		skills.Usable = append(skills.Usable, s)
 	}
-	return skills
 }
 
 var (
@@ -141,6 +147,9 @@ var (
 
 func parseSkill(text string) (s Skill, err error) {
 	const longestName = 64
+	if text == "" {
+		return s, errors.New(skillFile + " is empty, or cannot be read as text")
+	}
 	match := frontMatter.FindStringSubmatch(text)
 	if match == nil {
 		return s, errors.New(skillFile + " does not start with YAML between two lines of ---")

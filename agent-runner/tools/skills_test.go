@@ -44,14 +44,14 @@ var _ = Describe("Skills", func() {
 	})
 	load := func(fromWorkspace bool, in args) tools.Result {
 		input, _ := json.Marshal(in)
-		return workspace.SkillTools(workspace.Skills(fromWorkspace))[0].Run(context.Background(), input)
+		return workspace.SkillTools(workspace.Skills(fromWorkspace).Usable)[0].Run(context.Background(), input)
 	}
 
 	It("are listed by name and description, with a ConfigMap's first", func() {
 		skill := func(name, description string) OmegaMatcher {
 			return And(HaveField("Name", name), HaveField("Description", description))
 		}
-		Expect(workspace.Skills(true)).To(HaveExactElements(skill("style", "From a ConfigMap."), skill("release", "Use when: asked to release.")))
+		Expect(workspace.Skills(true).Usable).To(HaveExactElements(skill("style", "From a ConfigMap."), skill("release", "Use when: asked to release.")))
 	})
 
 	It("are loaded on use, with their other files and nothing else", func() {
@@ -64,7 +64,7 @@ var _ = Describe("Skills", func() {
 	It("come only from mounts for an agent that cannot read the workspace, and bring no tool if there are none", func() {
 		Expect(load(false, args{"name": "release"})).To(fails("no skill"))
 		workspace.Mounts = nil
-		Expect(workspace.SkillTools(workspace.Skills(false))).To(BeEmpty())
+		Expect(workspace.SkillTools(workspace.Skills(false).Usable)).To(BeEmpty())
 	})
 })
 

@@ -24,4 +24,6 @@ type RunFunc func(ctx context.Context, input json.RawMessage) Result
 type Result struct {
 	Text    string
 	IsError bool
+	// Media are the images and PDFs that the Text names. A result that is an error has none.
+	Media []Shown
 }

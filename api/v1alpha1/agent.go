@@ -3,7 +3,7 @@ package v1alpha1
 import corev1 "k8s.io/api/core/v1"
 
 // Tool is a built-in tool.
-// +kubebuilder:validation:Enum=Bash;Read;Write;Edit;Glob;Grep;WebFetch;TaskCreate;TaskList;TaskGet;TaskUpdate;TaskOutput;TaskStop;AskUser
+// +kubebuilder:validation:Enum=Bash;Read;Write;Edit;Glob;Grep;WebFetch;WebSearch;TaskCreate;TaskList;TaskGet;TaskUpdate;TaskOutput;TaskStop;AskUser
 type Tool string
 
 // Agent says who does a task: a model with instructions and tools, or a program.

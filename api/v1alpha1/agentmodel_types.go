@@ -47,6 +47,10 @@ type AgentModelSpec struct {
 	// +kubebuilder:validation:Minimum=16
 	// +optional
 	MaxOutputTokens int32 `json:"maxOutputTokens,omitempty"`
+	// textOnly keeps images and PDFs from the model, which gets a note instead. Defaults to false: they are sent
+	// unless the provider refuses them.
+	// +optional
+	TextOnly bool `json:"textOnly,omitempty"`
 	// pricing turns tokens into cost.
 	// +optional
 	Pricing *Pricing `json:"pricing,omitempty"`

@@ -114,6 +114,11 @@ const (
 	// ReasonFilesLost means that the workspace has moved without the files of a turn or of a background job, and
 	// that the model is told which.
 	ReasonFilesLost = "FilesLost"
+	// ReasonMediaDropped means that images or PDFs were taken out of the conversation, because they were too many,
+	// the provider refused them, or the store could not give them back. The model is told.
+	ReasonMediaDropped = "MediaDropped"
+	// ReasonSkillInvalid means that a skill cannot be used, so the model is not told of it. The task goes on.
+	ReasonSkillInvalid = "SkillInvalid"
 )
 
 // The reasons of an AgentModel. It may also have ReasonInvalidSpec, and it has the problem of its fallback.

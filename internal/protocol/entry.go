@@ -46,6 +46,10 @@ type Entry struct {
 	IsError bool       `json:"isError,omitempty"`
 	Reason  string     `json:"reason,omitempty"`
 	Stdout  bool       `json:"stdout,omitempty"`
+	// Attachments belong to a tool's result.
+	Attachments []Attachment `json:"attachments,omitempty"`
+	// Searched lists the web searches that the provider made for a reply, with their sources and citations.
+	Searched string `json:"searched,omitempty"`
 	// Data is the runner's own.
 	Data json.RawMessage `json:"data,omitempty"`
 }

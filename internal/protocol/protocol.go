@@ -237,6 +237,7 @@ type Model struct {
 	ID              string `json:"id"`
 	ContextWindow   int32  `json:"contextWindow,omitempty"`
 	MaxOutputTokens int32  `json:"maxOutputTokens,omitempty"`
+	TextOnly        bool   `json:"textOnly,omitempty"`
 }
 
 // Cut returns at most limit bytes from the start of text, ending on a whole character.

@@ -60,4 +60,6 @@ const (
 	ReasonToolInterrupted  = "ToolInterrupted"
 	ReasonCheckpointFailed = "CheckpointFailed"
 	ReasonFilesLost        = "FilesLost"
+	ReasonMediaDropped     = "MediaDropped"
+	ReasonSkillInvalid     = "SkillInvalid"
 )

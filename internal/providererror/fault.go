@@ -34,6 +34,8 @@ const (
 	CapTooHigh Class = "CapTooHigh"
 	// StaleReasoning is reasoning state that the provider does not take back.
 	StaleReasoning Class = "StaleReasoning"
+	// TooMuchMedia is a request with more images or pages than the server takes.
+	TooMuchMedia Class = "TooMuchMedia"
 	// Misspelled is a request that this server wants in another form.
 	Misspelled   Class = "Misspelled"
 	NoMoney      Class = "NoMoney"
@@ -60,6 +62,8 @@ const (
 	NoReasoning
 	// PlainSchemas is for llama.cpp, which makes a grammar of each tool's schema and cannot for every valid one.
 	PlainSchemas
+	// NoImages is for a model that reads only text.
+	NoImages
 )
 
 // LeastCap is the smallest output cap that every API takes.

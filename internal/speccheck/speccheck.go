@@ -13,6 +13,7 @@ import (
 	"belay.dev/belay/internal/outputschema"
 	"belay.dev/belay/internal/plan"
 	"belay.dev/belay/internal/pods"
+	"belay.dev/belay/internal/protocol"
 	"belay.dev/belay/internal/snapshot"
 	"belay.dev/belay/internal/statelog"
 )
@@ -136,6 +137,8 @@ func (c *checker) checkAgent(agent v1alpha1.NamedAgent) {
 		}
 		c.require(slices.Contains(tools, tool) || slices.ContainsFunc(agent.MCPServers, offers),
 			"%s requires approval for %q, which is not one of its tools", who, tool)
+		c.require(tool != protocol.ToolWebSearch,
+			"%s requires approval for %s, but the provider searches without asking; leave it out of one list", who, tool)
 	}
 }
 

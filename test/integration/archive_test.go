@@ -189,6 +189,16 @@ var _ = Describe("The archive", Ordered, ContinueOnFailure, func() {
 		Eventually(copies).WithArguments(s).Should(BeEmpty())
 	})
 
+	It("gives a retry the images and the long output of an archived conversation", func() {
+		s := local.Space(harness.CameraModel(scripted.Use("Fail", scripted.Args{"reason": "Not now."})))
+		s.ApplyWorkflow(s.CameraWorkflow())
+		archived(s.AwaitWorkflow("wf", v1alpha1.Failed).UID)
+		Expect(copies(s)).To(ContainElement(ContainSubstring("/packs/")))
+		Expect(s.Ask("wf", v1alpha1.ActionRetry, "", 0)).To(BeEmpty())
+		s.AwaitTask("wf-look-r2", v1alpha1.Completed)
+		s.ExpectCameraSeen()
+	})
+
 	It("takes over the files that were stored before it, and tells a lost one from an outage", func(ctx context.Context) {
 		j := succeeded(journal.OpenSQLite(ctx, GinkgoT().TempDir()))
 		DeferCleanup(j.Close)

@@ -28,6 +28,8 @@ func (a anthropic) whole(req *Request, reply Reply, id string) string {
 	if reply.Thinking != "" {
 		content = append(content, object{"type": "thinking", "thinking": reply.Thinking, "signature": a.signature(req, reply)})
 	}
+	searches, made := searchBlocks(req, reply, id)
+	content = append(content, searches...)
 	if reply.Text != "" {
 		content = append(content, object{"type": "text", "text": reply.Text})
 	}
@@ -40,6 +42,7 @@ func (a anthropic) whole(req *Request, reply Reply, id string) string {
 	}
 	message := a.message(req, reply.Usage, id)
 	message["content"], message["stop_reason"] = content, reply.Stop
+	message["usage"] = withSearches(message["usage"].(object), made)
 	return encode(message)
 }
 
@@ -67,8 +70,20 @@ func (a anthropic) events(req *Request, reply Reply, id string) []string {
 			append(deltas("thinking_delta", "thinking", halves(reply.Thinking)...),
 				object{"type": "signature_delta", "signature": a.signature(req, reply)})...)
 	}
+	searches, made := searchBlocks(req, reply, id)
+	for _, search := range searches {
+		if search["input"] == nil {
+			block(search)
+		} else {
+			block(merged(search, object{"input": object{}}), deltas("input_json_delta", "partial_json", halves(encode(search["input"]))...)...)
+		}
+	}
 	if reply.Text != "" {
-		block(object{"type": "text", "text": ""}, deltas("text_delta", "text", halves(reply.Text)...)...)
+		var citations []object
+		for _, query := range made {
+			citations = append(citations, object{"type": "citations_delta", "citation": citation(query)})
+		}
+		block(object{"type": "text", "text": ""}, append(citations, deltas("text_delta", "text", halves(reply.Text)...)...)...)
 	}
 	for _, call := range reply.ToolCalls {
 		block(object{"type": "tool_use", "id": call.ID, "name": call.Name, "input": object{}},
@@ -77,7 +92,7 @@ func (a anthropic) events(req *Request, reply Reply, id string) []string {
 	return append(events,
 		named("message_delta", object{
 			"delta": object{"stop_reason": reply.Stop, "stop_sequence": nil},
-			"usage": object{"output_tokens": reply.Usage.Output},
+			"usage": withSearches(object{"output_tokens": reply.Usage.Output}, made),
 		}),
 		named("message_stop", object{}))
 }

@@ -1,6 +1,7 @@
 package scripted
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -151,6 +152,9 @@ func (p *anthropicParser) turn(path string, m gjson.Result) *Error {
 		if err := p.check(at+".", block["type"].Str, block); err != nil {
 			return err
 		}
+		if err := cmp.Or(p.addPart(block), p.addContent(block["content"])); err != nil {
+			return err
+		}
 		if problem := p.block(role, block); problem != "" {
 			return invalid("%s: %s", at, problem)
 		}
@@ -171,11 +175,24 @@ func (p *anthropicParser) block(role Role, b map[string]gjson.Result) string {
 		}
 		p.addText(role, text)
 		p.bind(string(role), text)
+		if role == User {
+			return p.checkPending()
+		}
+		return checkCitations(b["citations"])
+	case "server_tool_use":
+		p.message(Assistant)
+		p.pending = append(p.pending, pendingSearch{b["id"].Str, b["input"].Get("query").Str})
+		p.bind(b["id"].Str)
+	case "web_search_tool_result":
+		return p.searchResult(b)
 	case "thinking":
 		return p.thinking(b)
 	case "tool_use":
 		return p.toolUse(role, ToolCall{ID: b["id"].Str, Name: b["name"].Str, Input: b["input"].Raw})
 	case "tool_result":
+		if b["is_error"].Bool() && b["content"].IsArray() && b["content"].Get(`#(type!="text")`).Exists() {
+			return "tool_result: all content must be type `text` if `is_error` is true"
+		}
 		return p.toolResult(role, ToolResult{ID: b["tool_use_id"].Str, Text: textOf(b["content"]), IsError: b["is_error"].Bool()})
 	case "":
 		return "type: Field required"
@@ -232,7 +249,7 @@ func (p *anthropicParser) toolResult(role Role, result ToolResult) string {
 		return "tool_result: content cannot be empty if `is_error` is true"
 	}
 	p.addResult(result)
-	p.bind(result.ID, result.Text)
+	p.bind(result.ID, result.Text, fmt.Sprint(len(p.Media)))
 	return ""
 }
 
@@ -246,10 +263,10 @@ func (p *anthropicParser) finish() *Error {
 	case orphan != "":
 		return invalid("messages.%d: unexpected `tool_use_id` found in `tool_result` blocks: %s. "+
 			"Each `tool_result` block must have a corresponding `tool_use` block in the previous message.", at, orphan)
-	case p.Last().Role != User && !countsTokens(p.Path):
+	case p.Last().Role != User && !countsTokens(p.Path) && !p.mayBePaused():
 		return invalid("This model does not support assistant message prefill. The conversation must end with a user message.")
 	case p.markers > 4:
 		return invalid("A maximum of 4 blocks with cache_control may be provided. Found %d.", p.markers)
 	}
-	return nil
+	return p.checkAnthropicMedia()
 }

@@ -37,6 +37,10 @@ func (c chat) parse(req *Request, body gjson.Result) *Error {
 		return invalid("The 'stream_options' parameter is only allowed when 'stream' is enabled.")
 	}
 	for _, tool := range fields["tools"].Array() {
+		kind := cmp.Or(tool.Get("type").Str, "function")
+		if kind != "function" && kind != "custom" {
+			return invalid("Invalid value: '%s'. Supported values are: 'function' and 'custom'.", kind).withCode("invalid_value")
+		}
 		if err := c.function(req, tool.Get("function")); err != nil {
 			return err
 		}
@@ -70,7 +74,11 @@ func (c chat) turn(req *Request, i int, m map[string]gjson.Result) *Error {
 		req.addSystem(text)
 	case "user":
 		req.addText(User, text)
+		return req.addContent(m["content"])
 	case "tool":
+		if m["content"].IsArray() && m["content"].Get(`#(type!="text")`).Exists() {
+			return invalid("Invalid 'messages[%d]'. Image URLs are only allowed for messages with role 'user'.", i)
+		}
 		if req.message(User).Text != "" {
 			return errOrphanToolMessage
 		}

@@ -30,6 +30,7 @@ type Reply struct {
 	Text      string
 	Thinking  string
 	ToolCalls []ToolCall
+	Searches  []Search
 	// Stop defaults to what the content implies.
 	Stop Stop
 	// Usage defaults to the size of the request and of the content.

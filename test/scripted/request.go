@@ -48,6 +48,8 @@ type Request struct {
 	// Messages alternate between User and Assistant: neighbours with one role are merged.
 	Messages []Message
 	Tools    []string
+	// Media are the images and PDFs of all the messages.
+	Media []Media
 	// MaxTokens is 0 if the request sets no cap.
 	MaxTokens int
 	Stream    bool
@@ -63,6 +65,8 @@ type Request struct {
 	prefix string
 	// freeform names the Responses tools that take text instead of JSON.
 	freeform []string
+	// pending are the searches that an Anthropic reply starts by making.
+	pending []pendingSearch
 }
 
 // Message is one side's turn in the conversation.
@@ -74,6 +78,8 @@ type Message struct {
 	Thought   bool
 	ToolCalls []ToolCall
 	Results   []ToolResult
+	// Searched has the queries of the web searches that the message carries with their results.
+	Searched []string
 }
 
 // ToolCall is a model's call of a tool.

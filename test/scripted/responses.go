@@ -85,6 +85,9 @@ func (r responses) item(req *Request, item map[string]gjson.Result, rest []gjson
 			return invalid("Missing required parameter: 'output'.").withCode("missing_required_parameter")
 		}
 		req.addResult(ToolResult{ID: item["call_id"].Str, Text: textOf(item["output"])})
+		return req.addContent(item["output"])
+	case "web_search_call":
+		req.message(Assistant).Searched = append(req.message(Assistant).Searched, item["action"].Get("query").Str)
 	case "reasoning":
 		return r.reasoning(req, item, rest)
 	case "additional_tools":
@@ -111,7 +114,7 @@ func (responses) turn(req *Request, item map[string]gjson.Result) *Error {
 	default:
 		return invalid("Invalid value: '%s'. Supported values are: 'assistant', 'system', 'developer', and 'user'.", role).withCode("invalid_value")
 	}
-	return nil
+	return req.addContent(item["content"])
 }
 
 func (responses) reasoning(req *Request, item map[string]gjson.Result, rest []gjson.Result) *Error {
@@ -154,8 +157,10 @@ func (responses) output(req *Request, reply Reply, id string) []outputItem {
 			part: part, partEvent: "response.reasoning_summary_part", partIndex: "summary_index",
 		})
 	}
+	searches, annotations := searchItems(reply, id)
+	items = append(items, searches...)
 	if reply.Text != "" {
-		part := object{"type": "output_text", "text": reply.Text, "annotations": []object{}}
+		part := object{"type": "output_text", "text": reply.Text, "annotations": annotations}
 		items = append(items, outputItem{
 			done:   object{"type": "message", "id": "msg_" + id, "role": "assistant", "status": "completed", "content": []object{part}},
 			blank:  object{"content": []object{}, "status": "in_progress"},
@@ -229,10 +234,12 @@ func (r responses) events(req *Request, reply Reply, id string) []string {
 			at[item.partIndex] = 0
 			emit(item.partEvent+".added", at, object{"part": merged(item.part, object{"text": ""})})
 		}
-		for _, part := range halves(item.text) {
-			emit(item.stream+".delta", at, object{"delta": part})
+		if item.stream != "" {
+			for _, part := range halves(item.text) {
+				emit(item.stream+".delta", at, object{"delta": part})
+			}
+			emit(item.stream+".done", at, object{item.field: item.text})
 		}
-		emit(item.stream+".done", at, object{item.field: item.text})
 		if item.part != nil {
 			emit(item.partEvent+".done", at, object{"part": item.part})
 		}

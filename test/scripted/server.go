@@ -23,6 +23,9 @@ type Options struct {
 	NoSDKRetries    bool `json:"noSDKRetries"`
 	ContextWindow   int  `json:"contextWindow"`
 	MaxOutputTokens int  `json:"maxOutputTokens"`
+	// TextOnly refuses images and PDFs, and MaxImages more than so many.
+	TextOnly  bool `json:"textOnly"`
+	MaxImages int  `json:"maxImages"`
 	// RequestsPerMinute, TokensPerMinute and Concurrency are enforced with 429.
 	RequestsPerMinute int `json:"requestsPerMinute"`
 	TokensPerMinute   int `json:"tokensPerMinute"`
@@ -181,6 +184,9 @@ func (s *Server) parse(d dialect, req *Request) *Error {
 func (s *Server) enforce(d dialect, req *Request) Reply {
 	if limit := s.options.MaxOutputTokens; limit > 0 && req.MaxTokens > limit {
 		return Reply{Error: d.aboveCap(req, limit)}
+	}
+	if err := s.options.checkMedia(req); err != nil {
+		return Reply{Error: err}
 	}
 	if window := s.options.ContextWindow; window > 0 && req.InputTokens > window {
 		return d.overflow(req, window)

@@ -2,6 +2,8 @@ package scripted_test
 
 import (
 	"context"
+	"encoding/base64"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"regexp"
@@ -10,6 +12,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
+	"belay.dev/belay/test/pictures"
 	"belay.dev/belay/test/recorded"
 	"belay.dev/belay/test/scripted"
 )
@@ -26,6 +29,12 @@ var _ = Describe("Strictness", func() {
 	chatCall := func(id, arguments string) string {
 		return `{"role":"assistant","tool_calls":[{"id":"` + id + `","function":{"name":"T","arguments":"` + arguments + `"}}]}`
 	}
+	block := func(kind, mediaType string, content []byte) string {
+		return fmt.Sprintf(`{"type":%q,"source":{"type":"base64","media_type":%q,"data":%q}}`, kind, mediaType,
+			base64.StdEncoding.EncodeToString(content))
+	}
+	png := func(width int) string { return block("image", "image/png", pictures.PNG(width, 1)) }
+	shows := func(blocks string) string { return `{"role":"user","content":[` + blocks + `]}` }
 	refuses := func(api scripted.API, field string) func(context.Context, string, string) {
 		return func(ctx context.Context, conversation, message string) {
 			server := start(scripted.Always(scripted.Say("Hi.")), scripted.Options{})
@@ -49,6 +58,13 @@ var _ = Describe("Strictness", func() {
 		Entry("an unknown field", `{"role":"user","content":[{"type":"text","text":"x","mine":1}]}`, "mine: Extra inputs"),
 		Entry("a dotted tool name", user+`],"tools":[{"name":"a.b"}`, "should match pattern"),
 		Entry("a union schema", user+`],"tools":[{"name":"a","input_schema":{"anyOf":[]}}`, "at the top level"),
+		Entry("an image that is too wide", shows(png(8001)), "8000 pixels"),
+		Entry("a wide one among many", shows(strings.Repeat(png(1)+",", 20)+png(2001)), "many-image requests"),
+		Entry("one that is too long", shows(block("image", "image/png", append(pictures.PNG(1, 1), make([]byte, 4<<20)...))), "5 MB"),
+		Entry("one of another type", shows(block("image", "image/gif", pictures.PNG(1, 1))), "does not match"),
+		Entry("too many pages", shows(block("document", "application/pdf", pictures.PDF(101, 0))), "Too much media"),
+		Entry("an image in an error", user+","+use+","+shows(`{"type":"tool_result","tool_use_id":"a","is_error":true,"content":[`+png(1)+`]}`), "must be type `text`"),
+		Entry("text after an open search", user+`,{"role":"assistant","content":[{"type":"server_tool_use","id":"s"}]},`+user, "without a corresponding"),
 		Entry("bytes that are not UTF-8", `{"role":"user","content":"`+"\xff"+`"}`, "not valid JSON"),
 	)
 
@@ -57,6 +73,8 @@ var _ = Describe("Strictness", func() {
 		Entry("an orphan result", toolMsg, "must be a response"),
 		Entry("broken arguments in the history", user+","+chatCall("a", "{")+","+toolMsg, "invalid tool call arguments"),
 		Entry("an assistant message with nothing in it", user+`,{"role":"assistant"},`+user, "got null"),
+		Entry("an image in a result", user+","+chatCall("a", "{}")+`,{"role":"tool","tool_call_id":"a","content":[{"type":"image_url"}]}`, "only allowed"),
+		Entry("a web search", user+`],"tools":[{"type":"web_search"}`, "Supported values"),
 		Entry("lost reasoning", user+","+chatCall("a_r", "{}"), "must be passed back"),
 		Entry("a lost thought signature", user+","+chatCall("a_s", "{}"), "thought_signature"),
 		Entry("a long tool name", user+`],"tools":[{"function":{"name":"`+strings.Repeat("n", 65)+`"}}`, "too long"),

@@ -48,6 +48,8 @@ type Gateway struct {
 	Requests []protocol.Request
 	Started  []protocol.StartJob
 	End      protocol.Request
+	// Packs are the store's.
+	Packs [][]byte
 	// Appends counts the writes to the journal, and Bytes their size.
 	Appends, Bytes int
 	// Violations are the breaches of the protocol.
@@ -137,6 +139,10 @@ func handle[In, Out any](w http.ResponseWriter, body []byte, handler func(In) (O
 }
 
 func (g *Gateway) serve(w http.ResponseWriter, req *http.Request, operation string, body []byte) (int, error) {
+	path, isForStore := strings.CutPrefix(operation, "attachments/")
+	if isForStore {
+		return g.serveStore(w, req, path, body)
+	}
 	switch operation {
 	case "load":
 		return handle(w, body, g.load)

@@ -267,6 +267,11 @@ spec:
                   as thinking or reasoning.
                 maxProperties: 32
                 type: object
+              textOnly:
+                description: |-
+                  textOnly keeps images and PDFs from the model, which gets a note instead. Defaults to false: they are sent
+                  unless the provider refuses them.
+                type: boolean
             required:
             - api
             - model

@@ -811,6 +811,7 @@ spec:
                       - Glob
                       - Grep
                       - WebFetch
+                      - WebSearch
                       - TaskCreate
                       - TaskList
                       - TaskGet

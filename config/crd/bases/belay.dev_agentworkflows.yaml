@@ -794,6 +794,7 @@ spec:
                         - Glob
                         - Grep
                         - WebFetch
+                        - WebSearch
                         - TaskCreate
                         - TaskList
                         - TaskGet

@@ -984,6 +984,7 @@ spec:
                             - Glob
                             - Grep
                             - WebFetch
+                            - WebSearch
                             - TaskCreate
                             - TaskList
                             - TaskGet

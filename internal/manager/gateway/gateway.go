@@ -80,6 +80,7 @@ func (g *Gateway) routes() http.Handler {
 	mux.Handle("POST /v1/job/claim", forPod(g, g.beginJob))
 	mux.Handle("POST /v1/job/report", forPod(g, g.reportJob))
 	g.routePacks(mux, "/v1/leases/{lease}/store", g.accessByLease)
+	g.routePacks(mux, "/v1/leases/{lease}/attachments", g.accessForAttachments)
 	g.routePacks(mux, "/v1/pod/store", g.accessByPod)
 	mux.Handle("/v1/leases/{lease}/models/{model}/{path...}", handler(g.callModel))
 	mux.Handle("GET "+protocol.HistoryPath+"{scope}", handler(g.history))

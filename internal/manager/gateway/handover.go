@@ -101,6 +101,7 @@ func (g *Gateway) assignment(ctx context.Context, id, pod string) (*protocol.Ass
 			ID:              m.Spec.Model,
 			ContextWindow:   m.Spec.ContextWindow,
 			MaxOutputTokens: m.Spec.MaxOutputTokens,
+			TextOnly:        m.Spec.TextOnly,
 		})
 	}
 	return a, g.addCreated(ctx, a)

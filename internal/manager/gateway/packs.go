@@ -62,6 +62,13 @@ func (g *Gateway) accessByLease(r *http.Request) (store.Access, error) {
 	return store.Access{Scope: lease.Scope, Lease: &lease}, err
 }
 
+// accessForAttachments keeps what is added, since only a conversation names it.
+func (g *Gateway) accessForAttachments(r *http.Request) (store.Access, error) {
+	access, err := g.accessByLease(r)
+	access.Keep = true
+	return access, err
+}
+
 // accessByPod admits the Pod that prepares a scope's workspace, and that of a job while it runs.
 func (g *Gateway) accessByPod(r *http.Request) (none store.Access, err error) {
 	caller, err := g.auth.pod(r)

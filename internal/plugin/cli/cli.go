@@ -81,7 +81,7 @@ agentworkflow/NAME, agenttask/NAME or backgroundjob/NAME.`,
 	}{
 		{"Run:", []*cobra.Command{a.validate(), a.run()}},
 		{"See:", []*cobra.Command{a.status(), a.logs(), a.output(), a.history(), a.graph(), a.usage(), a.ui()}},
-		{"Files:", []*cobra.Command{a.ls(), a.diff(), a.cp()}},
+		{"Files:", []*cobra.Command{a.ls(), a.diff(), a.cp(), a.attachment()}},
 		{"Steer:", slices.Concat([]*cobra.Command{a.tell(), a.evidence()}, a.answers(), a.controls(), a.requests())},
 		{"Other:", []*cobra.Command{a.version()}},
 	} {

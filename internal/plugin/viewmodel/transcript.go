@@ -58,6 +58,8 @@ type Line struct {
 	Title   string `json:"title,omitempty"`
 	Text    string `json:"text,omitempty"`
 	IsError bool   `json:"isError,omitempty"`
+	// Attachments belong to a result, whose Text has a placeholder for each.
+	Attachments []protocol.Attachment `json:"attachments,omitempty"`
 	// Inherited lines were written by an earlier round, whose conversation this one goes on with.
 	Inherited bool `json:"inherited,omitempty"`
 
@@ -148,6 +150,10 @@ func (t *Transcript) entry(r protocol.Record, before int32) error {
 	}
 	if kind == LineResult {
 		line.Title = t.tools[e.CallID]
+		line.attach(e.Attachments)
+	}
+	if e.Searched != "" {
+		t.add(r, Line{Kind: LineResult, Turn: e.Turn, Title: protocol.ToolWebSearch, Text: e.Searched})
 	}
 	if line.Text != "" || kind == LineResult || kind == LineRecovery {
 		t.add(r, line)

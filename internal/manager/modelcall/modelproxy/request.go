@@ -132,7 +132,7 @@ func (r *request) shapeBody(ctx context.Context, quota *memory.Quota) error {
 		return refusal
 	}
 	r.streaming, r.outputCap = s.streaming, s.outputCap
-	r.estimatedInput = int64(len(s.json) / bytesPerToken)
+	r.estimatedInput = estimateInput(s.json)
 	return r.body.Replace(s.json)
 }
 
