@@ -53,10 +53,10 @@ var _ = Describe("A command's output", func() {
 			Expect(os.ReadFile(path)).NotTo(ContainSubstring(secret))
 		})
 
-		It("is said to be gone in another Pod", func() {
+		It("is said to be gone if it has not been put back", func() {
 			workspace.Outputs.Remove()
-			Expect(call("Read", args{"file_path": path})).To(fails("kept only in the Pod that made it"))
-			Expect(call("ReadOutput", args{"file_path": path})).To(fails("kept only in the Pod that made it"))
+			Expect(call("Read", args{"file_path": path})).To(fails("the store did not give it back"))
+			Expect(call("ReadOutput", args{"file_path": path})).To(fails("the store did not give it back"))
 		})
 
 		It("is all that ReadOutput reads", func() {

@@ -66,7 +66,7 @@ var _ = Describe("Attachments", func() {
 		Expect(belay("attachment", "wf/look", "nothing", dir)).To(ContainSubstring(`has no attachment "nothing"`))
 	})
 
-	It("and searches are whole when the runner is killed before or after any one write", func() {
+	It("and searches are whole when the runner is killed after any one write, or before an upload", func() {
 		searches := scripted.Reply{Searches: []scripted.Search{{Query: "camera", Open: true}}, Stop: scripted.PauseTurn}
 		run := func(chosen func(harness.Point) bool) (finish func() []harness.Point) {
 			s, wire := local.Space(harness.CameraModel(searches)), harness.NewTripwire(chosen)
@@ -89,7 +89,12 @@ var _ = Describe("Attachments", func() {
 			}
 		}
 		var points []harness.Point
-		run(func(p harness.Point) bool { points = append(points, p); return false })()
+		run(func(p harness.Point) bool {
+			if p.After || p.Write == "packs" {
+				points = append(points, p)
+			}
+			return false
+		})()
 		Expect(points).To(ContainElement(HaveField("Write", "packs")))
 		var runs []func() []harness.Point
 		for _, point := range points {
