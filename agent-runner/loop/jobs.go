@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"belay.dev/belay/agent-runner/clip"
+	"belay.dev/belay/agent-runner/provider"
 	"belay.dev/belay/agent-runner/tools"
 	"belay.dev/belay/internal/protocol"
 )
@@ -170,6 +171,8 @@ func (a *agent) describeJob(job protocol.Job, tail int) string {
 	skipped := max(len(job.Output)-tail, 0)
 	dropped := job.Dropped + int64(skipped)
 	switch {
+	case tail == noticeTail && a.state.hasJustShown(job):
+		return text + "\noutput: see the result above"
 	case dropped > 0:
 		return text + fmt.Sprintf("\noutput, with its first %d bytes left out:\n%s", dropped, job.Output[skipped:])
 	case job.Output == "":
@@ -177,4 +180,19 @@ func (a *agent) describeJob(job protocol.Job, tail int) string {
 	default:
 		return text + "\noutput:\n" + job.Output
 	}
+}
+
+// hasJustShown reports whether a result of this turn has the job's output, and that is long enough not to be repeated.
+func (s *state) hasJustShown(job protocol.Job) bool {
+	const worthSaving = 512
+	end := escapeTags(job.Output[max(len(job.Output)-noticeTail, 0):])
+	for _, message := range slices.Backward(s.Messages) {
+		if len(end) < worthSaving || message.Role == provider.Assistant {
+			break
+		}
+		if strings.Contains(message.Text, "Background task "+job.ID+"\n") && strings.Contains(message.Text, end) {
+			return true
+		}
+	}
+	return false
 }

@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"strings"
 	"syscall"
-	"unicode/utf8"
 
 	"belay.dev/belay/agent-runner/redact"
 	"belay.dev/belay/agent-runner/toolargs"
@@ -91,14 +90,10 @@ func (f files) applyEdit(in editInput, content string) (edited editedFile, err e
 	anyEnding := !strings.Contains(in.OldString, "\r\n") && !strings.HasSuffix(in.OldString, "\r")
 	matches := f.find(before, withoutCodes(in.OldString), anyEnding, !in.ReplaceAll)
 	switch {
-	case len(matches) == 0 && !utf8.ValidString(before):
-		return edited, errors.New("old_string is not in it; the file has bytes that are not UTF-8, " +
-			"so Read it and copy the text exactly, with the codes that stand for those")
 	case len(matches) == 0:
-		return edited, errors.New("old_string is not in it; Read the file and copy the text exactly")
+		return edited, f.notFound(before, in.OldString)
 	case len(matches) > 1 && !in.ReplaceAll:
-		const text = "old_string occurs %d times; add the text around the one you mean, or set replace_all"
-		return edited, fmt.Errorf(text, len(matches))
+		return edited, ambiguous(before, matches)
 	}
 	restorer := f.restorer(before, anyEnding && !strings.Contains(in.NewString, "\r\n"), true)
 	after, err := replaceMatches(restorer, before, matches, in.NewString)

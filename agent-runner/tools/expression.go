@@ -3,6 +3,7 @@ package tools
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"regexp"
 	"regexp/syntax"
 	"slices"
@@ -26,7 +27,7 @@ type expression struct {
 func newExpression(pattern string) (expression, error) {
 	re, err := regexp.Compile(pattern)
 	if err != nil {
-		return expression{}, err
+		return expression{}, fmt.Errorf(`%w; the syntax is RE2, in which \( stands for a plain (`, err)
 	}
 	tree, err := syntax.Parse(pattern, syntax.Perl)
 	if err != nil {

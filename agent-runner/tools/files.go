@@ -117,7 +117,7 @@ func (f files) open(name string, mode int) (*os.File, error) {
 func regular(info fs.FileInfo) error {
 	switch {
 	case info.IsDir():
-		return errors.New("it is a folder")
+		return errors.New("it is a folder; Glob or ls lists what is in it")
 	case !info.Mode().IsRegular():
 		return errors.New("it is not a regular file")
 	}

@@ -174,6 +174,8 @@ var _ = Describe("the file tools", func() {
 		Entry("a byte that is not UTF-8", "caf\xe9!", "⟦0xE9⟧", "?", false, "caf?!"),
 		Entry("no UTF-16 that is damaged", "\xff\xfea\x00\x00\xd8", "a", "b", false, "error: would be lost"),
 		Entry("no ambiguous place", "a a", "a", "b", false, "error: occurs 2 times"),
+		Entry("no ambiguous place, whose lines it names", "a\nb\na\n", "a", "b", false, "error: in lines 1, 3;"),
+		Entry("no text with other indentation, whose line it names", "a\n\tb\n\tc\n", "  b\n  c", "d", false, "error: from line 2 on"),
 		Entry("no missing text", "a", "b", "c", false, "error: is not in it"),
 		Entry("no empty text", "a", "", "c", true, "error: is empty"),
 	)
