@@ -19,7 +19,8 @@ import (
 // was taken for lost turns out to have used less.
 const rereadSpent = time.Minute
 
-// observeModelBudgets finds the spent budgets among those of the agents' models, and of the fallbacks that calls wait for.
+// observeModelBudgets finds which of the agents' models, and of the fallbacks that calls wait for, have spent their
+// budgets.
 func observeModelBudgets(ctx context.Context, p *pass, state *plan.State, world *plan.World) error {
 	names := map[string]bool{}
 	if spec := cmp.Or(world.Spec, state.Spec); spec != nil {
@@ -65,7 +66,7 @@ func hasBudget(model *v1alpha1.AgentModel) bool {
 	return model.Spec.Budget != nil && model.Spec.CheckAmounts() == nil
 }
 
-// spending returns what a model has spent in its budget's present period, and what of the budget that leaves nothing of.
+// spending returns what a model has spent in its budget's present period, and says which limit that has reached.
 func (d Deps) spending(
 	ctx context.Context, model *v1alpha1.AgentModel, now time.Time,
 ) (spent journal.Amount, overspent string, err error) {

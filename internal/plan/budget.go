@@ -44,7 +44,7 @@ func (p *pass) lacksBudget(model string) bool {
 	return p.world.Overspent != "" || p.world.SpentModels[model] != ""
 }
 
-// budgetWait returns the wait of a round that lacks budget. The scope's own comes first, since only a person ends that wait.
+// budgetWait returns the wait of a round that lacks budget. The scope's own comes first, as it needs a person.
 func (p *pass) budgetWait(model string) wait {
 	if p.world.Overspent != "" {
 		return wait{kind: forBudget}

@@ -1,7 +1,7 @@
 package protocol
 
 // UsagePath is where a user reads a namespace's ledger. A GET with the parameters from and to, which are days such as
-// 2027-01-31 and both count, and by, once for each Grouping, gives a list of UsageRows. HeaderToken is as for a history.
+// 2027-01-31 and both count, and by, once for each Grouping, gives a list of UsageRows. The token is as for a history.
 const UsagePath = "/v1/usage"
 
 // Grouping is something by which the ledger's sums are kept apart.

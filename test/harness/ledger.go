@@ -83,7 +83,7 @@ func (a *audit) ledger(s *Space) {
 	}
 	for i := range ledger {
 		if ledger[i] < least[i] || ledger[i] > least[i]+leeway[i] {
-			a.breach("the ledger has the calls and tokens %v, and the model %v with up to %v lost", ledger, least, leeway)
+			a.breach("the ledger counts %v, and the model %v with up to %v lost", ledger, least, leeway)
 			return
 		}
 	}

@@ -194,19 +194,35 @@ Total              3      1800   300     1200        0            3.30
 		Expect(stdout).To(BeEmpty())
 		Expect(stderr).To(ContainSubstring("takes the view role"))
 	})
+
+	It("names who started and who approved a run that is gone", func(ctx context.Context) {
+		s := local.Space(scripted.Always(billed(scripted.Say("Done."))))
+		starter, approver := newUser(ctx, s, "=starter", editRoles), newUser(ctx, s, "approver", editRoles)
+		starter.starts(ctx, `{agents: [{name: a}], tasks: [{name: work, description: Work.},
+  {name: gate, human: true, description: Ship it., blockedBy: [work]}]}`)
+		s.AwaitTask("wf-gate", v1alpha1.WaitingInput)
+		approver.does(ctx, "approve", "wf")
+		workflow := s.AwaitWorkflow("wf", v1alpha1.Completed)
+		Expect(s.Client.Delete(ctx, workflow)).To(Succeed())
+		Eventually(scopesInJournal).WithArguments(ctx).ShouldNot(ContainElement(workflow.UID))
+
+		Expect(approver.does(ctx, "usage", "--by", "run", "--from", "2000-01-01", "-o", "csv")).To(And(
+			HavePrefix("run,kind,uid,approvedBy,person,calls,"), ContainSubstring("\nwf,AgentWorkflow,"),
+			HaveSuffix(string(workflow.UID)+",approver,'=starter,1,600,100,400,0,1100,0\n")))
+	})
 })
 
-// grantUsage lets a user list the namespaces, and gives them what the view role has for the journal in one.
+// grantUsage lets a user list the namespaces, and view one.
 func grantUsage(s *harness.Space, user string) {
-	const rbac = "apiVersion: rbac.authorization.k8s.io/v1"
-	s.Apply(fmt.Sprintf(`{%[1]s, kind: ClusterRole, metadata: {name: %[2]s}, rules: [{apiGroups: [""], resources: [namespaces], verbs: [list]}]}
+	s.Apply(fmt.Sprintf(`{%[1]s, kind: ClusterRole, metadata: {name: %[2]s},
+  rules: [{apiGroups: [""], resources: [namespaces], verbs: [list]}]}
 ---
-{%[1]s, kind: ClusterRoleBinding, metadata: {name: %[2]s}, subjects: [{kind: User, name: %[3]s}], roleRef: {kind: ClusterRole, name: %[2]s}}
+{%[1]s, kind: ClusterRoleBinding, metadata: {name: %[2]s},
+  subjects: [{kind: User, name: %[3]s}], roleRef: {kind: ClusterRole, name: %[2]s}}
 ---
-{%[1]s, kind: Role, metadata: {name: read}, rules: [{apiGroups: [""], resources: [serviceaccounts/token], resourceNames: [belay-reader], verbs: [create]}]}
----
-{%[1]s, kind: RoleBinding, metadata: {name: read}, subjects: [{kind: User, name: %[3]s}], roleRef: {kind: Role, name: read}}`,
-		rbac, s.Name, user))
+{%[1]s, kind: RoleBinding, metadata: {name: view},
+  subjects: [{kind: User, name: %[3]s}], roleRef: {kind: ClusterRole, name: belay-view}}`,
+		"apiVersion: rbac.authorization.k8s.io/v1", s.Name, user))
 }
 
 var _ = DescribeTable("The ledger takes in the usage that 0.1.0 has left", func(ctx context.Context, fromBackup bool) {

@@ -25,8 +25,8 @@ func (j *Journal) Delete(ctx context.Context, scope string) error {
 	return j.writeDeletion(ctx, deleteWhole)
 }
 
-// deletionFrom returns the statement that deletes the rows of the scope $1. It spares the calls that are under way, since
-// they hold a part of their AgentModel's budget and are yet to reach the ledger. DeleteLeftovers takes them after that.
+// deletionFrom returns the statement that deletes the rows of the scope $1. It spares the calls that are under way,
+// which hold a part of their AgentModel's budget and are yet to reach the ledger. DeleteLeftovers takes them later.
 func deletionFrom(table string) string {
 	statement := `DELETE FROM ` + table + ` WHERE scope = $1`
 	if table == "sent_calls" || table == "flights" {

@@ -67,8 +67,8 @@ const maxApprovers = 64
 // addLedgerScope notes a scope, unless it is one that calls no model.
 func (t *tx) addLedgerScope(s Scope) {
 	if s.Kind != v1alpha1.KindJob {
-		t.exec(`INSERT INTO ledger_scopes (scope, namespace, kind, name) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING`,
-			s.ID, s.Namespace, s.Kind, s.Name)
+		t.exec(`INSERT INTO ledger_scopes (scope, namespace, kind, name) VALUES ($1, $2, $3, $4)
+			ON CONFLICT DO NOTHING`, s.ID, s.Namespace, s.Kind, s.Name)
 	}
 }
 

@@ -31,8 +31,8 @@ func (j *Journal) TrimLedger(ctx context.Context, before Day, mostScopes int) er
 			AND NOT EXISTS (SELECT 1 FROM ledger WHERE scope = $1)`, scope)
 	}))
 
-	crowded := column[string](t, `SELECT namespace FROM ledger_scopes GROUP BY namespace HAVING count(*) > $1`, mostScopes)
-	for _, namespace := range crowded {
+	const crowded = `SELECT namespace FROM ledger_scopes GROUP BY namespace HAVING count(*) > $1`
+	for _, namespace := range column[string](t, crowded, mostScopes) {
 		newestFirst := column[string](t, `SELECT scope FROM ledger_scopes s WHERE namespace = $1 AND kind <> '' AND `+
 			isGone+` ORDER BY (SELECT max(day) FROM ledger WHERE ledger.scope = s.scope) DESC, scope`, namespace)
 		t.fail(j.inBatches(ctx, newestFirst[min(mostScopes, len(newestFirst)):], (*tx).mergeScope))

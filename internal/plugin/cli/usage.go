@@ -125,7 +125,9 @@ func (a *app) readUsage(
 	if len(forbidden) > 0 {
 		a.err.printf(yellow, "Left out, since you lack the view role there: %s\n", viewmodel.Few(forbidden, 5))
 	}
-	report = viewmodel.UsageReport{From: query.From.Format(time.DateOnly), To: query.To.Format(time.DateOnly), By: query.By}
+	report = viewmodel.UsageReport{
+		From: query.From.Format(time.DateOnly), To: query.To.Format(time.DateOnly), By: query.By,
+	}
 	report.SetRows(rows)
 	return report, err
 }

@@ -101,7 +101,7 @@ func printUsageCSV(s *screen, report viewmodel.UsageReport) error {
 	return csv.NewWriter(s).WriteAll(records)
 }
 
-// spreadsheetText keeps a spreadsheet from taking a name for a formula, such as =1+1, or for a number, such as 007 or 1e5.
+// spreadsheetText keeps a spreadsheet from taking a name for a formula, such as =1+1, or for a number, such as 007.
 // An apostrophe goes before all that does not start with a letter. One also goes after each semicolon, since a
 // spreadsheet may split cells there: in much of Europe that is the default.
 func spreadsheetText(text string) string {

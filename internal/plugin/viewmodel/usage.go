@@ -17,8 +17,8 @@ type UsageReport struct {
 	Total protocol.UsageRow   `json:"total"`
 }
 
-// SetRows takes the rows of one or more namespaces. It adds them up across namespaces unless the report is by namespace,
-// and puts them in order: by day, and the dearest first.
+// SetRows takes the rows of one or more namespaces. It adds them up across namespaces unless the report is by
+// namespace, and puts them in order: by day, and the dearest first.
 func (r *UsageReport) SetRows(rows []protocol.UsageRow) {
 	r.Rows, r.Total = []protocol.UsageRow{}, protocol.UsageRow{}
 	places := map[protocol.UsageKey]int{}

@@ -15,7 +15,7 @@ import (
 // missedBeats is how many beats in a row a call must miss before its manager is taken for dead.
 const missedBeats = 6
 
-// noteSent reserves the call's share of its budgets, and has the journal keep its estimate until its real usage is known.
+// noteSent reserves the call's share of its budgets, and has the journal keep its estimate until it has ended.
 // It does not take the caller's context: if a caller that leaves could interrupt the write, a call that is never sent
 // might stay noted.
 func (p *Proxy) noteSent(call *sharedCall, req *request) error {

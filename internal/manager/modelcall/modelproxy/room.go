@@ -10,7 +10,7 @@ import (
 	"belay.dev/belay/internal/manager/journal"
 )
 
-// rereadBudget is how often a call that waits for room looks whether its budget has been raised or its period has turned.
+// rereadBudget is how often a call that waits for room looks for a raised budget or a new period.
 const rereadBudget = time.Second
 
 // awaitSending returns once the call has its place under the rate limit and its reservation, and so must be sent.
@@ -45,8 +45,8 @@ func (p *Proxy) awaitSending(ctx context.Context, call *sharedCall, req *request
 	}
 }
 
-// awaitRoom returns when a budget has room, is spent or has been removed. With room the call stays first in line, so that
-// the calls behind it do not all try for what is enough for one.
+// awaitRoom returns when a budget has room, is spent or has been removed. With room the call stays first in line, so
+// that the calls behind it do not all try for what is enough for one.
 func (p *Proxy) awaitRoom(ctx context.Context, req *request, key string, place *placeInLine) error {
 	if err := place.awaitFront(ctx, lineKey{key, req.modelName()}); err != nil {
 		return err
@@ -110,7 +110,7 @@ func (l *budgetLines) quit(of *line) {
 	}
 }
 
-// placeInLine is one call's place. It is at the front of one line at most, so calls cannot wait for each other in a circle.
+// placeInLine is one call's place. It is at the front of one line at most, so calls cannot deadlock.
 type placeInLine struct {
 	lines     *budgetLines
 	atFrontOf *line
