@@ -64,7 +64,7 @@ var _ = It("A small model does some of the small tasks", func(ctx context.Contex
 		Skip("set -small-model to run this")
 	}
 	url := serve("../../bin/llama-server", "--model", *smallModel, "--ctx-size", fmt.Sprint(*smallWindow), "--parallel", "1",
-		"--temp", "0", "--chat-template-file", "../../hack/demo-local.jinja", "--offline", "--log-disable")
+		"--threads", "1", "--temp", "0", "--chat-template-file", "../../hack/demo-local.jinja", "--offline", "--log-disable")
 	completed, right := 0, 0
 	for i, task := range smallTasks[:*smallCount] {
 		dir, began := GinkgoT().TempDir(), time.Now()
