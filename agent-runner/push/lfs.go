@@ -70,7 +70,12 @@ func (r *repository) uploadLarge(ctx context.Context, commit string) error {
 	if !r.usesLFS {
 		return nil
 	}
-	if err := r.copyFile(ctx, r.before, ".lfsconfig", r.dir); err != nil {
+	settings, err := r.readText(ctx, r.before, ".lfsconfig")
+	if err != nil {
+		return err
+	}
+	// The file is written even if it is empty, since git-lfs would otherwise read the agents' from the index.
+	if err := writeFile(filepath.Join(r.dir, ".lfsconfig"), strings.NewReader(settings)); err != nil {
 		return err
 	}
 	// This is what git would tell the hook pre-push, where zeros stand for no commit.

@@ -74,10 +74,14 @@ func (p Pusher) Push(
 		return pushed, fmt.Errorf("cannot push to %s: %w", t.wanted.URL, err)
 	}
 	pushed = protocol.Pushed{Branch: t.wanted.Branch, Commit: made.id, Notes: t.notes}
-	if t.wanted.PullRequest != nil {
-		pushed.PullRequest, err = t.openPullRequest(ctx, made, repo.branch, server.defaultBranch)
+	if t.wanted.PullRequest == nil {
+		return pushed, nil
 	}
-	return pushed, err
+	pushed.PullRequest, err = t.openPullRequest(ctx, made, repo.branch, server.defaultBranch)
+	if err != nil {
+		return protocol.Pushed{}, err
+	}
+	return pushed, nil
 }
 
 func (t *task) openFiles(ctx context.Context, store snapshot.Remote) error {

@@ -5,7 +5,7 @@
 #   kubectl create secret generic chat --from-literal=url=SLACK_WEBHOOK_URL
 #
 # On GitHub, add a webhook for issues with that secret and the URL https://HOST/hooks/NAMESPACE/fix-issue/github.
-# Anyone may have written the issue, so the coder gets no credential, and a script pushes its patch from a fresh clone.
+# Anyone may have written the issue, so the coder gets no credential, and a change to CI files is not pushed.
 apiVersion: belay.dev/v1alpha1
 kind: AgentWorkflowTemplate
 metadata:
@@ -34,36 +34,17 @@ spec:
       format: Slack
     workspace:
       git:
-        url: &repository https://github.com/example/project.git
+        url: https://github.com/example/project.git
         secretRef: {name: git}
     agents:
     - name: coder
       # Set image to one with the project's toolchain, such as golang:1.27.
-      instructions: >-
-        You make the smallest fix for an issue, with a test. Then commit, and save your commits with:
-        git format-patch --stdout @{upstream} >.git/fix.patch
+      instructions: You make the smallest fix for an issue, with a test, and commit it.
       tools: [Bash, Read, Write, Edit, Glob, Grep]
-    - name: pusher
-      env:
-      - {name: REPOSITORY, value: *repository}
-      mounts:
-      - {path: /etc/git-login, secret: git}
-      command:
-      - sh
-      - -ec
-      - |
-        git config --global credential.helper \
-          '!f() { echo "username=$(cat /etc/git-login/username)"; echo "password=$(cat /etc/git-login/password)"; }; f'
-        cd "$(mktemp -d)"
-        git clone --quiet "$REPOSITORY" .
-        git am --quiet /workspace/.git/fix.patch
-        branch=belay/$BELAY_RUN_ID
-        git push --quiet --force origin "HEAD:refs/heads/$branch"
-        echo "Pushed $branch"
     tasks:
     - name: fix
       agent: coder
       description: Fix the issue.
     - name: push
-      agent: pusher
+      push: {}
       blockedBy: [fix]

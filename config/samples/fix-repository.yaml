@@ -1,11 +1,9 @@
-# Clones a repository, fixes a bug under review, and pushes a branch once a person approves.
+# Clones a repository, fixes a bug under review, and pushes the branch belay/fix once a person approves.
 #
 #   kubectl create secret generic git --from-literal=username=USER --from-literal=password=TOKEN
+#   kubectl belay diff fix
 #   kubectl belay approve fix
 #   kubectl belay reject fix -m "What must change"   # the coder gets the comment, and goes on
-#
-# Only the clone and the last task get the credential. That task is a script, and it pushes a patch
-# from a fresh clone, so nothing that a model wrote runs beside the credential.
 apiVersion: belay.dev/v1alpha1
 kind: AgentWorkflow
 metadata:
@@ -16,7 +14,7 @@ spec:
   budget: {cost: 10}
   workspace:
     git:
-      url: &repository https://git.example.com/team/project.git
+      url: https://git.example.com/team/project.git
       secretRef: {name: git}
   agents:
   - name: planner
@@ -24,38 +22,14 @@ spec:
     tools: [Read, Glob, Grep]
   - name: coder
     # Set image to one with the project's toolchain, such as golang:1.27.
-    instructions: >-
-      You carry out a plan. Run the tests in the background, and go on until they pass. Then commit,
-      and save your commits with: git format-patch --stdout @{upstream} >.git/fix.patch
+    instructions: You carry out a plan. Run the tests in the background, go on until they pass, and commit.
     tools: [Bash, Read, Write, Edit, Glob, Grep]
   - name: reviewer
-    instructions: You review .git/fix.patch for correctness and tests. Say exactly what must change.
-    tools: [Read, Glob, Grep]
-  - name: pusher
-    env:
-    - {name: REPOSITORY, value: *repository}
-    mounts:
-    - {path: /etc/git-login, secret: git}
-    command:
-    - sh
-    - -ec
-    - |
-      git config --global credential.helper \
-        '!f() { echo "username=$(cat /etc/git-login/username)"; echo "password=$(cat /etc/git-login/password)"; }; f'
-      cd "$(mktemp -d)"
-      git clone --quiet "$REPOSITORY" .
-      git am --quiet /workspace/.git/fix.patch
-      branch=belay/$BELAY_RUN_ID
-      git push --quiet --force origin "HEAD:refs/heads/$branch"
-      echo "Pushed $branch"
+    instructions: You review "git diff origin/HEAD" for correctness and tests. Change nothing, and say what must change.
+    tools: [Bash, Read, Glob, Grep]
   tasks:
-  - name: plan
-    agent: planner
-    description: Plan a fix for the bug.
-  - name: code
-    agent: coder
-    description: Carry out the plan.
-    blockedBy: [plan]
+  - {name: plan, agent: planner, description: Plan a fix for the bug.}
+  - {name: code, agent: coder, description: Carry out the plan., blockedBy: [plan]}
   - name: review
     agent: reviewer
     description: Review the patch.
@@ -64,14 +38,8 @@ spec:
     outcomeDescriptions:
       approved: The patch fixes the bug as planned, and a test shows it.
       needs-fix: Something must change before the patch is pushed.
-  - name: approve
-    human: true
-    description: Push the fix as a new branch?
-    blockedBy: [review]
-  - name: push
-    agent: pusher
-    description: Push the branch.
-    blockedBy: [approve]
+  - {name: approve, human: true, description: "Push the fix?", blockedBy: [review]}
+  - {name: push, push: {}, blockedBy: [approve]}
   transitions:
   - {from: review, event: needs-fix, to: code, limit: 3}
   - {from: approve, event: rejected, to: code, limit: 3}

@@ -18,8 +18,7 @@ var _ = It(
 	func() {
 		repo := gitserver.Start(cluster.Host, `echo start >file; git add .; git commit -qm Start`)
 		commit := func(subject string) scripted.Reply {
-			return bash("echo " + subject + " >>file && git commit -qam " + subject +
-				" && git format-patch --stdout @{upstream} >.git/fix.patch")
+			return bash("echo " + subject + " >>file && git commit -qam " + subject)
 		}
 		p := plugin{cluster.Space(scripted.Route(
 			scripted.When("Plan a fix", scripted.Say("Change the file.")),

@@ -17,7 +17,6 @@ import (
 var _ = Describe("the sample that fixes a repository", func() {
 	It("goes from a clone through rework and a person to a pushed branch, and shows no model the credential", func() {
 		repo := gitserver.Start(cluster.Host, `echo 'echo $(($1 - $2))' >add.sh; git add .; git commit -qm Start`)
-		const save = ` && git format-patch --stdout @{upstream} >.git/fix.patch`
 		verdict := func(outcome, output string) scripted.Reply {
 			return scripted.Use("Finish", scripted.Args{"outcome": outcome, "output": output})
 		}
@@ -26,19 +25,19 @@ var _ = Describe("the sample that fixes a repository", func() {
 			scripted.Case{Match: []string{"Review the patch"}, Script: func(r *scripted.Request) scripted.Reply {
 				switch {
 				case r.Turn() == 0:
-					return scripted.Use("Read", scripted.Args{"file_path": ".git/fix.patch"})
+					return bash("git diff origin/HEAD")
 				case strings.Contains(r.Result(), "test.sh"):
 					return verdict("approved", "Good.")
 				}
 				return verdict("needs-fix", "It lacks a test.")
 			}},
 			scripted.When("It lacks a test.",
-				bash(`echo '[ $(sh add.sh 2 2) = 4 ]' >test.sh; git add . && git commit -qm Test`+save), scripted.Say("Tested.")),
+				bash(`echo '[ $(sh add.sh 2 2) = 4 ]' >test.sh; git add . && git commit -qm Test`), scripted.Say("Tested.")),
 			scripted.When("Carry out the plan",
 				scripted.Use("Edit", scripted.Args{"file_path": "add.sh", "old_string": "-", "new_string": "+"}),
 				background(`git status --short && [ $(sh add.sh 2 2) = 4 ]`),
 				scripted.Use("TaskOutput", scripted.Args{"task_id": "bg_0001"}),
-				bash(`git commit -qam Add`+save+`; env; git fetch`), scripted.Say("Fixed.")),
+				bash(`git commit -qam Add; env; git fetch`), scripted.Say("Fixed.")),
 		))
 		s.Apply(fmt.Sprintf(`{apiVersion: v1, kind: Secret, metadata: {name: git}, stringData: {username: %s, password: %s}}`, gitserver.User, gitserver.Password))
 		s.SetPrices()

@@ -24,7 +24,7 @@ var _ = Describe("the samples with webhooks", func() {
 		s := cluster.Space(scripted.Route(
 			scripted.When("Review the pull request", bash("cat add.sh"), scripted.Say(review)),
 			scripted.When("Fix the issue",
-				bash(`sed -i s/-/+/ add.sh; git commit -qam Add; git format-patch --stdout @{upstream} >.git/fix.patch`),
+				bash(`sed -i s/-/+/ add.sh; git commit -qam Add`),
 				scripted.Say("Fixed.")),
 		))
 		chat, forge := s.StartReceiver("chat"), s.StartReceiver("forge")

@@ -20,6 +20,7 @@ import (
 	"belay.dev/belay/agent-runner/checkpoint"
 	"belay.dev/belay/agent-runner/firsthead"
 	"belay.dev/belay/agent-runner/job"
+	"belay.dev/belay/agent-runner/push"
 	"belay.dev/belay/agent-runner/runner"
 	cloning "belay.dev/belay/agent-runner/workspace"
 	"belay.dev/belay/api/v1alpha1"
@@ -144,8 +145,20 @@ func (k *Kubelet) run(ctx context.Context, pod *corev1.Pod, gateway *protocol.Cl
 	Expect(os.MkdirAll(workspace, 0o700)).To(Succeed())
 	Expect(os.MkdirAll(checkpoints, 0o700)).To(Succeed())
 	env := []string{"PATH=/usr/bin:/bin", "HOME=" + filepath.Dir(workspace)}
+	gitSecret, err := k.mountGitSecret(ctx, pod)
+	if err != nil {
+		return err
+	}
+	if pod.Spec.Containers[0].Command[0] == pods.PushProgram {
+		return push.Pusher{SecretDir: gitSecret, Env: env}.Serve(ctx, gateway)
+	}
 
 	switch args := pod.Spec.Containers[0].Args; args[0] {
+	case "clone":
+		content, err := cloning.ParseContent(args[3:])
+		Expect(err).NotTo(HaveOccurred())
+		clone := cloning.Clone{URL: args[1], Revision: args[2], Content: content, Dir: workspace, SecretDir: gitSecret, Env: env}
+		return clone.Run(ctx)
 	case "serve":
 		return runner.Serve(ctx, runner.Config{Client: gateway, Workspace: workspace, Checkpoints: checkpoints, Env: env})
 	case "job":
@@ -153,7 +166,7 @@ func (k *Kubelet) run(ctx context.Context, pod *corev1.Pod, gateway *protocol.Cl
 	case "restore", "fill", "add":
 		return checkpoint.NewWorkspace(workspace, checkpoints).Prepare(ctx, gateway.Store(), args[0], args[1])
 	case "first-head":
-		clone := cloning.Clone{Dir: workspace, SecretDir: filepath.Join(workspace, "../git"), Env: env}
+		clone := cloning.Clone{Dir: workspace, SecretDir: gitSecret, Env: env}
 		exit.Message, err = firsthead.Run(ctx, firsthead.Config{Store: gateway.Store(), Clone: clone, Checkpoints: checkpoints}, args[1:])
 		return err
 	default:
