@@ -109,7 +109,8 @@ func (t *task) retry(ctx context.Context, try func() error) error {
 	wait := cmp.Or(t.Backoff, 2*time.Second)
 	for number := 1; ; number++ {
 		err := try()
-		if err == nil || number == tries || isLasting(err) || errors.Is(err, protocol.ErrLeaseLost) {
+		stopped := ctx.Err() != nil || errors.Is(err, protocol.ErrLeaseLost)
+		if err == nil || stopped || number == tries || isLasting(err) {
 			return err
 		}
 		slog.Warn("trying again", "wait", wait, "cause", err)

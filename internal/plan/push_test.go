@@ -54,9 +54,10 @@ agents: [{name: x, tools: [Bash]}, {name: reader, tools: [Read]}]
 	It("may replace what a round has begun to push, even one that a rewind has undone", func() {
 		s.save("code", 1, "coded")
 		s.finish("code")
-		reachPush()
 		pushing := protocol.Request{Pushing: &protocol.Pushing{Branch: "b", Commit: "new", Replaces: "old"}}
 		Expect(s.ask("slow", pushing).IsError).To(BeTrue(), "an agent's shell can send this too")
+		s.finish("slow")
+		reachPush()
 		Expect(s.assignment("deliver").Push.Own).To(BeEmpty())
 		Expect(s.ask("deliver", pushing).IsError).To(BeFalse())
 		s.fail("deliver")

@@ -57,7 +57,7 @@ tasks:
 			To(Equal("Commit the rest of the work of wf\nTwo\nnew\none\ntwo"))
 		Expect(forge.PullRequests()).To(HaveExactElements(HaveField("Page", p.Task("wf-tell").Status.Output)))
 		Expect(p.Reasons("wf-deliver")()).To(ContainElement(v1alpha1.ReasonResumed))
-		Expect(p.prints("status", "wf")).To(ContainSubstring("/pull/1"))
+		Expect(p.prints("status", "wf")).To(And(ContainSubstring("deliver (push)"), ContainSubstring("/pull/1")))
 	})
 
 	It("opens the pull request of the sample with three coders, once their work is tested and approved", func() {

@@ -165,7 +165,10 @@ func init() {
 func (l *Local) StartCrashing(s *Space, wire *Tripwire) *Crashing {
 	c := &Crashing{local: l, space: s, wire: wire, dir: GinkgoT().TempDir()}
 	l.Kubelet.SetHook(s.Name, func(_ *corev1.Pod, gateway *protocol.Client, _ func()) bool {
-		gateway.Transport = c.service(gateway.Transport, func(l *life) string { return l.address })
+		// The Pod that clones has no use for the gateway.
+		if gateway != nil {
+			gateway.Transport = c.service(gateway.Transport, func(l *life) string { return l.address })
+		}
 		return true
 	})
 	ctx, cancel := context.WithCancel(context.Background())

@@ -33,7 +33,6 @@ type Task struct {
 	Title     string   `json:"title"`
 	Agent     string   `json:"agent,omitempty"`
 	Human     bool     `json:"human,omitempty"`
-	Push      bool     `json:"push,omitempty"`
 	OnDemand  bool     `json:"onDemand,omitempty"`
 	BlockedBy []string `json:"blockedBy,omitempty"`
 	// FanOut marks a task with forEach. Its items have it as their CreatedBy.
@@ -138,7 +137,6 @@ func declaredTask(spec v1alpha1.WorkflowTask) *Task {
 		Title:    string(spec.Name),
 		Agent:    string(spec.Agent),
 		Human:    spec.Human,
-		Push:     spec.Push != nil,
 		OnDemand: spec.OnDemand,
 		FanOut:   spec.ForEach != nil,
 		Finally:  spec.Finally,
@@ -149,6 +147,9 @@ func declaredTask(spec v1alpha1.WorkflowTask) *Task {
 	}
 	if task.FanOut {
 		task.Title += " (for each)"
+	}
+	if spec.Push != nil {
+		task.Title += " (push)"
 	}
 	return task
 }

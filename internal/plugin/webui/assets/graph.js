@@ -156,7 +156,7 @@ function drawTask(element, task, tile) {
       "row muted",
       h("span", "state", round?.outcome ?? phaseName(phase)),
       round && elapsed(round),
-      h("span", "agent", task.human ? "person" : task.push ? "push" : task.agent),
+      h("span", "agent", task.human ? "person" : task.agent),
     ),
     used && h("span", "row muted", used),
   );

@@ -40,7 +40,6 @@ export interface Task {
   title: string;
   agent?: string;
   human?: boolean;
-  push?: boolean;
   blockedBy?: string[];
   createdBy?: string;
   depth: number;
