@@ -65,6 +65,13 @@ func (s *State) pushOf(round *Round) *protocol.Push {
 	return push
 }
 
+// isPush reports whether the AgentTask of a name is a push task's.
+func (past Past) isPush(object string) bool {
+	return slices.ContainsFunc(past.Records, func(record PastRecord) bool {
+		return record.Round != nil && record.Round.Name == object && record.Round.Kind == statelog.KindPush
+	})
+}
+
 // servePushing notes the commit that a round is about to push.
 func (p *pass) servePushing(round *Round, request Request) {
 	round.Pushing = *request.Pushing

@@ -43,6 +43,7 @@ agents: [{name: x, tools: [Bash]}, {name: reader, tools: [Read]}]
 		s.finish("slow")
 		reachPush()
 		Expect(handed("deliver")).To(Equal(want))
+		Expect(s.world.Past.VersionsOf(s.task("deliver").Name)).To(Equal(want), "as kubectl belay diff shows them")
 	})
 
 	It("is told if the store lacks its blockers' last files", func() {

@@ -33,8 +33,11 @@ func (past Past) Versions() protocol.Versions {
 }
 
 // VersionsOf returns the stored files from before and after the work of the round whose AgentTask has a name. That
-// work includes the conversation that the round goes on from.
+// work includes the conversation that the round goes on from. The work of a push is what it delivers.
 func (past Past) VersionsOf(object string) (versions protocol.Versions) {
+	if past.isPush(object) {
+		return past.VersionsBefore(object)
+	}
 	if state := past.isolatedState(); state != nil {
 		return past.copyVersions(state, object)
 	}
