@@ -145,8 +145,8 @@ func (p Project) httpClient() (*http.Client, error) {
 		first := earlier[0]
 		sameServer := next.URL.Scheme == first.URL.Scheme && next.URL.Host == first.URL.Host
 		if !sameServer || next.Method != first.Method || len(earlier) > mostRedirects {
-			return workspace.LastingError{Err: fmt.Errorf(
-				"the forge redirects to %.200q; put its present address in workspace.git.url or pullRequest.apiURL", next.URL)}
+			return workspace.LastingError{Err: fmt.Errorf("the forge redirects to %.200q; "+
+				"put its present address in workspace.git.url or pullRequest.apiURL", next.URL)}
 		}
 		return nil
 	}

@@ -55,7 +55,9 @@ var _ = DescribeTableSubtree("A pull request", func(kind, version string) {
 	BeforeEach(func() {
 		server = forges.Start(kind, "127.0.0.1", `git commit -qm Start --allow-empty; git branch 'belay/a&b#c'`)
 		project = forge.Project{Forge: kind, URL: server.URL + ".git", Token: gitserver.Password}
-		request = forge.PullRequest{Branch: "belay/a&b#c", Base: "main", Title: `Fix "it" 🧗`, Text: "Why\nand how", Draft: true}
+		request = forge.PullRequest{
+			Branch: "belay/a&b#c", Base: "main", Title: `Fix "it" 🧗`, Text: "Why\nand how", Draft: true,
+		}
 	})
 	// behind puts a server of the spec's own in front of the API.
 	behind := func(front http.HandlerFunc) {

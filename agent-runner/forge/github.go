@@ -21,7 +21,8 @@ func newGitHub(client *http.Client, root, path, token string) (api, error) {
 		return nil, fmt.Errorf("a repository on GitHub is named OWNER/NAME, and this one is %.200q", path)
 	}
 	root += "/"
-	forge, err := github.NewClient(github.WithHTTPClient(client), github.WithURLs(&root, &root), github.WithAuthToken(token))
+	forge, err := github.NewClient(
+		github.WithHTTPClient(client), github.WithURLs(&root, &root), github.WithAuthToken(token))
 	if err != nil {
 		return nil, err
 	}

@@ -37,7 +37,7 @@ func (r *repository) commit(ctx context.Context) (made commit, err error) {
 
 	parent := r.head
 	if r.head != r.base && (r.head == "" || r.base != "" && !r.descends(ctx, r.head, r.base)) {
-		r.note("the files are in one commit, since the workspace's history cannot be read or does not go on from the clone's")
+		r.note("the files are in one commit, since the history cannot be read or does not go on from the clone's")
 		parent = r.base
 	}
 	made.title, err = r.title(ctx, parent)

@@ -28,8 +28,13 @@ spec:
     instructions: You review "git diff origin/HEAD" for correctness and tests. Change nothing, and say what must change.
     tools: [Bash, Read, Glob, Grep]
   tasks:
-  - {name: plan, agent: planner, description: Plan a fix for the bug.}
-  - {name: code, agent: coder, description: Carry out the plan., blockedBy: [plan]}
+  - name: plan
+    agent: planner
+    description: Plan a fix for the bug.
+  - name: code
+    agent: coder
+    description: Carry out the plan.
+    blockedBy: [plan]
   - name: review
     agent: reviewer
     description: Review the patch.
@@ -38,7 +43,10 @@ spec:
     outcomeDescriptions:
       approved: The patch fixes the bug as planned, and a test shows it.
       needs-fix: Something must change before the patch is pushed.
-  - {name: approve, human: true, description: "Push the fix?", blockedBy: [review]}
+  - name: approve
+    human: true
+    description: Push the fix?
+    blockedBy: [review]
   - {name: push, push: {}, blockedBy: [approve]}
   transitions:
   - {from: review, event: needs-fix, to: code, limit: 3}

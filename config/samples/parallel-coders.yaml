@@ -24,12 +24,24 @@ spec:
   - name: tests
     command: [make, test]
   tasks:
-  - {name: search, agent: coder, description: Add a search for products.}
-  - {name: export, agent: coder, description: Add an export of orders to CSV.}
-  - {name: coupons, agent: coder, description: Add coupons to the basket.}
-  - {name: mend, agent: coder, description: Mend what the feedback names., onDemand: true}
+  - name: search
+    agent: coder
+    description: Add a search for products.
+  - name: export
+    agent: coder
+    description: Add an export of orders to CSV.
+  - name: coupons
+    agent: coder
+    description: Add coupons to the basket.
+  - name: mend
+    agent: coder
+    description: Mend what the feedback names.
+    onDemand: true
   - {name: test, agent: tests, blockedBy: [search, export, coupons, mend]}
-  - {name: approve, human: true, description: "Open a pull request?", blockedBy: [test]}
+  - name: approve
+    human: true
+    description: Open a pull request?
+    blockedBy: [test]
   - name: deliver
     subject: Add search, export and coupons
     blockedBy: [approve]

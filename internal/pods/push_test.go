@@ -17,5 +17,6 @@ var _ = It("The Pod that pushes has the Git Secret and an agent's variables, and
 	Expect(template.Spec.InitContainers).To(BeEmpty())
 	Expect(template.Spec.Containers).To(HaveExactElements(And(HaveField("Image", "ours"),
 		HaveField("Command", ConsistOf(pods.PushProgram)), HaveField("Env", ContainElement(HaveField("Value", "proxy"))))))
-	Expect(template.Spec.Volumes).To(ContainElement(HaveField("Secret", Equal(&corev1.SecretVolumeSource{SecretName: "login"}))))
+	Expect(template.Spec.Volumes).To(
+		ContainElement(HaveField("Secret", Equal(&corev1.SecretVolumeSource{SecretName: "login"}))))
 })

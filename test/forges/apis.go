@@ -28,7 +28,9 @@ func (f *Forge) gitHub() http.Handler {
 			Draft                   bool
 		}
 		Expect(json.Unmarshal(body, &wanted)).To(Succeed())
-		pull := PullRequest{Branch: wanted.Head, Base: wanted.Base, Title: wanted.Title, Text: wanted.Body, Draft: wanted.Draft}
+		pull := PullRequest{
+			Branch: wanted.Head, Base: wanted.Base, Title: wanted.Title, Text: wanted.Body, Draft: wanted.Draft,
+		}
 		refusal := func(fault object) (int, any) {
 			return http.StatusUnprocessableEntity,
 				object{"message": "Validation Failed", "documentation_url": f.URL, "errors": []object{fault}}

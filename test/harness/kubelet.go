@@ -157,7 +157,9 @@ func (k *Kubelet) run(ctx context.Context, pod *corev1.Pod, gateway *protocol.Cl
 	case "clone":
 		content, err := cloning.ParseContent(args[3:])
 		Expect(err).NotTo(HaveOccurred())
-		clone := cloning.Clone{URL: args[1], Revision: args[2], Content: content, Dir: workspace, SecretDir: gitSecret, Env: env}
+		clone := cloning.Clone{
+			URL: args[1], Revision: args[2], Content: content, Dir: workspace, SecretDir: gitSecret, Env: env,
+		}
 		return clone.Run(ctx)
 	case "serve":
 		return runner.Serve(ctx, runner.Config{Client: gateway, Workspace: workspace, Checkpoints: checkpoints, Env: env})

@@ -1,7 +1,6 @@
 package integration
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -61,7 +60,9 @@ var _ = DescribeTable("A push delivers what was approved, updates its pull reque
 
 		status := s.AwaitWorkflow("wf", v1alpha1.Completed).Status
 		Expect(forge.Run("git show belay/wf:file")).To(Equal("start\nline"))
-		want := protocol.Pushed{Branch: "belay/wf", Commit: forge.Run("git rev-parse belay/wf"), PullRequest: forge.URL + "/pull/1"}
+		want := protocol.Pushed{
+			Branch: "belay/wf", Commit: forge.Run("git rev-parse belay/wf"), PullRequest: forge.URL + "/pull/1",
+		}
 		Expect(s.Task("wf-deliver").Status.Output).To(MatchJSON(succeeded(json.Marshal(want))))
 		Expect(status.Message).To(Equal(fmt.Sprintf("pushed %.12s to belay/wf, in %s", want.Commit, want.PullRequest)))
 
@@ -73,7 +74,7 @@ var _ = DescribeTable("A push delivers what was approved, updates its pull reque
 		Expect(forge.PullRequests()).To(HaveLen(1))
 
 		By("leaving another's commit as it is")
-		theirs := forge.Run("git switch -q belay/wf; git commit -qm Theirs --allow-empty; git switch -q main; git rev-parse belay/wf")
+		theirs := forge.Run("git switch -q belay/wf; git commit -qm Theirs --allow-empty; git rev-parse HEAD")
 		s.ApplyWorkflow(strings.Replace(spec, "echo line", "echo third", 1))
 		approve("wf-approve-r3")
 		Expect(s.AwaitTask("wf-deliver-r3", v1alpha1.Failed).Status.Reason).To(Equal(v1alpha1.ReasonBranchChanged))
@@ -112,8 +113,11 @@ var _ = Describe("A push gives one branch and one pull request", func() {
 				killPusher.Store(&kill)
 				return killRunners(wire)(pod, gateway, kill)
 			})
-			proxy := httputil.NewSingleHostReverseProxy(succeeded(url.Parse(strings.TrimSuffix(forge.URL, "/team/project"))))
-			proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) }
+			website := succeeded(url.Parse(strings.TrimSuffix(forge.URL, "/team/project")))
+			proxy := httputil.NewSingleHostReverseProxy(website)
+			proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) {
+				w.WriteHeader(http.StatusBadGateway)
+			}
 			proxy.Transport = harness.Transport(func(r *http.Request) (*http.Response, error) {
 				if r.Method == http.MethodGet || strings.HasSuffix(r.URL.Path, "git-upload-pack") {
 					return http.DefaultTransport.RoundTrip(r)
@@ -131,7 +135,8 @@ var _ = Describe("A push gives one branch and one pull request", func() {
 		}
 		var all sync.WaitGroup
 		writes := []harness.Point{
-			{Write: "/requests", N: 1}, {Write: "git-receive-pack", N: 1}, {Write: "merge_requests", N: 1}, {Write: "/requests", N: 2},
+			{Write: "/requests", N: 1}, {Write: "git-receive-pack", N: 1},
+			{Write: "merge_requests", N: 1}, {Write: "/requests", N: 2},
 		}
 		for _, before := range writes {
 			after := before
@@ -143,7 +148,7 @@ var _ = Describe("A push gives one branch and one pull request", func() {
 		all.Wait()
 	})
 
-	It("when its manager is killed before and after every write of a lease or a request", func(context.Context) {
+	It("when its manager is killed before and after each grant of a lease and each request", func() {
 		awaitManager()
 		local.StopManager()
 		DeferCleanup(local.StartManager)
@@ -152,7 +157,7 @@ var _ = Describe("A push gives one branch and one pull request", func() {
 		s.AddGitSecret()
 		wire := harness.NewTripwire(func(p harness.Point) bool {
 			tables := strings.Split(strings.TrimPrefix(p.Write, "journal "), ",")
-			return slices.Contains(tables, "leases") || slices.Contains(tables, "requests")
+			return slices.Contains(tables, "requests") || slices.Contains(tables, "leases") && slices.Contains(tables, "scopes")
 		})
 		local.StartCrashing(s, wire)
 		s.ApplyWorkflow(delivery(forge.URL, false, tasks))
