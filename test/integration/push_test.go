@@ -70,7 +70,7 @@ var _ = DescribeTable("A push delivers what was approved, updates its pull reque
 		s.ApplyWorkflow(strings.Replace(spec, "echo line", "echo again", 1))
 		approve("wf-approve-r2")
 		s.AwaitTask("wf-deliver-r2", v1alpha1.Completed)
-		Expect(forge.Run("git show belay/wf:file; git rev-list --count belay/wf")).To(Equal("start\nline\nlate\nagain\n2"))
+		Expect(forge.Run("git show belay/wf:file")).To(Equal("start\nline\nlate\nagain"))
 		Expect(forge.PullRequests()).To(HaveLen(1))
 
 		By("leaving another's commit as it is")

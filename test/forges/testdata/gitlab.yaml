@@ -22,10 +22,10 @@ paths:
           content:
             application/json:
               schema: {type: array, items: {$ref: "#/components/schemas/MergeRequest"}}
-        "400": {description: Bad Request}
-        "401": {description: Unauthorized}
-        "404": {description: Not found}
-        "422": {description: Unprocessable entity}
+        "400": {description: "Bad Request"}
+        "401": {description: "Unauthorized"}
+        "404": {description: "Not found"}
+        "422": {description: "Unprocessable entity"}
     post:
       operationId: postApiV4ProjectsIdMergeRequests
       parameters:
@@ -51,11 +51,11 @@ paths:
           content:
             application/json:
               schema: {$ref: "#/components/schemas/MergeRequest"}
-        "400": {description: Bad request}
-        "401": {description: Unauthorized}
-        "404": {description: Not found}
-        "409": {description: Conflict}
-        "422": {description: Unprocessable entity}
+        "400": {description: "Bad request"}
+        "401": {description: "Unauthorized"}
+        "404": {description: "Not found"}
+        "409": {description: "Conflict"}
+        "422": {description: "Unprocessable entity"}
 components:
   schemas:
     MergeRequest:
