@@ -77,6 +77,19 @@ func probePolicy(ctx context.Context, p *pass) (plan.Policy, error) {
 	return plan.PolicyUnknown, fmt.Errorf("finding out whether names are checked: %w", err)
 }
 
+// checkedCanceller returns " by" and a name for a root that the journal does not know, if its cancel is signed.
+func checkedCanceller(ctx context.Context, p *pass) (string, error) {
+	name := v1alpha1.Canceller(p.root)
+	if name == "" || !p.root.controls().Cancel {
+		return "", nil
+	}
+	policy, err := probePolicy(ctx, p)
+	if policy != plan.PolicyInForce {
+		return "", err
+	}
+	return " by " + name, nil
+}
+
 // readTells returns the root's Tells after a number. One that cannot be read has no text, and so is refused.
 func readTells(r root, after int32) (tells []plan.Tell) {
 	annotations := r.GetAnnotations()

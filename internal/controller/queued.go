@@ -53,9 +53,13 @@ func showQueued(ctx context.Context, p *pass) error {
 	}
 
 	if cancelled {
+		by, err := checkedCanceller(ctx, p)
+		if err != nil {
+			return err
+		}
 		status.Phase, status.Reason = v1alpha1.Cancelled, v1alpha1.ReasonCancelled
 		status.Message = cmp.Or(plan.OneLine(p.root.GetAnnotations()[v1alpha1.AnnotationDisplaced], failureLength),
-			"cancelled before its turn came")
+			"cancelled before its turn came"+by)
 		status.CompletionTime = cmp.Or(status.CompletionTime, stamp(p.now))
 	} else {
 		status.Phase, status.Reason, status.CompletionTime = v1alpha1.Pending, v1alpha1.ReasonQueued, nil

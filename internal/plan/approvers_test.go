@@ -140,8 +140,7 @@ var _ = Describe("A task with approvers", func() {
 			"transitions:", "transitions:\n- {from: prepare, event: failed, to: code}"),
 		Entry(nil, `no longer holds back task "deploy"`, "[gate, prepare]", "[prepare]"),
 		Entry(nil, `no longer holds back task "deploy"`, "name: deploy,", "name: deploy, finally: true,"),
-		Entry(nil, `no longer holds back task "again"`, "deploy, agent: ops, blockedBy: [gate, prepare]", "again, agent: a",
-			"agent: ops,", "agent: ops,"),
+		Entry(nil, `no longer holds back task "again"`, "deploy, agent: ops, blockedBy: [gate, prepare]", "again, agent: a"),
 		Entry(nil, "could be passed", row, "event: rejected, to: deploy"),
 		Entry(nil, "could be passed", row, "event: rejected, to: prepare"),
 		Entry(nil, "could be passed", row, "event: rejected, end: Completed"),
@@ -150,6 +149,13 @@ var _ = Describe("A task with approvers", func() {
 		Entry(nil, `agent "ops" admits more`, ", approvers: {groups: [sre]}", ""),
 		Entry(nil, "fewer tools", "tools: [Bash], requireApproval: [Bash]", "tools: [Bash, Read], requireApproval: [Read]"),
 	)
+
+	It("refuses an edit that lets more of its items fail", func() {
+		const each = "{inputs: {list: '[1]'}, tasks: [{name: gate, human: true, approvers: {users: [alice]}, forEach: {input: list}}]}"
+		edited, err := speccheck.Workflow(parse(strings.Replace(each, "input: list", "input: list, maxFailures: 1", 1)))
+		Expect(err).NotTo(HaveOccurred())
+		Expect(start(each).state.CheckApprovers(edited)).To(MatchError(ContainSubstring("go unapproved")))
+	})
 
 	DescribeTable("takes an edit that leaves it as it is", func(edited ...string) {
 		Expect(check(edited...)).To(Succeed())

@@ -116,6 +116,8 @@ func (s *Spec) checkGateKept(was *Definition, edited *Spec) error {
 		return errors.New("has another first outcome")
 	case now.list() != was.list():
 		return errors.New("has another forEach")
+	case now.forEach != nil && now.forEach.MaxFailures > was.forEach.MaxFailures:
+		return errors.New("lets more of its items go unapproved")
 	case now.Finally != was.Finally:
 		return errors.New("has another finally")
 	case now.Timeout != "" && (was.Timeout == "" || now.Timeout.Or(0) < was.Timeout.Or(0)):

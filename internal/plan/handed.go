@@ -22,7 +22,8 @@ func (past Past) VersionsBefore(object string) protocol.Versions {
 		round = state.byKey[round.Key]
 	}
 
-	versions := protocol.Versions{Before: past.Versions().Before}
+	all := past.Versions()
+	versions := protocol.Versions{Before: all.Before, BeganEmpty: all.BeganEmpty}
 	writers := state.writersUpstream(round)
 	if state.Spec.Workspace.Isolated {
 		versions.After = state.HeadAfter(writers)

@@ -247,9 +247,13 @@ func (p *player) rewind() {
 }
 
 func (p *player) disturb() {
-	switch pick(p.t, "disturbance", "retry", "lose", "suspend", "cancel", "time", "budget", "cancel one", "suspend one", "volume") {
+	switch pick(p.t, "disturbance", "retry", "lose", "suspend", "cancel", "time", "budget", "cancel one", "suspend one", "volume", "tell") {
 	case "retry":
 		p.retry()
+	case "tell":
+		if round := p.some(anyRound); round != nil {
+			p.tell(round.ID, "More.")
+		}
 	case "lose":
 		p.world.Runners[0].UID += "'"
 	case "suspend":

@@ -143,7 +143,9 @@ func IsRun(workflow metav1.Object) bool {
 // Ended reports whether a run has ended, and nobody has asked for more of it since.
 func Ended(run *v1alpha1.AgentWorkflow) bool {
 	status := &run.Status
+	isNew := func(number int32) bool { return number > status.LastTell() }
 	return status.Phase.Ended() && status.ObservedGeneration == run.Generation &&
+		!slices.ContainsFunc(v1alpha1.TellNumbers(run.Annotations), isNew) &&
 		speccheck.NewRequest(run.Annotations, status.Request) == nil
 }
 

@@ -3,19 +3,23 @@ package integration
 import (
 	"context"
 	"fmt"
+	"io"
 	"strings"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/gbytes"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/yaml"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"belay.dev/belay/api/v1alpha1"
+	"belay.dev/belay/internal/plugin/cli"
 	"belay.dev/belay/test/harness"
 	"belay.dev/belay/test/scripted"
 )
@@ -182,6 +186,7 @@ var _ = Describe("A gate with approvers", func() {
 		By("a rewind that would put that approval back, after the approvers were asked again")
 		mallory.does(ctx, "tell", "wf/code", "Once more.")
 		s.AwaitTask("wf-gate-r3", v1alpha1.WaitingInput)
+		Expect(sam.does(ctx, "evidence", "wf")).To(ContainSubstring("by mallory:\n  │ Once more."))
 		mallory.does(ctx, "rewind", "wf", "--to", "ship")
 		s.AwaitTask("wf-gate-r4", v1alpha1.WaitingInput)
 		Expect(s.Model.Count()).To(Equal(1))
@@ -203,6 +208,18 @@ var _ = Describe("A gate with approvers", func() {
 		sam.does(ctx, "reject", "wf")
 		s.AwaitWorkflow("wf", v1alpha1.Failed)
 		Expect(sam.cannot(ctx, "diff", "wf")).To(ContainSubstring("only work that waits for an answer"))
+	})
+
+	It("has the diff of an isolated workspace in what run shows", func(ctx context.Context) {
+		workflow := "{apiVersion: belay.dev/v1alpha1, kind: AgentWorkflow, metadata: {name: wf}, spec: " +
+			strings.Replace(spec, "{agents:", "{workspace: {isolated: true}, agents:", 1) + "}"
+		progress, exited := gbytes.NewBuffer(), make(chan int, 1)
+		streams := genericiooptions.IOStreams{In: strings.NewReader(workflow), Out: io.Discard, ErrOut: progress}
+		args := []string{"run", "-f", "-", "--namespace", s.Name, "--kubeconfig", pluginConfig()}
+		go func() { exited <- cli.Run(ctx, args, streams) }()
+		Eventually(progress).Should(gbytes.Say(`(?s)│ I have fixed it\..*\n\+fixed\n`))
+		sam.does(ctx, "approve", "wf")
+		Eventually(exited).Should(Receive(BeZero()))
 	})
 
 	It("stays closed without the policy, also to what was forged before that came", func(ctx context.Context) {

@@ -29,14 +29,15 @@ spec:
       variables.written.filter(key, oldObject != null || key == 'by.belay.dev/start' &&
         [timestamp(dyn(object.metadata).creationTimestamp) - timestamp(variables.now[key].split('\n')[1])].all(age,
           age <= duration('1m') && age >= duration('-1m'))
-      ).map(key, variables.now[key].split('\n'))
+      ).map(key, variables.now[key].split('\n', 3))
   validations:
   - expression: variables.signatures.all(lines, lines[0] == request.userInfo.username)
     messageExpression: >-
       'an annotation under by.belay.dev/ can only have your own name, which is ' + request.userInfo.username +
       '; if it comes from a copy, leave it out'
     reason: Forbidden
-  - expression: variables.signatures.all(lines, lines.all(i, line, i < 2 || line in request.userInfo.groups))
+  - expression: >-
+      variables.signatures.all(lines, size(lines) < 3 || lines[2].split('\n').all(group, group in request.userInfo.groups))
     message: an annotation under by.belay.dev/ can only have your own groups
     reason: Forbidden
 ---
@@ -67,14 +68,17 @@ spec:
     expression: >-
       !authorizer.requestResource.check('create').allowed() && authorizer.requestResource.check('answer').allowed()
   variables:
-  - name: kept
+  # Each part has its old and new fields, and the names of those that may change.
+  - name: parts
     expression: >-
-      [dyn(object), dyn(oldObject)].map(task, [
-        dyn(task.spec.transformMap(key, value, key != 'answer', value)),
-        dyn(task.metadata.?annotations.orValue({}).transformMap(key, value, key != 'by.belay.dev/answer', value)),
-        dyn(task.metadata.transformMap(key, value, !(key in ['annotations', 'generation', 'managedFields']), value))])
+      [[dyn(oldObject.spec), dyn(object.spec), dyn(['answer'])],
+       [dyn(oldObject.metadata), dyn(object.metadata), dyn(['annotations', 'generation', 'managedFields'])],
+       [dyn(dyn(oldObject.metadata).?annotations.orValue({})), dyn(dyn(object.metadata).?annotations.orValue({})),
+        dyn(['by.belay.dev/answer'])]]
   validations:
-  - expression: variables.kept[0] == variables.kept[1]
+  - expression: >-
+      variables.parts.all(part, [part[0], part[1]].all(fields, fields.all(name,
+        name in part[2] || name in part[0] && name in part[1] && part[0][name] == part[1][name])))
     message: the role belay-approver can set spec.answer, and change nothing else
     reason: Forbidden
 ---

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"slices"
+	"strings"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -20,7 +21,8 @@ func (g *Gateway) checkEvidence(r *http.Request, scope journal.Scope, forFiles b
 		return err
 	}
 	params := r.URL.Query()
-	isSummary := params.Get("kind") == protocol.RecordState || params.Get("kind") == protocol.RecordOutput
+	isSummary := strings.HasPrefix(r.URL.Path, protocol.HistoryPath) &&
+		slices.Contains([]string{protocol.RecordState, protocol.RecordOutput}, params.Get("kind"))
 	switch {
 	case len(asking) == 0:
 		return refuse(http.StatusForbidden, "an approver may read only work that waits for an answer")

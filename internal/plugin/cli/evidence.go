@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -20,17 +21,18 @@ import (
 	"belay.dev/belay/internal/plugin/storedfiles"
 	"belay.dev/belay/internal/plugin/viewmodel"
 	"belay.dev/belay/internal/protocol"
+	"belay.dev/belay/internal/statelog"
 )
 
 // excerptPatience is how long evidence may hold up a command that is mainly for something else.
 const excerptPatience = 15 * time.Second
 
 // extent bounds what is shown of the evidence.
-type extent struct{ results, outputLines, files, patchLines int }
+type extent struct{ results, said, outputLines, files, patchLines int }
 
 var (
-	excerpt = extent{results: 10, outputLines: 40, files: 50, patchLines: 300}
-	whole   = extent{math.MaxInt, math.MaxInt, math.MaxInt, math.MaxInt}
+	excerpt = extent{results: 10, said: 10, outputLines: 40, files: 50, patchLines: 300}
+	whole   = extent{math.MaxInt, math.MaxInt, math.MaxInt, math.MaxInt, math.MaxInt}
 )
 
 func (a *app) evidence() *cobra.Command {
@@ -96,7 +98,28 @@ func (p *evidencePrinter) all(ctx context.Context, c *kubeclient.Client, task *v
 		p.failure = cmp.Or(p.failure, err)
 		p.outputs(results)
 	}
-	p.failure = cmp.Or(p.failure, p.changes(ctx, c, task))
+	said, err := c.Said(ctx, task)
+	// The words of a person's task that blocks this one are its output, and so have been printed.
+	p.remarks(slices.DeleteFunc(said, func(step viewmodel.Step) bool {
+		return step.Output != "" && slices.Contains(task.Spec.BlockedBy, step.Task)
+	}))
+	p.failure = cmp.Or(p.failure, err, p.changes(ctx, c, task))
+}
+
+// remarks prints the latest things that people have said.
+func (p *evidencePrinter) remarks(steps []viewmodel.Step) {
+	shown := steps[max(len(steps)-p.said, 0):]
+	p.cut = p.cut || len(shown) < len(steps)
+	for _, step := range shown {
+		by := cmp.Or(step.By, &statelog.Actor{})
+		if step.Answer == nil {
+			p.heading("Told to %s by %s", cmp.Or(step.Task, step.ID), by)
+			p.block("  │ ", p.firstLines(step.Told, p.outputLines))
+			continue
+		}
+		p.heading("Answer on %s by %s%s", step.Task, by, unit(step.Answer.Outcome, " (%s)"))
+		p.block("  │ ", p.firstLines(step.Answer.Text, p.outputLines))
+	}
 }
 
 func (p *evidencePrinter) heading(format string, args ...any) {
@@ -141,7 +164,7 @@ func (p *evidencePrinter) firstLines(text string, most int) string {
 // changes lists the files first, so that a long diff at the top hides none of the others.
 func (p *evidencePrinter) changes(ctx context.Context, c *kubeclient.Client, task *v1alpha1.AgentTask) error {
 	versions, err := c.EvidenceVersions(ctx, task)
-	if err != nil || versions == (protocol.Versions{}) {
+	if err != nil || versions.After == "" && versions.Behind == "" {
 		return err
 	}
 	work := &storedWork{Versions: versions, object: task, store: c.StoreOf(task)}

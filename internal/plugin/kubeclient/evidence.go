@@ -2,6 +2,7 @@ package kubeclient
 
 import (
 	"context"
+	"slices"
 
 	"belay.dev/belay/api/v1alpha1"
 	"belay.dev/belay/internal/plugin/viewmodel"
@@ -27,6 +28,16 @@ func (c *Client) BlockerResults(ctx context.Context, name string) ([]Result, err
 		return []Result{{Task: name, Output: viewmodel.Explain(viewmodel.Summarize(blocker).Status), Failed: true}}, nil
 	}
 	return []Result{{Task: name, Outcome: status.Outcome, Output: status.Output}}, err
+}
+
+// Said returns the steps of a task's scope in which people have written something that no rewind has undone.
+func (c *Client) Said(ctx context.Context, task *v1alpha1.AgentTask) ([]viewmodel.Step, error) {
+	var history viewmodel.History
+	from := &cursor{Client: c, scope: scopeOf(task), kind: protocol.RecordState}
+	err := from.read(ctx, history.Add)
+	return slices.DeleteFunc(history.Steps(), func(step viewmodel.Step) bool {
+		return step.Abandoned || step.Told == "" && (step.Answer == nil || step.Answer.Text == "")
+	}), err
 }
 
 // EvidenceVersions returns the stored files whose difference a task's question is about. For a person's task that
