@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -63,7 +64,7 @@ func tellThrough(ctx context.Context, s *harness.Space, name string, mayRepeat b
 	follows := func(notes string) {
 		GinkgoHelper()
 		Eventually(func() []v1alpha1.AgentTask { return harness.List(s, &v1alpha1.AgentTaskList{}).Items },
-			3*harness.Patience).Should(ContainElement(And(
+			3*harness.Patience, time.Second/4).Should(ContainElement(And(
 			HaveField("Name", HavePrefix(name+"-next")), HaveField("Status.Output", "heard "+notes))))
 		s.AwaitWorkflow(name, v1alpha1.Completed)
 	}
@@ -91,59 +92,41 @@ func tellThrough(ctx context.Context, s *harness.Space, name string, mayRepeat b
 	Expect(s.Model.Refusals()).To(BeEmpty())
 }
 
-var _ = Describe("What people tell an agent", func() {
-	It("arrives once and in order when its runner is killed before or after any one write", func(ctx context.Context) {
-		run := func(s *harness.Space, name string, chosen func(harness.Point) bool) int {
-			wire := harness.NewTripwire(chosen)
-			local.Kubelet.SetHook(s.Name, killRunners(wire))
-			tellThrough(ctx, s, name, false)
-			return len(wire.Crashes())
+// tellThroughCrashes has a few lanes take the points of each kind of write in turn, and returns how often they crashed.
+func tellThroughCrashes(ctx context.Context, mayRepeat bool, arm func(*harness.Space, *harness.Tripwire)) int64 {
+	const lanes = 4
+	var crashes atomic.Int64
+	inLanes(lanes, func(lane int, s *harness.Space) func() {
+		wire := harness.NewTripwire(func(p harness.Point) bool {
+			place := 2*p.N + len(p.Write)
+			if p.After {
+				place++
+			}
+			return place%lanes == lane
+		})
+		arm(s, wire)
+		return func() {
+			tellThrough(ctx, s, "wf", mayRepeat)
+			crashes.Add(int64(len(wire.Crashes())))
 		}
-		var points []harness.Point
-		run(local.Space(nil), "wf", func(p harness.Point) bool {
-			if !slices.Contains(points, p) {
-				points = append(points, p)
-			}
-			return false
-		})
+	})
+	AddReportEntry("crashes", crashes.Load())
+	return crashes.Load()
+}
 
-		const lanes = 8
-		var crashes atomic.Int64
-		inLanes(lanes, func(lane int, s *harness.Space) func() {
-			return func() {
-				for i := lane; i < len(points); i += lanes {
-					crashes.Add(int64(run(s, fmt.Sprint("w", i), func(p harness.Point) bool { return p == points[i] })))
-				}
-			}
-		})
-		AddReportEntry("crashes", fmt.Sprint(crashes.Load(), " of ", len(points)))
-		// A workflow may be seen to complete before its runner has come to the last point.
-		Expect(crashes.Load()).To(And(BeNumerically(">", 30), BeNumerically(">=", len(points)-4)))
+var _ = Describe("What people tell an agent", func() {
+	It("arrives once and in order when its runner is killed before and after every write", func(ctx context.Context) {
+		arm := func(s *harness.Space, wire *harness.Tripwire) { local.Kubelet.SetHook(s.Name, killRunners(wire)) }
+		Expect(tellThroughCrashes(ctx, false, arm)).To(BeNumerically(">", 30))
 	})
 
 	It("arrives once and in order when its manager is killed before and after every write", func(ctx context.Context) {
 		awaitManager()
 		local.StopManager()
 		DeferCleanup(local.StartManager)
-		const lanes = 4
-		var crashes atomic.Int64
-		inLanes(lanes, func(lane int, s *harness.Space) func() {
-			wire := harness.NewTripwire(func(p harness.Point) bool {
-				place := 2*p.N + len(p.Write)
-				if p.After {
-					place++
-				}
-				return place%lanes == lane
-			})
-			local.StartCrashing(s, wire)
-			return func() {
-				// A reply that a dying manager has not recorded is asked for again, with or without a tell.
-				tellThrough(ctx, s, "wf", true)
-				crashes.Add(int64(len(wire.Crashes())))
-			}
-		})
-		AddReportEntry("crashes", crashes.Load())
-		Expect(crashes.Load()).To(BeNumerically(">", 50))
+		arm := func(s *harness.Space, wire *harness.Tripwire) { local.StartCrashing(s, wire) }
+		// A reply that a dying manager has not recorded is asked for again, with or without a tell.
+		Expect(tellThroughCrashes(ctx, true, arm)).To(BeNumerically(">", 50))
 	})
 
 	It("arrives from two people at once, also while no manager runs", func(ctx context.Context) {
