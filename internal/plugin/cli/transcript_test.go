@@ -81,6 +81,8 @@ var _ = Describe("A transcript that is followed", func() {
 			first, says("a", 4, "sum"), reply("The sum is 4.")),
 		Entry("that the next runner gets again", "assistant\n  The sum is 4.\n",
 			first, says("a", 0, "The sum"), says("b", 0, "The"), says("b", 3, " sum is"), reply("The sum is 4.")),
+		Entry("whose draft lacks a secret", "assistant\n  Use [REDACTED] to log in.\n",
+			first, says("a", 0, "Use [REDACTED] to log"), reply("Use hunter2 to log in.")),
 		Entry("of a command whose result lacks its middle", "result Bash\n  first line\n  middle\n  last line\n  end\n",
 			first, prints(0, "first line\nmiddle\nlast line\n"), result("first line\n[cut]\nlast line\nend")),
 		Entry("of a command that outran the watcher", "result Bash\n  one\n  [7 bytes left out]\n  line ten\n  end\n",

@@ -23,8 +23,8 @@ const (
 // frameHandler takes the next records and pieces, and reports whether it has had all that it wants.
 type frameHandler func([]protocol.Record, []livetext.Piece) (done bool, err error)
 
-// watch hands on the task's new records and its drafts as they come, until handle is done or the stream ends. It returns
-// only the errors of handle and of reading the history. Without the stream the caller still has the history.
+// watch hands on the task's new records and its drafts as they come, until handle is done or the stream ends.
+// It returns only the errors of handle and of reading the history. Without the stream the caller still has the history.
 func (c *cursor) watch(ctx context.Context, handle frameHandler) error {
 	token, err := c.token(ctx, reader)
 	if err != nil {

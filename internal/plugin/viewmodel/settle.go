@@ -99,7 +99,27 @@ func (d *openDraft) rest(final string) (string, bool) {
 	if d.Kind == livetext.Call && strings.HasPrefix(shown, strings.TrimRight(final, "\uFFFD")) {
 		return "", true
 	}
-	return strings.CutPrefix(final, shown)
+	return cutRedactedPrefix(final, shown)
+}
+
+// redacted is what the runner puts in a draft in place of a secret.
+const redacted = "[REDACTED]"
+
+// cutRedactedPrefix is strings.CutPrefix for a prefix that may lack secrets. The journal has a reply as the model
+// wrote it, so a reply that quotes a secret differs from its draft and is kept all the same.
+func cutRedactedPrefix(text, prefix string) (rest string, found bool) {
+	rest, found = strings.CutPrefix(text, prefix)
+	if found {
+		return rest, true
+	}
+	parts := strings.Split(prefix, redacted)
+	rest, found = strings.CutPrefix(text, parts[0])
+	for _, part := range parts[1:] {
+		if found {
+			_, rest, found = strings.Cut(rest, part)
+		}
+	}
+	return rest, found
 }
 
 // settleOutput takes a command's output for the end of its standard output.
