@@ -52,6 +52,7 @@ func (r *repository) commitResult(root snapshot.Entry) (snapshot.Entry, error) {
 	if inProgress {
 		wanted = append(wanted, r.own.commit, tree)
 	}
+	d.fail(r.touchSources(d.draft, tree))
 	d.fail(r.putObjects(d, wanted))
 	d.fail(r.putIndex(d, tree, inProgress))
 	d.fail(r.putLargeFiles(d))

@@ -113,6 +113,14 @@ var _ = Describe("A merge", func() {
 			Expect(result.sh(`git ls-files image; ls image`)).To(Equal("image"))
 		})
 
+		DescribeTable("makes a source newer than what another task has built without its change", func(order ...int) {
+			tasks := []*pod{w.start(`echo more >>src/a; touch -d '1 hour ago' src/a`), w.start(`mkdir build; touch -d '1 minute ago' build/out`)}
+			for _, i := range order {
+				Expect(tasks[i].finish()).To(BeEmpty())
+			}
+			Expect(w.start("").sh(`find src/a -newer build/out`)).To(Equal("src/a"))
+		}, Entry("later", 0, 1), Entry("earlier", 1, 0))
+
 		It("leaves a conflict as a merge in progress, whose abort loses nothing of other tasks", func() {
 			late := w.start(`sed -i 5s/.*/mine/ src/a; echo own >own`)
 			w.together(`sed -i 5s/.*/theirs/ src/a`)
