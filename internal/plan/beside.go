@@ -21,7 +21,7 @@ func (s *State) beside(round *Round) *protocol.Beside {
 		switch {
 		case !other.hasRunner() && (follows || other.Def.Finally != round.Def.Finally):
 		case len(others.Tasks) < mostNamed:
-			others.Tasks = append(others.Tasks, other.name())
+			others.Tasks = append(others.Tasks, other.ID)
 		default:
 			others.More++
 		}

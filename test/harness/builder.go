@@ -19,7 +19,7 @@ tasks:
 
 // BuilderResult has what the built program printed, the task's version of a file that the job has changed too, and a
 // file of the job's.
-const BuilderResult = "built from source\nby the task\ncompiled\n"
+const BuilderResult = "built from source\nby the task\ncompiled"
 
 // BuilderModel plays Builder's agent. It runs the program only once it is told which path of the job's was left out.
 func BuilderModel() scripted.Script {

@@ -139,7 +139,10 @@ func (g *Gateway) lease(r *http.Request) (journal.Lease, error) {
 		return journal.Lease{}, journal.ErrLeaseLost
 	}
 	lease, err := g.journal.Lease(r.Context(), r.PathValue("lease"), string(caller.UID))
-	agent := lease.Assignment.Agent
-	lease.Assignment.Assignment = protocol.Assignment{Agent: protocol.Agent{Tools: agent.Tools, MaxJobs: agent.MaxJobs}}
+	whole := lease.Assignment.Assignment
+	lease.Assignment.Assignment = protocol.Assignment{
+		Agent: protocol.Agent{Tools: whole.Agent.Tools, MaxJobs: whole.Agent.MaxJobs},
+		Copy:  whole.Copy, Exclude: whole.Exclude,
+	}
 	return lease, err
 }
