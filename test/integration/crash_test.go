@@ -51,9 +51,14 @@ func runWorkload(ctx context.Context, s *harness.Space, name string, wire *harne
 
 // inLanes gives each lane a Space, and runs them all at once.
 func inLanes(lanes int, prepare func(lane int, s *harness.Space) (run func())) {
+	inLanesOf(lanes, func() scripted.Script { return harness.WorkloadModel }, prepare)
+}
+
+// inLanesOf is inLanes with a model for each lane.
+func inLanesOf(lanes int, model func() scripted.Script, prepare func(lane int, s *harness.Space) (run func())) {
 	var runs []func()
 	for lane := range lanes {
-		s := local.Space(harness.WorkloadModel)
+		s := local.Space(model())
 		// The budget has room, and has every call make its reservation through the crashes.
 		s.SetModel("default", s.Model, scripted.Anthropic, "budget: {tokens: 1000000000}")
 		local.RunJobs(s)
