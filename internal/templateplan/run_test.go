@@ -60,6 +60,7 @@ var _ = Describe("A run", func() {
 		Entry(nil, "retention: 1d", v1alpha1.Duration("1d")),
 		Entry(nil, "claimName: mine", v1alpha1.Duration("")),
 		Entry(nil, "checkpoints: false", v1alpha1.Duration("")),
+		Entry(nil, "isolated: true", v1alpha1.Duration("")),
 	)
 
 	It("has the template's labels, except those that GitOps tools track by", func() {

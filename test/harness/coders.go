@@ -36,7 +36,7 @@ spec:
 }
 
 // CodersResult shows a sound and clean repository with the commits and the changes of all three.
-const CodersResult = "Add a\nAdd b\nAdd c\nA 1 2 3 4 5 6 B a b c a b c\n"
+const CodersResult = "Add a\nAdd b\nAdd c\nA 1 2 3 4 5 6 B a b c a b c"
 
 // coderCommand can be run any number of times, and resolves a conflict in "team" by keeping all names.
 const coderCommand = `set -e; echo $me >$me.txt; sed -i "s/^$me$/\U&/" shared

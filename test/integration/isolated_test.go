@@ -36,7 +36,7 @@ func runCoders(s *harness.Space, name, git string, crashes func() []harness.Poin
 	s.Apply(harness.Coders(name, git, [3]string{}))
 	after := func() string { return fmt.Sprint("after crashes at ", crashes()) }
 	status := func() v1alpha1.Progress { return s.Workflow(name).Status.Progress }
-	Eventually(status, 3*harness.Patience, 100*time.Millisecond).Should(HaveField("Phase.Ended()", true), after)
+	Eventually(status, 3*harness.Patience, 100*time.Millisecond).Should(HaveField("Phase", Satisfy(v1alpha1.Phase.Ended)), after)
 	Expect(status()).To(HaveField("Phase", v1alpha1.Completed), after)
 	Expect(s.Task(name+"-check").Status.Output).To(Equal(harness.CodersResult), after)
 }
@@ -101,8 +101,11 @@ var _ = Describe("An isolated workspace", func() {
 		outputOf(belay(ctx, "cp", "wf/two:list", dir))
 		Expect(os.ReadFile(filepath.Join(dir, "list"))).To(BeEquivalentTo("given\ntwo\n"))
 
+		_, refusal := belay(ctx, "cp", "wf:list", dir, "--from", "volume")
+		Expect(refusal).To(ContainSubstring("is isolated, and so has no volume"))
+
 		Expect(s.Ask("wf", v1alpha1.ActionRetry, "", 0)).To(BeEmpty())
-		Expect(s.AwaitTask("wf-two-r2", v1alpha1.Completed).Status.Output).To(Equal("given\none\ntwo\n"))
+		Expect(s.AwaitTask("wf-two-r2", v1alpha1.Completed).Status.Output).To(Equal("given\none\ntwo"))
 	})
 
 	It("merges the items of a fan-out, and has a failed one go on with its copy", func(ctx context.Context) {
@@ -120,7 +123,7 @@ tasks:
 		belay := pluginOn(s, "")
 		Expect(outputOf(belay(ctx, "ls", "wf"))).To(And(ContainSubstring("each.1"), Not(ContainSubstring("each.2"))))
 		Expect(s.Ask("wf", v1alpha1.ActionRetry, "", 0)).To(BeEmpty())
-		Expect(s.AwaitTask("wf-sum", v1alpha1.Completed).Status.Output).To(Equal("each.1:1\neach.2:2\neach.3:1\n"))
+		Expect(s.AwaitTask("wf-sum", v1alpha1.Completed).Status.Output).To(Equal("each.1:1\neach.2:2\neach.3:1"))
 		Expect(outputOf(belay(ctx, "diff", "wf"))).To(ContainSubstring("--- /dev/null\n+++ b/each.3\n"))
 	})
 

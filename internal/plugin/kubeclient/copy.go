@@ -85,6 +85,9 @@ func (c *Client) copyPod(ctx context.Context, root client.Object, image string) 
 	if owner := ownerOf(root); owner != nil {
 		return nil, fmt.Errorf("the volume has only the newest files, and not those of one task; name %s", owner.Name)
 	}
+	if spec := compile(root); spec != nil && spec.Workspace.Isolated {
+		return nil, fmt.Errorf("the workspace of %s is isolated, and so has no volume; leave out --from", s.Ref())
+	}
 	if s.Workspace == "" {
 		return nil, fmt.Errorf("%s has no workspace: none of its agents uses files, "+
 			"or the volume is not made yet or has expired", s.Ref())
