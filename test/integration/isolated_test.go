@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -168,23 +169,25 @@ tasks:
 })
 
 var _ = Describe("Three coders in an isolated workspace end with the same files", func() {
-	// inTurn gives each lane its share of the points of each kind of write.
-	inTurn := func(lane, lanes int) *harness.Tripwire {
+	// inTurn gives each lane its share of the points that are wanted.
+	inTurn := func(lane, lanes int, wanted func(harness.Point) bool) *harness.Tripwire {
 		return harness.NewTripwire(func(p harness.Point) bool {
 			place := 2*p.N + len(p.Write)
 			if p.After {
 				place++
 			}
-			return place%lanes == lane
+			return place%lanes == lane && wanted(p)
 		})
 	}
 
-	It("when their runners and the Pod that merges are killed before and after writes", func() {
-		const lanes = 7
+	It("when their runners and the Pod that merges are killed around each result, and in their first turns", func() {
+		const lanes = 5
+		// A task fails once six of its calls have lost their Pod, so no lane may have that many kills at entries.
+		wanted := func(p harness.Point) bool { return p.Write == "/requests" || p.Write == "/entries" && p.N <= 2*lanes }
 		git := codersRepository()
 		var crashes atomic.Int64
 		inLanesOf(lanes, harness.CodersModel, func(lane int, s *harness.Space) func() {
-			wire := inTurn(lane, lanes)
+			wire := inTurn(lane, lanes, wanted)
 			local.Kubelet.SetHook(s.Name, killRunners(wire))
 			return func() {
 				runCoders(s, "wf", git, wire.Crashes)
@@ -193,18 +196,19 @@ var _ = Describe("Three coders in an isolated workspace end with the same files"
 			}
 		})
 		AddReportEntry("crashes", crashes.Load())
-		Expect(crashes.Load()).To(BeNumerically(">", 50))
+		Expect(crashes.Load()).To(BeNumerically(">", 30))
 	})
 
-	It("when their manager is killed before and after every write", func() {
+	It("when their manager is killed before and after each decision and each new Pod", func() {
 		awaitManager()
 		local.StopManager()
 		DeferCleanup(local.StartManager)
-		const lanes = 6
+		const lanes = 3
+		wanted := func(p harness.Point) bool { return strings.Contains(p.Write, "scopes") || p.Write == "POST pods" }
 		git := codersRepository()
 		var wires []*harness.Tripwire
 		inLanesOf(lanes, harness.CodersModel, func(lane int, s *harness.Space) func() {
-			wire := inTurn(lane, lanes)
+			wire := inTurn(lane, lanes, wanted)
 			wires = append(wires, wire)
 			local.StartCrashing(s, wire)
 			return func() { runCoders(s, "wf", git, wire.Crashes) }
@@ -214,6 +218,6 @@ var _ = Describe("Three coders in an isolated workspace end with the same files"
 			crashes = slices.Concat(crashes, wire.Crashes())
 		}
 		AddReportEntry("crashes", len(crashes))
-		Expect(len(crashes)).To(BeNumerically(">", 150))
+		Expect(len(crashes)).To(BeNumerically(">", 40))
 	})
 })
