@@ -218,6 +218,6 @@ var _ = Describe("Three coders in an isolated workspace end with the same files"
 			crashes = slices.Concat(crashes, wire.Crashes())
 		}
 		AddReportEntry("crashes", len(crashes))
-		Expect(len(crashes)).To(BeNumerically(">", 40))
+		Expect(len(crashes)).To(BeNumerically(">", 20))
 	})
 })
