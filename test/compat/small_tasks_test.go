@@ -66,8 +66,12 @@ var _ = It("A small model does some of the small tasks", func(ctx context.Contex
 	url := serve("../../bin/llama-server", "--model", *smallModel, "--ctx-size", fmt.Sprint(*smallWindow), "--parallel", "1",
 		"--threads", "1", "--temp", "0", "--chat-template-file", "../../hack/demo-local.jinja", "--offline", "--log-disable")
 	completed, right := 0, 0
+	// The prompt names the workspace, so the server's cache helps only if that keeps its path.
+	dir := filepath.Join(GinkgoT().TempDir(), "workspace")
 	for i, task := range smallTasks[:*smallCount] {
-		dir, began := GinkgoT().TempDir(), time.Now()
+		Expect(os.RemoveAll(dir)).To(Succeed())
+		Expect(os.Mkdir(dir, 0o700)).To(Succeed())
+		began := time.Now()
 		end := task.run(ctx, url, dir)
 		verdict := "wrong"
 		switch {
