@@ -19,13 +19,13 @@ spec:
   - name: before
     expression: "oldObject == null ? {} : dyn(oldObject.metadata).?annotations.orValue({})"
   - name: written
-    expression: >-
+    expression: |-
       variables.now.filter(key, key.startsWith('by.belay.dev/') &&
         !(key in variables.before && variables.before[key] == variables.now[key]))
   # A restore must be able to create an object with the signatures of the original, and none of those names anybody.
   # That of the start counts only within a minute of its time, and any other only for the original's UID.
   - name: signatures
-    expression: >-
+    expression: |-
       variables.written.filter(key, oldObject != null || key == 'by.belay.dev/start' &&
         [timestamp(dyn(object.metadata).creationTimestamp) - timestamp(variables.now[key].split('\n')[1])].all(age,
           age <= duration('1m') && age >= duration('-1m'))
@@ -36,7 +36,7 @@ spec:
       'an annotation under by.belay.dev/ can only have your own name, which is ' + request.userInfo.username +
       '; if it comes from a copy, leave it out'
     reason: Forbidden
-  - expression: >-
+  - expression: |-
       variables.signatures.all(lines, size(lines) < 3 || lines[2].split('\n').all(group, group in request.userInfo.groups))
     message: an annotation under by.belay.dev/ can only have your own groups
     reason: Forbidden
@@ -65,18 +65,18 @@ spec:
       resources: [agenttasks]
   matchConditions:
   - name: only-answers
-    expression: >-
+    expression: |-
       !authorizer.requestResource.check('create').allowed() && authorizer.requestResource.check('answer').allowed()
   variables:
   # Each part has its old and new fields, and the names of those that may change.
   - name: parts
-    expression: >-
+    expression: |-
       [[dyn(oldObject.spec), dyn(object.spec), dyn(['answer'])],
        [dyn(oldObject.metadata), dyn(object.metadata), dyn(['annotations', 'generation', 'managedFields'])],
        [dyn(dyn(oldObject.metadata).?annotations.orValue({})), dyn(dyn(object.metadata).?annotations.orValue({})),
         dyn(['by.belay.dev/answer'])]]
   validations:
-  - expression: >-
+  - expression: |-
       variables.parts.all(part, [part[0], part[1]].all(fields, fields.all(name,
         name in part[2] || name in part[0] && name in part[1] && part[0][name] == part[1][name])))
     message: the role belay-approver can set spec.answer, and change nothing else

@@ -85,7 +85,7 @@ var _ = Describe("validate", func() {
 		Entry(
 			"an unknown field",
 			workflow("[{name: t, description: Go., dependsOn: [x]}]"),
-			`unknown field "spec.tasks[0].dependsOn"; the fields there are activeForm, agent, blockedBy,`,
+			`unknown field "spec.tasks[0].dependsOn"; the fields there are activeForm, agent, approvers,`,
 		),
 		Entry(
 			"a comma in unquoted text",

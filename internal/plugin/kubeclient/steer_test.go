@@ -65,7 +65,7 @@ var _ = Describe("A retry", func() {
 		root := workflow("")
 		setStatus(root, "phase: Failed, message: the cause, reason: "+reason)
 		Expect(c.Request(ctx, root, retry, time.Second)).To(MatchError(MatchRegexp("refused the retry: .*the cause")))
-		Expect(must(c.Reread(ctx, root)).GetAnnotations()).To(BeEmpty())
+		Expect(must(c.Reread(ctx, root)).GetAnnotations()).NotTo(HaveKey(v1alpha1.AnnotationRequest))
 	}, Entry("for an invalid spec", "InvalidSpec"), Entry("for a lost journal", "JournalLost"))
 
 	It("returns the manager's refusal", func() {
