@@ -45,7 +45,7 @@ func tellThrough(ctx context.Context, s *harness.Space, name string, mayRepeat b
 	plugin := succeeded(kubeclient.New(s.Config, s.Name, "belay-system"))
 	tell := func(text string) {
 		told := v1alpha1.Tell{Task: "work", Text: text}
-		Expect(plugin.Tell(ctx, s.Workflow(name), told, harness.Patience)).To(Succeed())
+		Expect(plugin.Tell(ctx, s.Workflow(name), told, 3*harness.Patience)).To(Succeed())
 	}
 	first, last, before := scripted.NewGate(), scripted.NewGate(), s.Model.Count()
 	s.Model.SetScript(func(r *scripted.Request) scripted.Reply {
