@@ -1,6 +1,7 @@
 package loop
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -41,23 +42,34 @@ func gaveUp(reason string) *protocol.Fail {
 }
 
 func (a *agent) giveUp(call protocol.ToolCall) {
-	in, err := toolargs.Decode[failInput](failParameters, call.Input)
 	if slices.Contains(a.state.Malformed, call.ID) {
 		a.refuse(call, malformedArguments)
 		return
 	}
+	// A model that is refused here tends to give its reason as a reply, which would complete the task.
+	in, err := toolargs.Decode[failInput](failParameters, call.Input)
 	if err != nil {
-		a.refuse(call, "%v.", err)
-		return
+		in.Reason = string(call.Input)
 	}
 	a.answer(call, tools.Result{Text: afterFailure, IsError: true}, note{Fail: gaveUp(in.Reason)})
 }
 
+// declaration is failPrefix at the start of a text, with any emphasis that a model gives it.
+var declaration = regexp.MustCompile(`\A[\s*#_]*TASK FAILED[*_]*(:[*_]*|[ \t]*(\n|\z)|[.!]| [-–—] )`)
+
 // failureIn returns the failure that a reply declares, if the model was told that it may declare one so.
+// Some models explain first, and declare it on the last line.
 func (s *state) failureIn(text string) *protocol.Fail {
-	reason, declared := strings.CutPrefix(strings.TrimLeft(text, " \n*#"), failPrefix)
-	if !declared || !strings.Contains(s.System, failInText) {
+	if !strings.Contains(s.System, failInText) {
 		return nil
 	}
-	return gaveUp(strings.TrimLeft(reason, "*"))
+	text = strings.TrimSpace(text)
+	lastLine := text[strings.LastIndexByte(text, '\n')+1:]
+	switch {
+	case declaration.MatchString(text):
+		return gaveUp(declaration.ReplaceAllString(text, ""))
+	case declaration.MatchString(lastLine):
+		return gaveUp(text)
+	}
+	return nil
 }
