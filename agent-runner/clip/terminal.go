@@ -79,6 +79,10 @@ func Shown(text string) string {
 // swallow all later output, so then only its start is matched.
 var commands = regexp.MustCompile(`\x1b+[\]_]([^\a\x1b\n]*(\a|\x1b\\))?`)
 
+// needless finds the sequences that clear the screen, and would take an earlier error with it. It also finds
+// those with parameters that the screen does not know, and would show as text.
+var needless = regexp.MustCompile(`\x1b+(c|\[[23]J|\[[\d;]*([:<=>][\d:;]*[@-~]| q))`)
+
 func (t *Terminal) show(text []byte) {
 	if t.screen == nil {
 		plain := plainLines(text)
@@ -96,7 +100,7 @@ func (t *Terminal) show(text []byte) {
 	if len(text) > 0 {
 		t.ended = text[len(text)-1] == '\n'
 	}
-	_, _ = t.screen.Write(commands.ReplaceAll(text, nil))
+	_, _ = t.screen.Write(commands.ReplaceAll(needless.ReplaceAll(text, nil), nil))
 }
 
 // addPlain passes on all plain text but the last few lines.

@@ -98,7 +98,7 @@ func Decode[T any](parameters Parameters, input json.RawMessage) (T, error) {
 		if p.required && (missing || blank && !p.mayBeBlank) {
 			return decoded, fmt.Errorf("%s is required", p.Name)
 		}
-		if missing {
+		if missing || (p.Type == Integer || p.Type == Boolean) && standsForNothing(value) {
 			continue
 		}
 		converted, err := convert(value, p.Type)
@@ -109,6 +109,11 @@ func Decode[T any](parameters Parameters, input json.RawMessage) (T, error) {
 	}
 	err := json.Unmarshal(marshal(fields), &decoded)
 	return decoded, err
+}
+
+// standsForNothing knows the texts with which models fill in a number or a flag that they do not mean to give.
+func standsForNothing(value gjson.Result) bool {
+	return value.Type == gjson.String && slices.Contains([]string{"", "null", "None"}, strings.TrimSpace(value.Str))
 }
 
 // CheckNames fails for an argument that the tool does not have, since the model would think it obeyed.

@@ -86,6 +86,9 @@ func (f files) applyEdit(in editInput, content string) (edited editedFile, err e
 	if err != nil {
 		return edited, err
 	}
+	if isBinary(before) {
+		return edited, errBinary
+	}
 	// Read shows no line endings, so the model's stand for the file's, unless it spells out a CR.
 	anyEnding := !strings.Contains(in.OldString, "\r\n") && !strings.HasSuffix(in.OldString, "\r")
 	matches := f.find(before, withoutCodes(in.OldString), anyEnding, !in.ReplaceAll)

@@ -52,6 +52,22 @@ func newExpression(pattern string) (expression, error) {
 	return e, nil
 }
 
+// expressionHint names what a pattern has from another dialect. It is valid in RE2, but finds something else.
+func expressionHint(pattern string) string {
+	has := func(part string) bool { return strings.Contains(pattern, part) }
+	switch {
+	case has(`\|`):
+		return ` In RE2, \| is a plain bar; write a|b for either.`
+	case has(`\<`) || has(`\>`):
+		return ` In RE2, \< and \> are plain brackets; write \b for the edge of a word.`
+	case has(`[\s\S]`) || has("(?s)"):
+		return " Each line is matched by itself; use -A or -B for those around it."
+	case byteCode.MatchString(pattern):
+		return " The code of a byte is not in the file; write a dot in its place."
+	}
+	return ""
+}
+
 func (e *expression) cluesIn(tree *syntax.Regexp) []string {
 	switch tree.Op {
 	case syntax.OpLiteral:

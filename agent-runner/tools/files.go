@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"time"
 
@@ -68,6 +69,10 @@ func (w Workspace) filesIn(dir string) (files, error) {
 // locate returns a path's name within the root. It follows links, so that absolute ones work and a
 // write goes to a link's target.
 func (f files) locate(path string) (string, error) {
+	// A model that finds a folder named ~ in the workspace may well clean up with rm -rf ~.
+	if strings.HasPrefix(path, "~/") {
+		return "", fmt.Errorf("%s starts with ~, which only a shell expands; give the whole path", path)
+	}
 	existing, rest := filepath.Clean(path), ""
 	if !filepath.IsAbs(path) {
 		existing = filepath.Join(f.dir, path)

@@ -73,7 +73,20 @@ func (f files) glob(ctx context.Context, in globInput) (string, error) {
 	if err != nil {
 		return rows.out.String(), err
 	}
-	return rows.text(w, "No file matches."), nil
+	return rows.text(w, "No file matches."+globHint(in.Pattern)), nil
+}
+
+// globHint keeps a model from concluding that files do not exist, when its pattern means something else than it thinks.
+func globHint(pattern string) string {
+	switch {
+	case strings.Contains(pattern, "[") && !strings.Contains(pattern, `\[`):
+		return ` Brackets match one of their characters; for those in a name, write \[ and \].`
+	case strings.HasSuffix(pattern, "/"):
+		return " Folders are not listed; end the pattern with * for their files."
+	case !strings.Contains(pattern, "/") && pattern != "**":
+		return " No subfolder was searched; start the pattern with **/ for that."
+	}
+	return ""
 }
 
 func checkPattern(pattern string) error {

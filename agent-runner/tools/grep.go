@@ -121,7 +121,7 @@ func (f files) grep(ctx context.Context, in grepInput) (string, error) {
 	case s.searched.Load() == 0:
 		return rows.text(s.walk, "No file was searched. Check path, glob and type."), nil
 	}
-	return rows.text(s.walk, "No line matches."), nil
+	return rows.text(s.walk, "No line matches."+expressionHint(in.Pattern)), nil
 }
 
 func (s *search) oneFile(ctx context.Context, rows *listing) error {

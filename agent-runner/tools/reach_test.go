@@ -22,6 +22,8 @@ var _ = Describe("A command's output", func() {
 		Entry("of lines that are drawn again", `printf 'a 1\nb 1\n\033[2A\033[Ka 2\n\033[Kb 2\n'`, "a 2\nb 2\n"),
 		Entry("of colours, even in a Secret", `echo "x $TOKEN" | grep --color=always 456`, "x [REDACTED]\n"),
 		Entry("of a Secret that is partly overwritten", `printf "$TOKEN\rab\n"`, "abEDACTED]\n"),
+		Entry("of an error before the screen is cleared", `printf 'error\n\033[2J\033[3J\033cok\n'`, "error\nok\n"),
+		Entry("of rarer colours and modes", `printf '\033[38:5:1mred\033[>4;2m\033[2 q\n'`, "red\n"),
 		Entry("of a title that never ends", `printf '\033]0;title\nnext\n'`, "0;title\nnext\n"),
 		Entry("and is left alone if it is plain", `printf 'a \r\n\tb  \n\n'`, "a \r\n\tb  \n\n"),
 	)

@@ -21,6 +21,8 @@ const sniffed = 8 << 10
 
 var errBinary = errors.New("it is not a text file")
 
+func isBinary(text string) bool { return strings.Contains(text[:min(len(text), sniffed)], "\x00") }
+
 // toUTF8 decodes UTF-16 that has a byte order mark, and drops the mark. All other bytes pass as they are.
 func toUTF8() transform.Transformer { return unicode.BOMOverride(transform.Nop) }
 
@@ -58,7 +60,7 @@ func decodeFile(content string) (string, fileEncoding, error) {
 	if err != nil {
 		return "", e, err
 	}
-	if strings.Contains(text[:min(len(text), sniffed)], "\x00") {
+	if isBinary(text) {
 		return content, fileEncoding{}, nil
 	}
 	again, err := e.encode(text)

@@ -32,6 +32,9 @@ var write = define(Tool{
 }, writeParameters, withFiles(files.write))
 
 func (f files) write(ctx context.Context, in writeInput) (string, error) {
+	if strings.HasSuffix(in.FilePath, "/") {
+		return "", fmt.Errorf("%s names a folder; Write a file in it, and the folder is made too", in.FilePath)
+	}
 	name, err := f.locate(in.FilePath)
 	if err != nil {
 		return "", err
@@ -76,7 +79,20 @@ func (f files) replaceText(old, written string, hasRead bool) (content, notes st
 			"Secrets, the ends of long lines, bytes that are not text, and line endings."
 	}
 	content, err = encoding.encode(after)
-	return content, notes + mixedNote(before, after), err
+	return content, notes + mixedNote(before, after) + slipNote(before, after), err
+}
+
+// slipNote warns a model that may have taken what Read shows for the file: its line numbers, or its first page.
+func slipNote(before, after string) string {
+	const firstNumber = "     1\t"
+	had, has := strings.Count(before, "\n"), strings.Count(after, "\n")
+	switch {
+	case strings.HasPrefix(after, firstNumber) && !strings.HasPrefix(before, firstNumber):
+		return " It now starts with a line number. Those that Read shows are not part of a file."
+	case has < had && (had > defaultLines || len(before) > MaxText):
+		return fmt.Sprintf(" It had %d lines, more than one Read shows, and now has %d.", had, has)
+	}
+	return ""
 }
 
 // checkWritable fails for a read-only file. Its folder would let it be replaced all the same.
