@@ -116,6 +116,8 @@ func (s *Spec) checkGateKept(was *Definition, edited *Spec) error {
 		return errors.New("has another first outcome")
 	case now.list() != was.list():
 		return errors.New("has another forEach")
+	case edited.hasEmptyList(now) && !s.hasEmptyList(was):
+		return errors.New("has an empty list")
 	case now.forEach != nil && now.forEach.MaxFailures > was.forEach.MaxFailures:
 		return errors.New("lets more of its items go unapproved")
 	case now.Finally != was.Finally:
@@ -137,6 +139,15 @@ func (s *Spec) checkGateKept(was *Definition, edited *Spec) error {
 		}
 	}
 	return nil
+}
+
+// hasEmptyList reports whether a task's forEach is over an input that has no items.
+func (s *Spec) hasEmptyList(def *Definition) bool {
+	if def.forEach == nil || def.forEach.Input == "" {
+		return false
+	}
+	list, err := ParseList(string(s.Inputs[def.forEach.Input]), def.forEach.Path)
+	return err == nil && len(list) == 0
 }
 
 // skippable returns the tasks that can be left out with no failure, so that those after them run without them.
@@ -209,10 +220,22 @@ func (s *Spec) waysOf(row v1alpha1.Transition, gate string) (ways []wayPast) {
 	if renewed[gate] {
 		return nil
 	}
+	if s.branchesOff(row, gate) {
+		ways = append(ways, wayPast{row: key})
+	}
 	for id := range renewed {
 		if behind[id] {
 			ways = append(ways, wayPast{key, id})
 		}
 	}
 	return ways
+}
+
+// branchesOff reports whether a row takes the place of a gate's approval, with no failure that would fail the workflow.
+func (s *Spec) branchesOff(row v1alpha1.Transition, gate string) bool {
+	isFailure := row.Event == v1alpha1.EventFailed || row.Event == v1alpha1.EventTimeout
+	if row.To == "" || isFailure || s.defs[gate].Finally {
+		return false
+	}
+	return row.From == AnyTask || s.downstream(row.From)[gate]
 }

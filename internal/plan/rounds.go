@@ -164,6 +164,7 @@ func (p *pass) redo(ids []string, from origins) {
 			round.Route.Uncounted = true
 		}
 	}
+	p.dropApprovals(tasks)
 	p.renewAll(tasks, from)
 	p.reopen()
 }

@@ -56,6 +56,9 @@ type Definition struct {
 	hashWithoutInputs string
 	// blocks are the tasks that are blocked by this one.
 	blocks []string
+	// gates are the gates that hold this task back. A gate isOptional if it can be skipped as not needed.
+	gates      []string
+	isOptional bool
 	// applied is true for a lone task, and external are the AgentTasks of other scopes that it is blocked by.
 	applied  bool
 	external []string
@@ -125,6 +128,7 @@ func Compile(source statelog.Spec) (*Spec, error) {
 		s.addToOrder(s.defs[id])
 	}
 	s.hashItems()
+	s.markGates()
 	for _, row := range source.Transitions {
 		s.rows[rowKey{row.From, row.Event}] = row
 	}

@@ -83,6 +83,10 @@ func (p *pass) lookUpstream(round *Round) (wait, skip) {
 	case p.skippedSource(round) != nil && !sentFor:
 		return wait{}, skip{kind: listSkipped, by: p.skippedSource(round)}
 	}
+	if gate := p.closedGate(round); gate != nil {
+		round.barredBy = []*Round{gate}
+		return wait{}, skip{kind: barred, by: gate}
+	}
 	return wait{}, skip{}
 }
 
