@@ -283,11 +283,15 @@ func (c *Crashing) commit(l *life, tables []string) int32 {
 
 func (c *Crashing) api(l *life, next http.RoundTripper) Transport {
 	return func(r *http.Request) (*http.Response, error) {
+		// Reading goes on after a crash, since controller-runtime never stops while a cache cannot be filled.
+		if r.Method == http.MethodGet {
+			return next.RoundTrip(r)
+		}
 		if l.Err() != nil {
 			return nil, errCrashed
 		}
 		_, path, namespaced := strings.Cut(r.URL.Path, "/namespaces/"+c.space.Name+"/")
-		if r.Method == http.MethodGet || !namespaced {
+		if !namespaced {
 			return next.RoundTrip(r)
 		}
 		resource, _, _ := strings.Cut(path, "/")
