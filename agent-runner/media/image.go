@@ -39,7 +39,8 @@ func prepareImage(content []byte, tokens int) (Piece, error) {
 		return Piece{}, fmt.Errorf("the image is damaged: %w", err)
 	}
 
-	whole := picture.Bounds().Size()
+	held := orientationOf(content)
+	whole := held.size(picture.Bounds().Size())
 	size := fitted(whole, tokens)
 	piece := Piece{Type: "image/" + format, Content: content, Tokens: protocol.ImageTokens(size.X, size.Y),
 		About: fmt.Sprintf("an image of %d×%d pixels", whole.X, whole.Y)}
@@ -50,10 +51,12 @@ func prepareImage(content []byte, tokens int) (Piece, error) {
 		piece.About += ", without any animation"
 	}
 	// Not every server reads GIF and WebP.
-	if size == whole && len(content) <= MaxBytes && (piece.Type == typePNG || piece.Type == typeJPEG) {
+	isCommon := piece.Type == typePNG || piece.Type == typeJPEG
+	if isCommon && size == whole && held == upright && len(content) <= MaxBytes {
 		return piece, nil
 	}
-	piece.Type, piece.Content, err = encode(scaled(picture, size), piece.Type == typeJPEG)
+	picture = held.turn(scaled(picture, held.size(size)))
+	piece.Type, piece.Content, err = encode(picture, piece.Type == typeJPEG)
 	return piece, err
 }
 

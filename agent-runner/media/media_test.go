@@ -6,13 +6,16 @@ import (
 	"context"
 	"encoding/base64"
 	"encoding/binary"
+	"fmt"
 	"hash/crc32"
 	"image"
 	"image/color"
+	"image/draw"
 	"image/gif"
 	"image/jpeg"
 	"image/png"
 	"regexp"
+	"slices"
 	"testing"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -88,6 +91,30 @@ var _ = Describe("An image", func() {
 		Expect(prepared(photo.Bytes(), roomy).Type).To(Equal("image/jpeg"))
 	})
 
+	DescribeTable("is turned as its camera was held", func(orientation int, size, brightCorner image.Point) {
+		stored := image.NewGray(image.Rect(0, 0, 64, 32))
+		draw.Draw(stored, image.Rect(0, 0, 16, 16), image.White, image.Point{}, draw.Src)
+		var photo bytes.Buffer
+		Expect(jpeg.Encode(&photo, stored, nil)).To(Succeed())
+		exif := fmt.Sprintf("\xff\xe1\x00\x22Exif\x00\x00MM\x00\x2a\x00\x00\x00\x08\x00\x01"+
+			"\x01\x12\x00\x03\x00\x00\x00\x01\x00%c\x00\x00\x00\x00\x00\x00", orientation)
+		piece := prepared(slices.Insert(photo.Bytes(), 2, []byte(exif)...), roomy)
+		Expect(piece.About).To(Equal(fmt.Sprintf("an image of %d×%d pixels", size.X, size.Y)))
+		Expect(decoded(piece).Bounds().Size()).To(Equal(size))
+		red, _, _, _ := decoded(piece).At(brightCorner.X, brightCorner.Y).RGBA()
+		Expect(red).To(BeNumerically(">", 0xe000))
+	},
+		Entry(nil, 1, image.Pt(64, 32), image.Pt(0, 0)),
+		Entry(nil, 2, image.Pt(64, 32), image.Pt(63, 0)),
+		Entry(nil, 3, image.Pt(64, 32), image.Pt(63, 31)),
+		Entry(nil, 4, image.Pt(64, 32), image.Pt(0, 31)),
+		Entry(nil, 5, image.Pt(32, 64), image.Pt(0, 0)),
+		Entry(nil, 6, image.Pt(32, 64), image.Pt(31, 0)),
+		Entry(nil, 7, image.Pt(32, 64), image.Pt(31, 63)),
+		Entry(nil, 8, image.Pt(32, 64), image.Pt(0, 63)),
+		Entry(nil, 9, image.Pt(64, 32), image.Pt(0, 0)),
+	)
+
 	It("becomes a PNG if it is a GIF or a WebP", func() {
 		var file bytes.Buffer
 		Expect(gif.Encode(&file, image.NewGray(image.Rect(0, 0, 30, 20)), nil)).To(Succeed())
@@ -148,6 +175,13 @@ var _ = Describe("A PDF", func() {
 		Expect(pagesOf(piece)).To(ConsistOf("Page 1)"))
 		Expect(string(piece.Content)).NotTo(ContainSubstring("/Encrypt"))
 		Expect(refusal(encrypted("secret"), roomy)).To(MatchError("the PDF needs a password"))
+	})
+
+	It("is refused if its pages are their own parents", func() {
+		circle := regexp.MustCompile(`/Kids ?\[ ?\d`).ReplaceAllFunc(pictures.PDF(1, 0), func(kids []byte) []byte {
+			return append(slices.Clone(kids[:len(kids)-1]), '2')
+		})
+		Expect(refusal(circle, roomy)).To(MatchError(ContainSubstring("damaged")))
 	})
 
 	It("is refused if it is damaged", func() {

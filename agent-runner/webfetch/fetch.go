@@ -2,6 +2,7 @@
 package webfetch
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -17,12 +18,15 @@ import (
 
 	"golang.org/x/net/http/httpproxy"
 
+	"belay.dev/belay/agent-runner/media"
 	"belay.dev/belay/internal/addresses"
 )
 
 const (
-	maxBody = 5 << 20
-	timeout = time.Minute
+	// maxBody is how much of a text is fetched, and maxMedia bounds an image or a PDF, of which a part is no use.
+	maxBody  = 5 << 20
+	maxMedia = 32 << 20
+	timeout  = time.Minute
 )
 
 // A Fetcher sends no cookie and no credential of the Pod's.
@@ -31,6 +35,8 @@ type Fetcher struct {
 	Getenv func(string) string
 	// Check is asked about each address before a connection is made to it, also after a redirect.
 	Check func(netip.Addr) error
+	// Show takes an image or a PDF, and returns the text that stands for it. Without it, those are refused.
+	Show func(content []byte) string
 }
 
 // CheckAddress fails for a link-local or metadata address. All others are left to the Pod's network policy.
@@ -60,21 +66,40 @@ func (f Fetcher) Fetch(ctx context.Context, address string) (string, error) {
 		return "", cmp.Or(context.Cause(ctx), err)
 	}
 	defer func() { _ = response.Body.Close() }()
-	body, err := io.ReadAll(io.LimitReader(response.Body, maxBody+1))
-	if err != nil {
-		return "", cmp.Or(context.Cause(ctx), fmt.Errorf("the page broke off: %w", err))
-	}
-
+	text, err := f.read(ctx, response)
 	final := response.Request.URL
-	text, err := toText(ctx, body[:min(len(body), maxBody)], response.Header.Get("Content-Type"), final)
 	if final.String() != request.URL.String() {
 		text = "[Redirected to " + final.Redacted() + "]\n" + text
 	}
-	if len(body) > maxBody && err == nil {
-		text += fmt.Sprintf("\n[Only the first %d MiB were fetched.]", maxBody>>20)
-	}
 	if response.StatusCode >= http.StatusMultipleChoices {
 		err = errors.Join(err, fmt.Errorf("the server answered %s", response.Status))
+	}
+	return text, err
+}
+
+// read returns the text that stands for a response's body.
+func (f Fetcher) read(ctx context.Context, response *http.Response) (string, error) {
+	const sniffed = 512
+	var start bytes.Buffer
+	_, startErr := start.ReadFrom(io.LimitReader(response.Body, sniffed))
+	isMedia := f.Show != nil && response.StatusCode == http.StatusOK && media.TypeOf(start.Bytes()) != ""
+	limit := int64(maxBody)
+	if isMedia {
+		limit = maxMedia
+	}
+	body, err := io.ReadAll(io.LimitReader(io.MultiReader(&start, response.Body), limit+1))
+	err = cmp.Or(startErr, err)
+	switch {
+	case err != nil:
+		return "", cmp.Or(context.Cause(ctx), fmt.Errorf("the page broke off: %w", err))
+	case isMedia && len(body) > maxMedia:
+		return "", fmt.Errorf("the file is larger than %d MiB", maxMedia>>20)
+	case isMedia:
+		return f.Show(body), nil
+	}
+	text, err := toText(ctx, body[:min(len(body), maxBody)], response.Header.Get("Content-Type"), response.Request.URL)
+	if len(body) > maxBody && err == nil {
+		text += fmt.Sprintf("\n[Only the first %d MiB were fetched.]", maxBody>>20)
 	}
 	return text, err
 }

@@ -59,6 +59,23 @@ var _ = Describe("A fetch", func() {
 		Expect(fetch(site + "/docs/first")).To(Equal("# Título\n\n[on](" + site + "/docs/next)\n\n| a |\n|---|\n| 1 |\n\n![](data:)"))
 	})
 
+	DescribeTable("keeps apart what the page does", func(html, markdown string) {
+		Expect(fetch(page("text/html", html))).To(Equal(markdown))
+	},
+		Entry("a power", `10<sup>6</sup>`, "10^6"),
+		Entry("its address and that of its links", `<base href="http://docs.example/v2/"><a href="a">on</a>`,
+			"[on](http://docs.example/v2/a)"),
+		Entry("itself and the page that it leads to", `<meta http-equiv="Refresh" content="0; URL='new.html'">`,
+			"[The page sends a browser on to new.html]\n"),
+		Entry("a price that no longer holds", `<del>10</del> 5`, "~~10~~ 5"),
+		Entry("the cells of a table, of which none is padded to the longest",
+			`<table><tr><th>a<th>b<tr><td>longer<td>1<br>2</table>`, "| a | b |\n|---|---|\n| longer | 1  <br />2 |"),
+		Entry("those of a table that Markdown cannot hold",
+			`<table><tr><td>1<td>2<tr><td><h1>3</h1></table>`, "1\n2\n\n# 3"),
+		Entry("those of a table whose spans would fill the memory",
+			`<table><tr><td colspan=2000 rowspan=2000>1<td>2</table>`, "1\n2"),
+	)
+
 	It("obeys a declared character set, and leaves other text as it is", func() {
 		Expect(fetch(page("text/html; charset=iso-8859-1", "<p>caf\xe9</p>"))).To(Equal("café"))
 		late := `{"a": "` + strings.Repeat("x", 2000) + `<é>"}`

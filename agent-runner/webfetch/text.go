@@ -12,10 +12,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/JohannesKaufmann/html-to-markdown/v2/converter"
-	"github.com/JohannesKaufmann/html-to-markdown/v2/plugin/base"
-	"github.com/JohannesKaufmann/html-to-markdown/v2/plugin/commonmark"
-	"github.com/JohannesKaufmann/html-to-markdown/v2/plugin/table"
 	"golang.org/x/net/html/charset"
 )
 
@@ -65,10 +61,7 @@ func toMarkdown(ctx context.Context, html string, page *url.URL) (string, error)
 			}
 			done <- r
 		}()
-		plugins := converter.WithPlugins(base.NewBasePlugin(), commonmark.NewCommonmarkPlugin(), table.NewTablePlugin())
-		withoutLogin := *page
-		withoutLogin.User = nil
-		r.text, r.err = converter.NewConverter(plugins).ConvertString(html, converter.WithDomain(withoutLogin.String()))
+		r.text, r.err = convert(html, page)
 	}()
 	select {
 	case r := <-done:
