@@ -168,7 +168,7 @@ func (a *agent) compact(ctx context.Context, rs recovery.State) error {
 		summary = transcript(s.Summary, dropped, excerptSize)
 		how = fmt.Sprintf("%d messages became an excerpt, since %s", plan.Drop, step.Message)
 	}
-	plan.Summary = summaryMessage(summary, s.Jobs) + a.saidBefore(s.Messages[plan.Drop:])
+	plan.Summary = summaryMessage(summary, s.Jobs) + s.loadedSkills() + a.saidBefore(s.Messages[plan.Drop:])
 	a.recordCompaction(rs, plan, how)
 	return nil
 }

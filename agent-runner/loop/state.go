@@ -74,6 +74,9 @@ type state struct {
 	Heard int64    `json:"heard,omitempty"`
 	Said  []string `json:"said,omitempty"`
 
+	// Skills are the names of those that the model has loaded.
+	Skills []string `json:"skills,omitempty"`
+
 	// Held is an answer that came while jobs were running.
 	Held string `json:"held,omitempty"`
 
@@ -146,6 +149,7 @@ func (s *state) apply(entry protocol.Entry, n note) {
 			Role: provider.Result, CallID: entry.CallID, Text: entry.Text, IsError: entry.IsError,
 			Media: s.addAttachments(entry.Attachments),
 		})
+		s.noteSkill(entry)
 		s.Open = slices.DeleteFunc(s.Open, func(call protocol.ToolCall) bool { return call.ID == entry.CallID })
 		s.Started = ""
 	case protocol.EntryRecovery:

@@ -21,6 +21,9 @@ import (
 // Skills follow https://agentskills.io/specification. The model is told their names and descriptions, and
 // loads the rest when it needs it.
 
+// SkillName is the tool that loads skills.
+const SkillName = "Skill"
+
 const (
 	skillFile           = "SKILL.md"
 	maxSkills           = 100
@@ -34,6 +37,8 @@ var skillFolders = []string{".agents/skills", ".claude/skills"}
 type Skill struct {
 	Name        string `yaml:"name"`
 	Description string `yaml:"description"`
+	// OnlyByPeople is "true" for a skill that a model is not to choose, such as one that deploys.
+	OnlyByPeople string `yaml:"disable-model-invocation"`
 
 	// dir is the skill's folder, as the model knows it.
 	dir string
@@ -87,7 +92,7 @@ func (w Workspace) SkillTools(skills []Skill) []Tool {
 		}
 		return w.loadSkill(ctx, skills[i], in.readInput)
 	}
-	return []Tool{w.bind(define(Tool{Name: "Skill", Description: description, ReadOnly: true}, parameters, load))}
+	return []Tool{w.bind(define(Tool{Name: SkillName, Description: description, ReadOnly: true}, parameters, load))}
 }
 
 // entriesOf returns the paths of what is in a folder of the workspace, by name.
@@ -126,6 +131,10 @@ func (w Workspace) addSkill(skills *Skills, root, dir string) {
 		return
 	}
 	s, err := parseSkill(text)
+	// Whoever mounts a skill has chosen it.
+	if root == w.Dir && strings.EqualFold(s.OnlyByPeople, "true") {
+		return
+	}
 	s.dir = filepath.Join(root, dir)
 	if err == nil && len(skills.Usable) == maxSkills {
 		err = fmt.Errorf("an agent has at most %d skills", maxSkills)
@@ -141,6 +150,8 @@ func (w Workspace) addSkill(skills *Skills, root, dir string) {
 var (
 	frontMatter = regexp.MustCompile(`(?s)\A---[ \t]*\r?\n(.*?\n)---[ \t]*(\r?\n|\z)`)
 	skillName   = regexp.MustCompile(`^[\p{Ll}\p{Lo}\p{N}]+(-[\p{Ll}\p{Lo}\p{N}]+)*$`)
+	// usedFields finds the fields of a Skill. Others are often not YAML, such as argument-hint: [file] [format].
+	usedFields = regexp.MustCompile(`(?m)^(name|description|disable-model-invocation):.*\n(([ \t].*)?\r?\n)*`)
 	// bareDescription finds a description without quotes. Many have a colon in them, which YAML does not allow.
 	bareDescription = regexp.MustCompile(`(?m)^description:[ \t]+([^"'|>\s])`)
 )
@@ -156,7 +167,8 @@ func parseSkill(text string) (s Skill, err error) {
 	}
 	err = yaml.Unmarshal([]byte(match[1]), &s)
 	if err != nil {
-		err = yaml.Unmarshal([]byte(bareDescription.ReplaceAllString(match[1], "description: >-\n  $1")), &s)
+		used := strings.Join(usedFields.FindAllString(match[1], -1), "")
+		err = yaml.Unmarshal([]byte(bareDescription.ReplaceAllString(used, "description: >-\n  $1")), &s)
 	}
 	s.Description = strings.Join(strings.Fields(s.Description), " ")
 	if characters := []rune(s.Description); len(characters) > maxSkillDescription {

@@ -14,6 +14,8 @@ import (
 
 	"belay.dev/belay/agent-runner/process"
 	"belay.dev/belay/agent-runner/tools"
+	"belay.dev/belay/internal/protocol"
+	"belay.dev/belay/test/pictures"
 )
 
 var _ = Describe("A survey of the workspace", func() {
@@ -54,6 +56,16 @@ var _ = Describe("Skills", func() {
 		Expect(workspace.Skills(true).Usable).To(HaveExactElements(skill("style", "From a ConfigMap."), skill("release", "Use when: asked to release.")))
 	})
 
+	It("leave out one that is only for people to choose, unless it is mounted", func() {
+		sh(`sed -i '2i disable-model-invocation: true' .agents/skills/release/SKILL.md ../mount/..v1/SKILL.md`)
+		Expect(workspace.Skills(true)).To(HaveField("Usable", HaveExactElements(HaveField("Description", "From a ConfigMap."))))
+	})
+
+	It("may have other fields that are not YAML", func() {
+		sh(`sed -i '3i argument-hint: [version] [branch]' .agents/skills/release/SKILL.md`)
+		Expect(workspace.Skills(true).Usable).To(ContainElement(HaveField("Description", "Use when: asked to release.")))
+	})
+
 	It("are loaded on use, with their other files and nothing else", func() {
 		Expect(load(true, args{"name": "style"}).Text).To(And(ContainSubstring(mount), ContainSubstring("Tabs.")))
 		Expect(load(true, args{"name": "release", "file_path": "more.md"}).Text).To(HaveSuffix("1\tsteps\n"))
@@ -69,6 +81,20 @@ var _ = Describe("Skills", func() {
 })
 
 var _ = Describe("WebFetch", func() {
+	It("shows a PDF that is longer than any page, and keeps it for the pages that follow", func() {
+		site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			_, _ = w.Write(pictures.PDF(6, 1<<20))
+		}))
+		DeferCleanup(site.Close)
+		sight := tools.Sight{Tokens: 2 * protocol.PageTokens, Bytes: 6 << 20, Count: 20}
+		workspace.Outputs = &tools.Outputs{Dir: filepath.Join(GinkgoT().TempDir(), "task"), Sight: sight}
+		Expect(call("WebFetch", args{"url": site.URL})).To(And(HaveField("Media", HaveExactElements(HaveField("Pages", 2))),
+			HaveField("Text", HaveSuffix(`pages 1-2 of a PDF with 6; read on with pages "3-6"]`))))
+		workspace.Outputs.Sight = sight
+		kept := workspace.Outputs.TakeNew()[0].Path
+		Expect(call("Read", args{"file_path": kept, "pages": "6"}).Media).To(HaveLen(1))
+	})
+
 	It("goes through the Pod's proxy, and redacts and bounds the page", func() {
 		proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			_, _ = io.WriteString(w, "<html><h1>"+r.Host+" "+secret+"</h1>"+strings.Repeat("<p>text</p>", 9000))
