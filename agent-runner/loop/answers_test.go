@@ -1,6 +1,7 @@
 package loop_test
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
+	"belay.dev/belay/agent-runner/tools"
 	"belay.dev/belay/internal/protocol"
 	"belay.dev/belay/test/scripted"
 )
@@ -54,6 +56,22 @@ var _ = Describe("A model as it really answers", func() {
 		Entry(nil, "Next:\n"+`[{"type": "function", "function": {"name": "Look", "arguments": "{}"}}]`),
 		Entry(nil, "```tool_code\nBash(text='a')\n```"),
 		Entry(nil, "<think>I should look first."),
+		Entry(nil, "I'll look first.\n\n```json\n{\n  \"name\": \"Look\",\n  \"arguments\": {\"text\": \"a\"}\n}\n```"),
+		Entry(nil, "I'll look first.\n{\n  \"name\": \"Look\",\n  \"arguments\": {}\n}"),
+		Entry(nil, "<tools>\n{\"name\": \"Look\", \"arguments\": {}}\n</tools>"),
+		Entry(nil, `<response>{"name": "Look", "arguments": {}}</response>`),
+		Entry(nil, "<Bash>\n<text>a</text>\n</Bash>"),
+		Entry(nil, `functions.Bash:0{"text": "a"}`),
+		Entry(nil, `<function name="Bash"><param name="text">a</param></function>`),
+		Entry(nil, "<tool_use>\n<name>Bash</name>"),
+		Entry(nil, `{"tool_calls": [{"name": "Bash", "arguments": {}}]}`),
+		Entry(nil, `{"tool": "Bash", "args": {}}`),
+		Entry(nil, "Action: Bash\nAction Input: a"),
+		Entry(nil, `Bash[ARGS]{}`),
+		Entry(nil, `Bash{"text": "a"}`),
+		Entry(nil, "a</parameter>\n</function>\n</tool_call>"),
+		Entry(nil, `[Look(text="a"), Bash(text="b")]`),
+		Entry(nil, "Now:\n```python\nBash(text='a')\n```"),
 	)
 
 	DescribeTable("has its answer taken without its thoughts", func(text, output string) {
@@ -66,7 +84,11 @@ var _ = Describe("A model as it really answers", func() {
 		Entry(nil, "Let me see.\n</think>\nFine.", "Fine."),
 		Entry(nil, "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant<|channel|>final<|message|>Fine.", "Fine."),
 		Entry(nil, "The parser misses this:\n```\n"+leak+"\n</think>\n```\nand `<function=Bash>`, or a <tool_call> tag.", ""),
+		Entry(nil, "Let me see.</think>Fine.", "Fine."),
+		Entry(nil, "<seed:think>Hm.</seed:think>Fine.", "Fine."),
 		Entry(nil, `{"name": "Ada", "parameters": 3}`, ""),
+		Entry(nil, "A call is:\n```json\n{\"name\": \"Look\", \"arguments\": {}}\n```\nIt needs a text.", ""),
+		Entry(nil, "Use this:\n```python\nlook(text='a')\n```", ""),
 	)
 
 	failing := scripted.Use("Deploy", nil)
@@ -98,6 +120,24 @@ var _ = Describe("A model as it really answers", func() {
 		Expect(w.run().End).To(failWith("NoProgress", ""))
 		Expect(w.model.Count()).To(Equal(9))
 		Expect(w.from(0, calls(failing, failing, done)).run().End).To(completeWith("Done."))
+	})
+
+	It("is told, then stopped, when it reads the same file over and over", func() {
+		w := withFiles(api, calls(opens("a.txt")), scripted.Options{}, map[string][]byte{"a.txt": []byte("a\n")})
+		Expect(w.run().End).To(failWith("NoProgress", "read the same things"))
+		Expect(w.model.Count()).To(Equal(8))
+		Expect(w.said()).To(ContainSubstring("have not changed"))
+	})
+
+	It("is stopped when a test fails alike but for its time, whatever it calls the command", func() {
+		w := start(api, func(r *scripted.Request) scripted.Reply {
+			return scripted.Use("Bash", scripted.Args{"command": "go test", "description": fmt.Sprint("Try ", callNumber(r))})
+		})
+		w.task.Agent.MaxTurns = 12
+		w.config.Tools[1].Run = func(context.Context, json.RawMessage) tools.Result {
+			return tools.Result{Text: fmt.Sprintf("FAIL app 0.%03ds", w.model.Count()), IsError: true}
+		}
+		Expect(w.run().End).To(failWith("NoProgress", "FAIL app"))
 	})
 
 	DescribeTable("is left to go on", func(script scripted.Script) {
@@ -162,6 +202,13 @@ var _ = Describe("A model as it really answers", func() {
 					Expect(w.Requests).To(HaveExactElements(HaveField("Waiting.Jobs", []string{"bg_0001"}), HaveField("Waiting.Jobs", BeEmpty())))
 				}}),
 		)
+
+		It("hands on its report with a long remark too", func() {
+			long, remark := strings.Repeat(report, 16), strings.Repeat("The linter found nothing. ", 8)+"My report above stands."
+			w := start(api, calls(background, scripted.Say(long), scripted.Say(remark)))
+			endingAfter(2)(w)
+			Expect(w.run().End).To(completeWith(long + "\n\n" + remark))
+		})
 
 		It("is reminded only once, and a new report replaces the old", func() {
 			w := start(api, calls(background, scripted.Say(report), scripted.Say("Waiting."), scripted.Say("One bug: c.go.")))

@@ -80,7 +80,7 @@ func (a *agent) acceptAnswer() (output string, ok bool) {
 func (a *agent) rejectLeak() {
 	const prompt = "Your last reply was no answer: it had only thoughts, or a tool call as plain text, " +
 		"which did not run. Make the call as a proper tool call, or give the task's result. " +
-		"To quote such markup, put it in backticks."
+		"To quote such markup, put it in backticks, and do not end with it."
 	const cause = "the reply had a tool call or thoughts as text"
 	if a.state.Leaks >= maxCorrections {
 		message := fmt.Sprintf("after %d corrections, %s; check that the model's server parses its tool calls",

@@ -1,6 +1,7 @@
 package loop
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -16,21 +17,30 @@ import (
 var (
 	// callMarkup has the ways in which the model families open a call.
 	callMarkup = regexp.MustCompile(strings.Join([]string{
-		`<(\w+:)?(tool_calls?|function_calls?)>\s*([<{\[]|[\w.-]+\s*[<{(]|\z)`,
+		`<(\w+:)?(tool_calls?|tool_use|function_calls?)>\s*([<{\[]|[\w.-]+\s*[<{(]|\z)`,
 		`<function=[\w.-]+>`,
-		`<invoke name="`,
+		`<(invoke|function) name="`,
+		`</function>\s*</tool_call>\z`,
+		`(?m:^)(functions\.[\w-]+:\d+\s*\{|[\w.-]+\[ARGS\]|Action: *[\w.-]+\s+Action Input:)`,
 		`\[TOOL_CALLS\]\s*[\[{\w]`,
 		`<\|(python_tag|tool_calls?\w*)\|?>`,
 		`<｜(tool▁call|DSML｜)`,
 		`\bto=functions\.\w`,
 	}, "|"))
 	// reasoning runs from the start to the end of the thoughts. Some chat templates open those themselves.
-	reasoning = regexp.MustCompile(`(?s)\A\s*(<think(ing)?>.*?(</think(ing)?>|\z)|\[THINK\].*?(\[/THINK\]|\z)|` +
+	reasoning = regexp.MustCompile(`(?s)\A\s*(<(seed:)?think(ing)?>.*?(</(seed:)?think(ing)?>|\z)|` +
+		`\[THINK\].*?(\[/THINK\]|\z)|` +
 		`(<\|start\|>assistant)?<\|channel\|>.*?(final<\|message\|>|\z))\s*`)
-	endOfThoughts = regexp.MustCompile(`(?m)^</think>[ \t]*$\s*`)
+	endOfThoughts = regexp.MustCompile(`(?m)(^</think>[ \t]*$|[.!?]</think>)\s*`)
 	endOfTurn     = regexp.MustCompile(`\s*(<\|(im_end|eot_id|end|return|endoftext)\|>|<end_of_turn>)\s*\z`)
 
-	quoted    = regexp.MustCompile("(?s)```.*?```|`[^`\n]+`")
+	quoted = regexp.MustCompile("(?s)```.*?```|`[^`\n]+`")
+	// wrapper finds what models put around a call at the end of a reply: a block of code, or a tag of their own.
+	wrapper = regexp.MustCompile("(?m)^```\\w*[ \\t]*$|</?[\\w:-]+>[ \\t]*$|^<[\\w:-]+>")
+	// namedCall is a tool's name with its arguments in Python, as Llama writes them, or in JSON.
+	namedCall = regexp.MustCompile(`(?s)\A\[?([\w.-]+)(\(\s*\w+\s*=.*\)\]?|\{\s*".*\})\z`)
+	// partStart finds the lines at which a call may start.
+	partStart = regexp.MustCompile(`(?m)^(?:[{\[]|[\w.-]+[({])`)
 	onlyFence = regexp.MustCompile("(?s)\\A```\\w*\\s*(.*?)\\s*```\\z")
 )
 
@@ -65,7 +75,28 @@ func leaksCall(text string, offered []provider.Tool) bool {
 	}
 	// Some models write a call as bare JSON, by itself or on the last line.
 	lastLine := text[strings.LastIndexByte(text, '\n')+1:]
-	return isCallInJSON(text, offered) || isCallInJSON(lastLine, offered)
+	return isCallInJSON(text, offered) || isCallInJSON(lastLine, offered) || endsWithCall(text, offered)
+}
+
+// endsWithCall reports whether a reply ends with a call that has no known markup. A model that means to call a tool
+// stops there, as in "I'll read it first." and then a block of JSON. One that shows an example goes on to explain it.
+func endsWithCall(text string, offered []provider.Tool) bool {
+	const mostStarts = 20
+	isLastTag := func(name string) bool { return strings.HasSuffix(text, "</"+name+">") }
+	if slices.ContainsFunc(namesOf(offered), isLastTag) {
+		return true
+	}
+	text = strings.TrimSpace(wrapper.ReplaceAllString(text, "\n"))
+	starts := partStart.FindAllStringIndex(text, -1)
+	return slices.ContainsFunc(starts[max(len(starts)-mostStarts, 0):], func(start []int) bool {
+		rest := text[start[0]:]
+		call := namedCall.FindStringSubmatch(rest)
+		if call != nil {
+			// The name must be exact, since read(size=1) is ordinary code.
+			return slices.Contains(namesOf(offered), call[1])
+		}
+		return gjson.Valid(rest) && isCallInJSON(rest, offered)
+	})
 }
 
 func isCallInJSON(text string, offered []provider.Tool) bool {
@@ -73,12 +104,17 @@ func isCallInJSON(text string, offered []provider.Tool) bool {
 		return false
 	}
 	call := gjson.Parse(text)
+	if call.Get("tool_calls").IsArray() {
+		call = call.Get("tool_calls")
+	}
 	if call.IsArray() {
 		call = call.Get("0")
 	}
 	if call.Get("function").IsObject() {
 		call = call.Get("function")
 	}
-	hasArguments := call.Get("arguments").Exists() || call.Get("parameters").Exists() || call.Get("input").Exists()
-	return hasArguments && slices.Contains(namesOf(offered), resolveTool(call.Get("name").Str, offered))
+	has := func(field string) bool { return call.Get(field).Exists() }
+	hasArguments := slices.ContainsFunc([]string{"arguments", "args", "parameters", "input"}, has)
+	name := cmp.Or(call.Get("name").Str, call.Get("tool").Str)
+	return hasArguments && slices.Contains(namesOf(offered), resolveTool(name, offered))
 }

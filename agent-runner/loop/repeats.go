@@ -3,10 +3,14 @@ package loop
 import (
 	"bytes"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/tidwall/sjson"
+
 	"belay.dev/belay/agent-runner/provider"
+	"belay.dev/belay/agent-runner/tools"
 	"belay.dev/belay/internal/protocol"
 )
 
@@ -15,6 +19,7 @@ import (
 const (
 	cycleTurns = 3
 	// The model is told after tellAfter repeats in a row with a failure among them, and stopped after stopAfter.
+	// Repeats that only read files are stopped too, but may be harmless, so the model is told of those only later.
 	tellAfter = 2
 	stopAfter = 7
 )
@@ -23,15 +28,38 @@ const repeatPrompt = "You keep making the same call, and it keeps failing in the
 	"If you are waiting for something, wait inside one command, with sleep. " +
 	"The task is stopped if this goes on."
 
+const rereadPrompt = "You keep reading the same things, and they have not changed. Go on with the work. " +
+	"The task is stopped if this goes on."
+
+// readingTools have no effect, and do not wait. Any other call may be repeated for the sake of one or the other.
+var readingTools = []string{"Read", "Glob", "Grep", tools.SkillName, tools.ReadOutputName}
+
 // An exchange is a call with its result.
 type exchange struct {
 	call   protocol.ToolCall
 	result provider.Message
 }
 
+// times finds what differs between two runs of a command that fails alike, such as the 0.004s of a test.
+var times = regexp.MustCompile(`\d+(\.\d+)? ?(ms|s|seconds)\b|\d\d:\d\d:\d\d(\.\d+)?`)
+
 func (e exchange) same(other exchange) bool {
-	return e.call.Name == other.call.Name && bytes.Equal(e.call.Input, other.call.Input) &&
-		e.result.Text == other.result.Text
+	if e.call.Name != other.call.Name || !bytes.Equal(e.arguments(), other.arguments()) {
+		return false
+	}
+	if e.result.Text == other.result.Text {
+		return true
+	}
+	return e.result.IsError && times.ReplaceAllString(e.result.Text, "") == times.ReplaceAllString(other.result.Text, "")
+}
+
+// arguments leaves out the description with which models label a command.
+func (e exchange) arguments() []byte {
+	if e.call.Name != "Bash" {
+		return e.call.Input
+	}
+	input, _ := sjson.DeleteBytes(slices.Clone(e.call.Input), "description")
+	return input
 }
 
 // isFailure leaves out a command that polls, which fails alike until the time has come, and a call that
@@ -89,11 +117,25 @@ func (a *agent) checkRepeats() {
 	count, failed := s.repeats()
 	switch {
 	case failed == nil:
+		a.checkRereading(count)
 	case count >= stopAfter:
 		message := fmt.Sprintf("the agent repeated itself for %d turns, though it was told; its call of %.64s "+
 			"kept failing with: %s", count, failed.call.Name, shorten(failed.result.Text, leastText))
 		a.say(repeatPrompt, note{Fail: &protocol.Fail{Reason: protocol.ReasonNoProgress, Message: message}})
 	case count == tellAfter || count == stopAfter-tellAfter:
 		a.say(repeatPrompt, note{})
+	}
+}
+
+// checkRereading deals with so many repeats that have no failure among them.
+func (a *agent) checkRereading(count int) {
+	doesMore := func(e exchange) bool { return !slices.Contains(readingTools, e.call.Name) }
+	switch {
+	case slices.ContainsFunc(slices.Concat(a.state.lastTurns(count)...), doesMore):
+	case count >= stopAfter:
+		message := fmt.Sprintf("the agent read the same things for %d turns, though it was told", count)
+		a.say(rereadPrompt, note{Fail: &protocol.Fail{Reason: protocol.ReasonNoProgress, Message: message}})
+	case count == stopAfter-tellAfter:
+		a.say(rereadPrompt, note{})
 	}
 }

@@ -115,7 +115,7 @@ func (a *agent) interject(text string, n note) {
 	a.say(text, n)
 }
 
-// A reply of less than remarkSize may be a mere remark on an earlier one.
+// A reply may be a mere remark on an earlier one if it is shorter than that, or than remarkSize.
 const remarkSize = 200
 
 var refersBack = regexp.MustCompile(
@@ -126,7 +126,7 @@ var refersBack = regexp.MustCompile(
 func (s *state) withHeld(last string) string {
 	held := withoutReasoning(s.Held)
 	muchShorter := len(held) >= remarkSize && len(held) > 2*len(last)
-	isRemark := muchShorter || len(last) < remarkSize && refersBack.MatchString(last)
+	isRemark := muchShorter || len(last) < max(remarkSize, len(held)) && refersBack.MatchString(last)
 	if !isRemark || blank(held) || strings.Contains(last, held) || leaksCall(held, s.Tools) {
 		return last
 	}
