@@ -44,8 +44,9 @@ func (r *repository) commit(ctx context.Context) (made commit, err error) {
 	if err != nil {
 		return made, err
 	}
-	if r.wanted.Squash {
-		parent = r.base
+	parent, err = r.unlessSquashed(ctx, parent, tree)
+	if err != nil {
+		return made, err
 	}
 	if parent != r.base {
 		if err := r.keepCommittedLarge(ctx); err != nil {
@@ -63,6 +64,19 @@ func (r *repository) commit(ctx context.Context) (made commit, err error) {
 	}
 	made.id, err = r.commitTree(ctx, tree, parent, subject)
 	return made, err
+}
+
+// unlessSquashed returns the base in place of the agents' last commit if their commits are not to be pushed.
+func (r *repository) unlessSquashed(ctx context.Context, last, tree string) (string, error) {
+	if r.wanted.Squash || last == r.base {
+		return r.base, nil
+	}
+	beyond, err := r.beyondResult(ctx, tree)
+	if err != nil || beyond == "" {
+		return last, err
+	}
+	r.note("the files are in one commit, since the agents' commits have %s", beyond)
+	return r.base, nil
 }
 
 // checkChanges refuses a tree that is the base's, or that changes CI files without leave.

@@ -47,13 +47,37 @@ var _ = Describe("What is pushed", func() {
 			file() { git rev-parse $1 | sed 's,..,.git/objects/&/,'; }; cp -f $(file HEAD:b) $(file HEAD:a)`),
 	)
 
+	DescribeTable("is one commit if the agents' have more than the result", func(approved bool, script, cause string) {
+		w := newWorkflow("echo start >a")
+		w.task.Push.Approved = approved
+		w.agent(`commit() { git add -A; git commit -qm Step; }; ` + script + `; echo end >>a; commit`)
+		Expect(w.pushes().Notes).To(ConsistOf(ContainSubstring(cause)))
+		Expect(w.log() + " " + w.forge.Run("git show work:a")).To(Equal("Step\nStart start\nend"))
+	},
+		Entry("in a file that was taken back", false, `echo key >key; commit; rm key`, `"key" that is not in the result`),
+		Entry("in a merged branch", false,
+			`git switch -qc side; echo key >key; commit; git switch -q -; git merge -q -s ours side`, `"key" that is not`),
+		Entry("in a CI file", false, `cp a Jenkinsfile; commit; rm Jenkinsfile`, `the CI file "Jenkinsfile"`),
+		Entry("in a line that no person was shown", true, `echo key >>a; commit; echo start >a`, `"a" that was not approved`),
+	)
+
+	It("is the agents' commits behind an approval, if they have only lines that were shown", func() {
+		w := newWorkflow("seq 9 >a")
+		w.task.Push.Approved = true
+		head := w.agent(`git switch -qc side; sed -i s/1/one/ a; echo b >b; git add .; git commit -qm One; git switch -q -
+			sed -i s/9/nine/ a; git commit -qam Nine; git merge -q --no-edit side >/dev/null
+			git mv b c; git commit -qm Move; git rev-parse HEAD`)
+		Expect(w.pushes()).To(And(HaveField("Commit", head), HaveField("Notes", BeEmpty())))
+	})
+
 	It("leaves out what is ignored or excluded, and says so", func() {
 		w := newWorkflow(`mkdir vendor; echo x >vendor/x; echo old >tracked.log; git add .
 			printf '*.log\nbuild/\n!keep.log\n' >.gitignore`)
 		w.exclude = []string{"vendor"}
 		w.agent(`mkdir -p build/deep sub; touch build/deep/out a.log keep.log forced.log sub/tmp; echo tmp >sub/.gitignore
 			echo new >tracked.log; echo y >vendor/x; git add -f forced.log vendor; git commit -qm Force`)
-		Expect(w.pushes().Notes).To(ConsistOf(`left out, as .gitignore asks: "a.log" and 2 more`))
+		Expect(w.pushes().Notes).To(ConsistOf(`left out, as .gitignore asks: "a.log" and 2 more`,
+			ContainSubstring(`a change to "vendor/x" that is not in the result`)))
 		Expect(w.changes()).To(Equal("A\tforced.log\nA\tkeep.log\nA\tsub/.gitignore\nM\ttracked.log"))
 	})
 

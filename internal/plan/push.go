@@ -27,8 +27,18 @@ func (s *Spec) pusher() *Agent {
 // WritersBefore returns the declared tasks upstream of one whose agents, or those that they delegate to, may change
 // files. They are in the spec's order.
 func (s *Spec) WritersBefore(id string) (writers []string) {
-	upstream := taskSet{id: true}
 	writes := func(name string) bool { return s.Agents[name].WritesFiles }
+	for _, def := range s.declaredBefore(id) {
+		if def.Agent != nil && slices.ContainsFunc(team(def.Agent, s.Agents), writes) {
+			writers = append(writers, def.ID)
+		}
+	}
+	return writers
+}
+
+// declaredBefore returns the declared tasks upstream of one, in the spec's order.
+func (s *Spec) declaredBefore(id string) (before []*Definition) {
+	upstream := taskSet{id: true}
 	for _, def := range slices.Backward(s.Order) {
 		if !upstream[def.ID] {
 			continue
@@ -36,12 +46,20 @@ func (s *Spec) WritersBefore(id string) (writers []string) {
 		for _, blocker := range def.BlockedBy {
 			upstream[blocker] = true
 		}
-		if def.ID != id && def.Agent != nil && slices.ContainsFunc(team(def.Agent, s.Agents), writes) {
-			writers = append(writers, def.ID)
+		if def.ID != id {
+			before = append(before, def)
 		}
 	}
-	slices.Reverse(writers)
-	return writers
+	slices.Reverse(before)
+	return before
+}
+
+// followsPerson reports whether a person's task is upstream of a round, or has sent the work to it.
+func (s *State) followsPerson(round *Round) bool {
+	asks := func(def *Definition) bool { return def.Human }
+	answered := func(source *Round) bool { return source != nil && source.Kind == statelog.KindPerson }
+	return slices.ContainsFunc(s.Spec.declaredBefore(round.Def.ID), asks) ||
+		slices.ContainsFunc(s.sources(round), answered)
 }
 
 // pushOf returns what a round is to push, or nil if it is of another kind.
@@ -52,7 +70,7 @@ func (s *State) pushOf(round *Round) *protocol.Push {
 	}
 	push := &protocol.Push{
 		URL: s.Spec.Workspace.Git.URL, Branch: wanted.Branch, Time: round.Attempt.Started,
-		Squash: wanted.Squash, AllowCIChanges: wanted.AllowCIChanges,
+		Squash: wanted.Squash, AllowCIChanges: wanted.AllowCIChanges, Approved: s.followsPerson(round),
 		PullRequest: (*protocol.PullRequest)(wanted.PullRequest),
 	}
 	// Rounds that a rewind has abandoned count too, since it takes nothing back from the server.

@@ -44,6 +44,14 @@ agents: [{name: x, tools: [Bash]}, {name: reader, tools: [Read]}]
 		reachPush()
 		Expect(handed("deliver")).To(Equal(want))
 		Expect(s.world.Past.VersionsOf(s.task("deliver").Name)).To(Equal(want), "as kubectl belay diff shows them")
+		Expect(s.assignment("deliver").Push.Approved).To(BeTrue())
+	})
+
+	It("does not count as approved with no person before it", func() {
+		s = start(repository + `tasks: [{name: code, agent: x}, {name: deliver, push: {}, blockedBy: [code]}]`)
+		s.prepared()
+		s.finish("code")
+		Expect(s.assignment("deliver").Push.Approved).To(BeFalse())
 	})
 
 	It("is told if the store lacks its blockers' last files", func() {

@@ -16,6 +16,8 @@ type Push struct {
 	PullRequest    *PullRequest `json:"pullRequest,omitempty"`
 	Squash         bool         `json:"squash,omitempty"`
 	AllowCIChanges bool         `json:"allowCIChanges,omitempty"`
+	// Approved is true if a person's task comes before the push. No line is then pushed that the diff lacks.
+	Approved bool `json:"approved,omitempty"`
 	// Time is the date of the commit that the task makes. It is the round's, so that a resume makes the same one.
 	Time time.Time `json:"time"`
 	// Own are the commits that the workflow may have pushed to the branch. Only these may be replaced.
