@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+	"time"
 
 	"belay.dev/belay/agent-runner/clip"
 	"belay.dev/belay/agent-runner/live"
@@ -30,6 +31,10 @@ type Config struct {
 	Checkpoint func(context.Context) (id string, err error)
 	// HandIn adds the last checkpoint to a result. It is set in an isolated workspace, whose files end with the Pod.
 	HandIn func(context.Context, *protocol.Finish) error
+	// TrySave saves the files while the program runs, and does not wait for a store that fails. It is set in an
+	// isolated workspace. SaveEvery is the shortest pause between its calls, and defaults to 15s.
+	TrySave   func(context.Context) (id string, err error)
+	SaveEvery time.Duration
 	// SaveOnStop has the files saved once more when the Pod is told to stop.
 	SaveOnStop bool
 	// Log gets the program's standard error.
@@ -48,8 +53,10 @@ func Run(ctx context.Context, c Config) error {
 	if err != nil {
 		return err
 	}
-	stopFollowing := journal.follow(ctx)
+	saved, stopSaving := c.saveProgress(ctx)
+	stopFollowing := journal.follow(ctx, saved)
 	exit, err := c.run(ctx, journal)
+	stopSaving()
 	err = errors.Join(err, stopFollowing(), context.Cause(ctx))
 	if err != nil && c.SaveOnStop {
 		err = errors.Join(err, journal.saveAfterStop(ctx))

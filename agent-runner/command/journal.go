@@ -89,24 +89,29 @@ func (j *journal) log(ctx context.Context, stdout, stderr string) error {
 	return j.append(ctx, entries...)
 }
 
-// follow journals the program's output as it comes, until stop is called. The program must not have started.
-func (j *journal) follow(ctx context.Context) (stop func() error) {
+// follow journals the program's output and its saved files as they come, until stop is called. The program must not
+// have started.
+func (j *journal) follow(ctx context.Context, saved <-chan string) (stop func() error) {
 	j.stdout.showAfter(j.seq)
 	j.stderr.showAfter(j.seq)
 	stopped := make(chan struct{})
 	done := make(chan error, 1)
-	go func() { done <- j.logUntil(ctx, stopped) }()
+	go func() { done <- j.logUntil(ctx, saved, stopped) }()
 	return func() error {
 		close(stopped)
 		return <-done
 	}
 }
 
-func (j *journal) logUntil(ctx context.Context, stopped <-chan struct{}) error {
+func (j *journal) logUntil(ctx context.Context, saved <-chan string, stopped <-chan struct{}) error {
 	for {
 		select {
 		case <-stopped:
 			return nil
+		case id := <-saved:
+			if err := j.append(ctx, protocol.Entry{Kind: protocol.EntryCheckpoint, Turn: lastTurn, Text: id}); err != nil {
+				return err
+			}
 		case now := <-time.After(logEvery):
 			next := j.seq + 1
 			stderr := j.stderr.take(now, next)

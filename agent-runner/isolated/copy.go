@@ -95,6 +95,15 @@ func (c *Copy) Save(ctx context.Context) (string, error) {
 	return c.saved, c.saveErr
 }
 
+// TrySave stores the files if the store takes them now. It must not run beside the copy's other methods.
+func (c *Copy) TrySave(ctx context.Context) (string, error) {
+	id, err := c.folder.Files.Save(ctx, c.store, c.assignment.Exclude)
+	if err == nil && !slices.Contains(c.known, id) {
+		c.known = append(c.known, id)
+	}
+	return id, err
+}
+
 // HandIn adds to a result the files of the last Save, if they differ from those that the task began with.
 func (c *Copy) HandIn(ctx context.Context, finish *protocol.Finish) error {
 	if !c.assignment.Checkpoints {

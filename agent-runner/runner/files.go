@@ -11,9 +11,10 @@ import (
 type taskFiles struct {
 	// save is nil for a task whose files are not saved.
 	save func(context.Context) (id string, err error)
-	// copy and handIn are nil in a shared workspace.
-	copy   loop.Copy
-	handIn func(context.Context, *protocol.Finish) error
+	// The others are nil in a shared workspace.
+	trySave func(context.Context) (id string, err error)
+	copy    loop.Copy
+	handIn  func(context.Context, *protocol.Finish) error
 }
 
 // openFiles fetches the task's copy, if it has one.
@@ -27,10 +28,10 @@ func (r *runner) openFiles(ctx context.Context, session protocol.Session, a prot
 		if err != nil {
 			return files, err
 		}
-		files = taskFiles{save: own.Save, copy: own, handIn: own.HandIn}
+		files = taskFiles{save: own.Save, trySave: own.TrySave, copy: own, handIn: own.HandIn}
 	}
 	if !a.Checkpoints {
-		files.save = nil
+		files.save, files.trySave = nil, nil
 	}
 	return files, nil
 }

@@ -81,8 +81,8 @@ func (r *runner) attempt(ctx context.Context, session protocol.Session, a protoc
 		return r.runLoop(ctx, session, a, processes, files, shown)
 	}
 	return command.Run(ctx, command.Config{
-		Assignment: a, Session: session, Processes: processes, SaveOnStop: r.SaveOnStop,
-		Secrets: r.Secrets, Checkpoint: files.save, HandIn: files.handIn, Log: r.Log, Live: shown,
+		Assignment: a, Session: session, Processes: processes, SaveOnStop: r.SaveOnStop, Secrets: r.Secrets,
+		Checkpoint: files.save, TrySave: files.trySave, HandIn: files.handIn, Log: r.Log, Live: shown,
 	})
 }
 
