@@ -111,8 +111,8 @@ const (
 	// ReasonCheckpointFailed means that the workspace could not be saved. The task goes on, but no rewind can go
 	// back to that turn.
 	ReasonCheckpointFailed = "CheckpointFailed"
-	// ReasonFilesLost means that the workspace has moved without the files of a turn or of a background job, and
-	// that the model is told which.
+	// ReasonFilesLost means that the files of a turn or of a background job are gone, because the workspace has
+	// moved or an isolated task has lost its Pod. The model is told which.
 	ReasonFilesLost = "FilesLost"
 	// ReasonMediaDropped means that images or PDFs were taken out of the conversation, because they were too many,
 	// the provider refused them, or the store could not give them back. The model is told.
