@@ -76,15 +76,15 @@ func (r *repository) commit(tree string, parents []string, title string) (string
 	if err != nil {
 		return "", err
 	}
-	text := "tree " + tree + "\n"
+	text := []byte("tree " + tree + "\n")
 	for _, parent := range parents {
 		if parent != "" {
-			text += "parent " + parent + "\n"
+			text = fmt.Appendf(text, "parent %s\n", parent)
 		}
 	}
 	message := strings.TrimSpace(strings.ReplaceAll(title+"\n\n"+r.Subject, "\x00", ""))
-	text += fmt.Sprintf("author %[1]s %[2]d +0000\ncommitter %[1]s %[2]d +0000\n\n%[3]s\n", author, r.now.Unix(), message)
-	return r.pool.addBytes("commit", []byte(text))
+	text = fmt.Appendf(text, "author %[1]s %[2]d +0000\ncommitter %[1]s %[2]d +0000\n", author, r.now.Unix())
+	return r.pool.addBytes("commit", fmt.Appendf(text, "\n%s\n", message))
 }
 
 func (r *repository) isAncestor(older, newer string) (bool, error) {

@@ -186,17 +186,17 @@ func (r *repository) stages() (string, error) {
 			continue
 		}
 		at := r.inside(c.Path)
-		var versions string
+		var versions []byte
 		for i, side := range []gitFolder{r.base, r.head, r.own} {
 			version, err := r.trackedAt(side.tree, at)
 			if err != nil {
 				return "", err
 			}
 			if version.isBlob() {
-				versions += fmt.Sprintf("%s %s %d\t%s\x00", version.mode, version.id, i+1, at)
+				versions = fmt.Appendf(versions, "%s %s %d\t%s\x00", version.mode, version.id, i+1, at)
 			}
 		}
-		if versions != "" {
+		if len(versions) > 0 {
 			fmt.Fprintf(&input, "0 %s\t%s\x00%s", strings.Repeat("0", len(r.head.commit)), at, versions)
 		}
 	}

@@ -356,7 +356,7 @@ var _ = DescribeTable("Of random parallel changes, each is in the result or was 
 	dir := GinkgoT().TempDir()
 	rapid.Check(GinkgoTB(), func(t *rapid.T) {
 		m := &team{world: newWorld(NewWithT(t), dir), t: t, withGit: withGit}
-		m.world.dir = m.tempDir()
+		m.dir = m.tempDir()
 		defer func() { _ = os.RemoveAll(m.dir) }()
 		m.play()
 	})

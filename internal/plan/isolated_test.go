@@ -46,8 +46,8 @@ func (s *sim) merged(id string, result protocol.Merged) {
 	s.ask(id, protocol.Request{Key: protocol.MergedKey(s.task(id).Attempt.Lease.ID), Merged: &result})
 }
 
-func (s *sim) conflict(id, files string) {
-	s.merged(id, protocol.Merged{Files: files, Conflict: &protocol.Conflict{Paths: []string{"a.go"}}})
+func (s *sim) conflictOfB(files string) {
+	s.merged("b", protocol.Merged{Files: files, Conflict: &protocol.Conflict{Paths: []string{"a.go"}}})
 }
 
 // copyOf returns a task's copy as the gateway hands it over.
@@ -133,14 +133,14 @@ tasks:
 			run := s.task("b").Attempt.RunID
 			s.save("b", 1, "old")
 			s.ask("b", finish)
-			s.conflict("b", fmt.Sprint("marked", i))
+			s.conflictOfB(fmt.Sprint("marked", i))
 			Expect(s.assignment("b").From).To(Equal(&protocol.Origin{RunID: run}))
 			Expect(s.copyOf("b")).To(Equal(protocol.Copy{Base: "A", Files: fmt.Sprint("marked", i),
 				Conflict: &protocol.Conflict{ID: run, Paths: []string{"a.go"}}}))
 			Expect(s.task("b").Result).To(BeZero())
 		}
 		s.ask("b", finish)
-		s.conflict("b", "marked")
+		s.conflictOfB("marked")
 		Expect(s.task("b").Status).To(And(HaveField("Phase", v1alpha1.Failed), HaveField("Reason", v1alpha1.ReasonMergeConflict)))
 		Expect(s.events("b")).To(ContainElements("MergeConflict", "MergeConflict", "MergeConflict"))
 		Expect(s.head()).To(Equal("A"))
@@ -152,7 +152,7 @@ tasks:
 		s.handIn("a", "A")
 		s.save("b", 1, "B")
 		s.handIn("b", "B")
-		s.conflict("b", "marked")
+		s.conflictOfB("marked")
 		Expect(s.task("b").Status.Message).To(ContainSubstring("MergeConflict: its changes conflict with those of other tasks in a.go"))
 		s.wait(time.Minute)
 		Expect(s.copyOf("b")).To(Equal(protocol.Copy{Base: "A", Files: "A"}))
@@ -162,7 +162,7 @@ tasks:
 		s := startIsolated(Default, fmt.Sprintf(withCommand, 0))
 		s.handIn("a", "A")
 		s.handIn("b", "B")
-		s.conflict("b", "marked")
+		s.conflictOfB("marked")
 		Expect(s.task("b").Status.Reason).To(Equal(v1alpha1.ReasonMergeConflict))
 		Expect(s.head()).To(Equal("A"))
 		Expect(s.world.Past.VersionsOf("b-r1")).To(Equal(protocol.Versions{Before: "first", After: "B"}))

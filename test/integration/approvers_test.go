@@ -48,7 +48,7 @@ func newUser(ctx context.Context, s *harness.Space, name string, roles []string,
 			Subjects: []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: name}}}
 		Expect(s.Client.Create(ctx, binding)).To(Succeed())
 	}
-	u := user{Person: v1alpha1.Person{Name: name, Groups: groups}, space: s, kube: kube}
+	u := user{Name: name, Groups: groups, space: s, kube: kube}
 	absent := &v1alpha1.AgentTask{Namespace: s.Name, Name: "absent"}
 	Eventually(u.patch).WithArguments(ctx, absent, "{}").Should(MatchError(ContainSubstring("not found")))
 	return u

@@ -27,8 +27,8 @@ import (
 // dearPrices make a billed call, which has 1,100 tokens, cost 1.1.
 const dearPrices = "pricing: {input: 1000, output: 1000}"
 
-func modelStatus(s *harness.Space, name string) func() v1alpha1.AgentModelStatus {
-	return func() v1alpha1.AgentModelStatus { return harness.Get(s, name, &v1alpha1.AgentModel{}).Status }
+func modelStatus(s *harness.Space) func() v1alpha1.AgentModelStatus {
+	return func() v1alpha1.AgentModelStatus { return harness.Get(s, "default", &v1alpha1.AgentModel{}).Status }
 }
 
 // waitForRoom runs two tasks, of which one must wait for what the other has reserved of their AgentModel's budget.
@@ -92,7 +92,7 @@ var _ = Describe("An AgentModel's budget", func() {
 		Eventually(chat.Types).Should(Equal([]string{"workflow.budget_exceeded"}))
 		Eventually(s.Pods).Should(BeEmpty())
 		Expect(s.Model.Count()).To(Equal(3))
-		Eventually(modelStatus(s, "default")).Should(And(overspent("default"), HaveField("Spent.Cost", "3.3"),
+		Eventually(modelStatus(s)).Should(And(overspent("default"), HaveField("Spent.Cost", "3.3"),
 			HaveField("Spent.Tokens", int64(3300)), HaveField("Spent.Until.Time", BeTemporally("==", turn))))
 
 		By("waiting for weeks, which count against no timeout")
@@ -102,7 +102,7 @@ var _ = Describe("An AgentModel's budget", func() {
 		s.AwaitTask("midway", v1alpha1.Completed)
 		s.AwaitWorkflow("late", v1alpha1.Completed)
 		Expect(s.Model.Count()).To(Equal(6))
-		Eventually(modelStatus(s, "default")).Should(HaveField("Spent.Since.Time", BeTemporally("==", turn)))
+		Eventually(modelStatus(s)).Should(HaveField("Spent.Since.Time", BeTemporally("==", turn)))
 	})
 
 	It("holds a fallback's calls, until it is raised", func() {
@@ -136,7 +136,7 @@ var _ = Describe("An AgentModel's budget", func() {
 	It("in money is refused until the model has prices", func() {
 		s := local.Space(done)
 		s.SetModel("default", s.Model, scripted.Anthropic, "budget: {cost: 5}")
-		Eventually(modelStatus(s, "default")).Should(And(HaveField("Reason", v1alpha1.ReasonInvalidSpec),
+		Eventually(modelStatus(s)).Should(And(HaveField("Reason", v1alpha1.ReasonInvalidSpec),
 			HaveField("Message", ContainSubstring("there is no pricing"))))
 	})
 })

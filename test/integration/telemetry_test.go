@@ -195,7 +195,7 @@ var _ = Describe("The dashboard and the manual", func() {
 		t := withTemplate(s, gated, `schedules: [{cron: "0 0 29 2 *"}]`)
 		t.deliver(context.Background(), "1")
 		Eventually(t.status).Should(HaveField("Triggers", HaveLen(1)))
-		Eventually(modelStatus(waitForRoom(), "default")).Should(HaveField("Spent", Not(BeNil())))
+		Eventually(modelStatus(waitForRoom())).Should(HaveField("Spent", Not(BeNil())))
 
 		families, err := metrics.Registry.Gather()
 		Expect(err).NotTo(HaveOccurred())

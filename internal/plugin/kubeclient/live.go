@@ -40,14 +40,14 @@ func (c *cursor) watch(ctx context.Context, handle frameHandler) error {
 		MaxRetries(0).
 		Stream(streaming)
 	if refusal != nil {
-		return nil //nolint:nilerr // The caller reads the history next, which tells of any lasting fault.
+		return nil // The caller reads the history next, which tells of any lasting fault.
 	}
 	defer func() { _ = body.Close() }()
 	frames := json.NewDecoder(body)
 	for {
 		var frame livetext.Frame
 		if frames.Decode(&frame) != nil {
-			return nil //nolint:nilerr // The same holds here.
+			return nil // The same holds here.
 		}
 		silence.Reset(silencePatience)
 		done, err := c.takeFrame(ctx, frame, handle)

@@ -152,7 +152,7 @@ var _ = Describe("A budget", func() {
 
 var _ = DescribeTable("The output that a call reserves", func(body string, modelCap int32, want int) {
 	shaped, refusal := shape([]byte(body), &v1alpha1.AgentModelSpec{MaxOutputTokens: modelCap}, endpoint{generates: true})
-	Expect(refusal).To(BeNil())
+	Expect(refusal).NotTo(HaveOccurred())
 	Expect(shaped.outputCap).To(BeEquivalentTo(want))
 },
 	Entry("is what it asks for", `{"max_completion_tokens":500}`, int32(0), 500),
