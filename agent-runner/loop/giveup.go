@@ -57,10 +57,10 @@ func (a *agent) giveUp(call protocol.ToolCall) {
 // declaration is failPrefix at the start of a text, with any emphasis that a model gives it.
 var declaration = regexp.MustCompile(`\A[\s*#_]*TASK FAILED[*_]*(:[*_]*|[ \t]*(\n|\z)|[.!]| [-–—] )`)
 
-// failureIn returns the failure that a reply declares, if the model was told that it may declare one so.
+// failureIn returns the failure that a reply declares, if the model was told that it may fail its task.
 // Some models explain first, and declare it on the last line.
 func (s *state) failureIn(text string) *protocol.Fail {
-	if !strings.Contains(s.System, failInText) {
+	if !strings.Contains(s.System, failInText) && !slices.Contains(namesOf(s.Tools), failTool) {
 		return nil
 	}
 	text = strings.TrimSpace(text)

@@ -32,6 +32,11 @@ var _ = Describe("A model that gives up", func() {
 		Entry(nil, "TASK FAILED is printed by main.go."),
 	)
 
+	It("fails its task with those words even if it has the tool", func() {
+		w := start(scripted.OpenAIChat, calls(scripted.Say("TASK FAILED: No key.")))
+		Expect(w.run().End).To(failWith("AgentGaveUp", "No key."))
+	})
+
 	It("fails its task even if it misnames the reason", func() {
 		misnamed := scripted.Use("Fail", scripted.Args{"message": "No key."})
 		w := start(scripted.OpenAIChat, calls(misnamed, scripted.Say("I could not do it.")))
