@@ -15,6 +15,7 @@ import (
 	. "github.com/onsi/gomega"
 	clocktesting "k8s.io/utils/clock/testing"
 
+	"belay.dev/belay/internal/jobplan"
 	"belay.dev/belay/internal/manager/journal"
 	"belay.dev/belay/internal/manager/store"
 	"belay.dev/belay/internal/protocol"
@@ -145,6 +146,25 @@ var _ = DescribeTableSubtree("The store on", func(database, other func(context.C
 			Expect(i.Verify(ctx, "a", id)).To(Succeed())
 		}
 		Expect(i.Verify(ctx, "a", ids[3])).To(MatchError(snapshot.ErrDamaged))
+	})
+
+	It("does not prune the files of a job that has ended, which its task is yet to get", func(ctx context.Context) {
+		lease := journal.Lease{Scope: "a", Run: "run", ID: "lease", Pod: "pod"}
+		Expect(i.journal.Commit(ctx, journal.Commit{Scope: journal.Scope{ID: "a", Version: 1}, Grant: []journal.Lease{lease}})).To(Succeed())
+		runner := i.For(store.Access{Scope: "a", Lease: &lease})
+		ofJob, cutOff := must(write(ctx, runner, noise(1000))), must(write(ctx, runner, noise(1000)))
+		job := journal.Job{Run: lease.Run, ID: "bg_0001", Scope: "a"}
+		process := jobplan.Process{Pod: "job", Key: "key"}
+		report := protocol.JobReport{Over: true, ExitCode: new(int32(0)), Files: ofJob}
+		must(i.journal.AddAgentJob(ctx, lease, job, jobplan.Create{Timeout: time.Hour}, i.clock.Now(), 1))
+		must(i.journal.StepJob(ctx, job.JobKey, jobplan.Start{Process: process}, i.clock.Now()))
+		must(i.journal.StepJob(ctx, job.JobKey, jobplan.PodReport{Process: process, JobReport: report}, i.clock.Now()))
+		Expect(i.journal.Commit(ctx, journal.Commit{Scope: journal.Scope{ID: "a", Version: 2}, Revoke: []string{lease.ID}})).To(Succeed())
+
+		i.clock.SetTime(i.clock.Now().Add(time.Hour))
+		Expect(i.Prune(ctx)).To(Succeed())
+		Expect(i.Verify(ctx, "a", ofJob)).To(Succeed())
+		Expect(i.Verify(ctx, "a", cutOff)).To(MatchError(snapshot.ErrDamaged))
 	})
 
 	It("prunes what no checkpoint needs, but only while there is no lease", func(ctx context.Context) {
