@@ -114,7 +114,7 @@ func (past Past) copyVersions(s *State, object string) protocol.Versions {
 		own := round.Copy
 		switch {
 		case round.Name != object || !round.hasStarted() && !own.Taken:
-		case round.completed() || round.Kind == statelog.KindPerson:
+		case round.completed():
 			return between(own.Base.ID, own.Head.ID)
 		case own.Taken:
 			return between(own.Base.ID, cmp.Or(own.Handed, past.filesOf(own)))

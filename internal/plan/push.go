@@ -83,10 +83,10 @@ func (s *State) pushOf(round *Round) *protocol.Push {
 	return push
 }
 
-// isPush reports whether the AgentTask of a name is a push task's.
-func (past Past) isPush(object string) bool {
+// isOfKind reports whether the AgentTask of a name is that of a task of some kind.
+func (past Past) isOfKind(object string, kind statelog.Kind) bool {
 	return slices.ContainsFunc(past.Records, func(record PastRecord) bool {
-		return record.Round != nil && record.Round.Name == object && record.Round.Kind == statelog.KindPush
+		return record.Round != nil && record.Round.Name == object && record.Round.Kind == kind
 	})
 }
 

@@ -39,6 +39,7 @@ agents: [{name: x, tools: [Bash]}, {name: reader, tools: [Read]}]
 		s.finish("code")
 		want := protocol.Versions{Before: "cloned", After: "coded"}
 		Expect(handed("gate")).To(Equal(want))
+		Expect(s.world.Past.VersionsOf(s.task("gate").Name)).To(Equal(want), "as kubectl belay diff shows them")
 		s.save("slow", 1, "with more")
 		s.finish("slow")
 		reachPush()

@@ -33,9 +33,10 @@ func (past Past) Versions() protocol.Versions {
 }
 
 // VersionsOf returns the stored files from before and after the work of the round whose AgentTask has a name. That
-// work includes the conversation that the round goes on from. The work of a push is what it delivers.
+// work includes the conversation that the round goes on from. The work of a push is what it delivers, and
+// that of a person is what they are asked about.
 func (past Past) VersionsOf(object string) (versions protocol.Versions) {
-	if past.isPush(object) {
+	if past.isOfKind(object, statelog.KindPush) || past.isOfKind(object, statelog.KindPerson) {
 		return past.VersionsBefore(object)
 	}
 	if state := past.isolatedState(); state != nil {
