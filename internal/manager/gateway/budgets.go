@@ -45,13 +45,7 @@ func (g *Gateway) isSpent(ctx context.Context, lease journal.Lease, model string
 	if err != nil {
 		return false, err
 	}
-	for _, budget := range budgets {
-		balance, err := g.journal.Balance(ctx, budget)
-		if err != nil || balance.IsSpent() {
-			return err == nil, err
-		}
-	}
-	return false, nil
+	return g.journal.AnySpent(ctx, budgets)
 }
 
 // budgets returns those that count a call to the model. It reads them anew, since a call may wait for long.

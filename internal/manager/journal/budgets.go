@@ -3,6 +3,9 @@ package journal
 import (
 	"context"
 	"database/sql"
+	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"belay.dev/belay/api/v1alpha1"
@@ -62,35 +65,55 @@ func (b Balance) isReachedBy(a Amount) bool {
 	return b.Limit.TokensSpent(a.Tokens) || b.Limit.CostSpent(a.Cost)
 }
 
-// A balance is read in one statement, so that a call which ends meanwhile counts either as reserved or as spent.
+// Balances are read in one statement, so that a call which ends meanwhile counts either as reserved or as spent.
+// These are its tables, each of one row. They take the number of the budget, and those of its parameters.
 const (
 	sumReserved = `SELECT CAST(coalesce(sum(reserved_tokens), 0) AS BIGINT), coalesce(sum(reserved_cost), 0)
 		FROM sent_calls WHERE lost = 0 AND `
-	scopeBalance = `SELECT * FROM (SELECT CAST(coalesce(sum(input + output + cache_read + cache_write), 0) AS BIGINT),
-		coalesce(sum(cost), 0) FROM ledger WHERE scope = $1) AS spent, (` + sumReserved + `scope = $1) AS reserved`
-	modelBalance = `SELECT * FROM (SELECT CAST(coalesce(sum(tokens), 0) AS BIGINT), coalesce(sum(cost), 0)
-		FROM model_days WHERE namespace = $1 AND model = $2 AND day >= $3) AS spent,
-		(` + sumReserved + `namespace = $1 AND model = $2) AS reserved`
+	scopeBalance = `(SELECT CAST(coalesce(sum(input + output + cache_read + cache_write), 0) AS BIGINT),
+		coalesce(sum(cost), 0) FROM ledger WHERE scope = $%[2]d) AS spent%[1]d,
+		(` + sumReserved + `scope = $%[2]d) AS reserved%[1]d`
+	modelBalance = `(SELECT CAST(coalesce(sum(tokens), 0) AS BIGINT), coalesce(sum(cost), 0)
+		FROM model_days WHERE namespace = $%[2]d AND model = $%[3]d AND day >= $%[4]d) AS spent%[1]d,
+		(` + sumReserved + `namespace = $%[2]d AND model = $%[3]d) AS reserved%[1]d`
 )
 
 // Balance returns how a budget stands.
 func (j *Journal) Balance(ctx context.Context, of Budget) (Balance, error) {
 	t := j.read(ctx)
-	balance := t.balance(of)
-	return balance, t.err
+	balances := t.balances([]Budget{of})
+	return balances[0], t.err
 }
 
-func (t *tx) balance(of Budget) Balance {
-	b := Balance{Limit: of.Limit}
-	scan := func(rows *sql.Rows) error {
-		return rows.Scan(&b.Spent.Tokens, &b.Spent.Cost, &b.Reserved.Tokens, &b.Reserved.Cost)
+// AnySpent reports whether one of the budgets is spent.
+func (j *Journal) AnySpent(ctx context.Context, budgets []Budget) (bool, error) {
+	t := j.read(ctx)
+	balances := t.balances(budgets)
+	return slices.ContainsFunc(balances, Balance.IsSpent), t.err
+}
+
+func (t *tx) balances(budgets []Budget) []Balance {
+	if len(budgets) == 0 {
+		return nil
 	}
-	if of.Scope != "" {
-		t.each(scan, scopeBalance, of.Scope)
-	} else {
-		t.each(scan, modelBalance, of.Namespace, of.Model, int64(of.Since))
+	balances := make([]Balance, len(budgets))
+	var tables []string
+	var args, into []any
+	for i, of := range budgets {
+		next := len(args) + 1
+		if of.Scope != "" {
+			tables = append(tables, fmt.Sprintf(scopeBalance, i, next))
+			args = append(args, of.Scope)
+		} else {
+			tables = append(tables, fmt.Sprintf(modelBalance, i, next, next+1, next+2))
+			args = append(args, of.Namespace, of.Model, int64(of.Since))
+		}
+		b := &balances[i]
+		b.Limit = of.Limit
+		into = append(into, &b.Spent.Tokens, &b.Spent.Cost, &b.Reserved.Tokens, &b.Reserved.Cost)
 	}
-	return b
+	t.each(func(rows *sql.Rows) error { return rows.Scan(into...) }, `SELECT * FROM `+strings.Join(tables, ", "), args...)
+	return balances
 }
 
 // AwaitBalance returns how a budget stands as soon as it has room or is spent, or else after the time limit.
@@ -110,12 +133,17 @@ func (*NoRoomError) Error() string { return "a budget has no room for another ca
 // fullBudget returns the first budget that has no room. On PostgreSQL it keeps other transactions from asking about
 // these budgets until this one has ended. SQLite has only one writer anyway.
 func (t *tx) fullBudget(budgets []Budget, shared bool) (full *NoRoomError) {
-	for _, budget := range budgets {
-		if shared {
-			t.exec(`SELECT pg_advisory_xact_lock(hashtextextended($1, 0))`, budget.Key())
+	if shared && len(budgets) > 0 {
+		var keys []string
+		for _, budget := range budgets {
+			keys = append(keys, budget.Key())
 		}
-		if !t.balance(budget).HasRoom() {
-			return &NoRoomError{budget}
+		// The locks need a statement of their own, since one sees nothing that was committed after it began.
+		t.exec(`SELECT pg_advisory_xact_lock(hashtextextended(key, 0)) FROM unnest($1::text[]) AS key`, keys)
+	}
+	for i, balance := range t.balances(budgets) {
+		if !balance.HasRoom() {
+			return &NoRoomError{budgets[i]}
 		}
 	}
 	return nil

@@ -108,6 +108,27 @@ var _ = DescribeTableSubtree("The ledger on", func(create database) {
 		Expect(started.Load()).To(BeEquivalentTo(4))
 	})
 
+	It("tells which of a call's budgets has no room, or is spent", func(ctx context.Context) {
+		own := journal.Budget{Limit: v1alpha1.Budget{Tokens: 20}, Scope: "a"}
+		other := journal.Budget{Limit: v1alpha1.Budget{Tokens: 1000}, Scope: "b"}
+		note := func(scope string, budgets ...journal.Budget) error {
+			return j.NoteSent(ctx, tryIn(scope, "big", today), sent, budgets...)
+		}
+		Expect(note("a", own, monthly)).To(Succeed())
+		Expect(note("a", own, monthly)).To(Equal(&journal.NoRoomError{Budget: own}))
+		for range 3 {
+			Expect(note("b", other, monthly)).To(Succeed())
+		}
+		Expect(note("b", other, monthly)).To(Equal(&journal.NoRoomError{Budget: monthly}))
+
+		Expect(j.AnySpent(ctx, []journal.Budget{own, monthly})).To(BeFalse())
+		finish(ctx, tryIn("a", "big", today))
+		finish(ctx, tryIn("a", "big", today))
+		Expect(j.AnySpent(ctx, []journal.Budget{monthly, own})).To(BeTrue())
+		Expect(j.AnySpent(ctx, []journal.Budget{other, monthly})).To(BeFalse())
+		Expect(j.AnySpent(ctx, nil)).To(BeFalse())
+	})
+
 	It("holds a reservation until its call is counted, even if its run is deleted", func(ctx context.Context) {
 		commit(ctx, "a", 0, journal.Attribution{})
 		ends, lost := tryIn("a", "big", today), tryIn("a", "big", today)

@@ -20,16 +20,11 @@ func (g *gateway) limitTo(budgets ...journal.Budget) {
 	g.locked(func() { g.budgets = budgets })
 	g.call.Admit = func(ctx context.Context) error {
 		budgets, _ := g.call.Budgets(ctx, time.Time{})
-		for _, budget := range budgets {
-			balance, err := g.journal.Balance(ctx, budget)
-			if err != nil {
-				return err
-			}
-			if balance.IsSpent() {
-				return &protocol.RefusedError{Status: http.StatusPaymentRequired}
-			}
+		spent, err := g.journal.AnySpent(ctx, budgets)
+		if spent {
+			return &protocol.RefusedError{Status: http.StatusPaymentRequired}
 		}
-		return nil
+		return err
 	}
 }
 
