@@ -137,6 +137,6 @@ func (g *Gateway) activities(w http.ResponseWriter, r *http.Request) error {
 		if err := room.Resize(r.Context(), 2*loadCopies*journal.GlimpseBytes); err != nil {
 			return nil, err
 		}
-		return live.Activities(r.Context(), g.journal, scope.ID)
+		return g.live.Activities(r.Context(), scope.ID)
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -19,10 +20,66 @@ const (
 	// maxActivities is how many of a scope's running tasks are described, and activityLength bounds each description.
 	maxActivities  = 200
 	activityLength = 120
+	// readingLife is how long a reading of a scope's activities is given to all who ask, once it is done.
+	readingLife = time.Second / 2
+	// readingPatience is how long one may take.
+	readingPatience = 10 * time.Second
 )
 
-// Activities says what a scope's running tasks are doing, as far as the journal knows.
-func Activities(ctx context.Context, j *journal.Journal, scope string) ([]livetext.Activity, error) {
+// reading is one look at a scope's activities. Its other fields are set when done is closed.
+type reading struct {
+	done       chan struct{}
+	activities []livetext.Activity
+	err        error
+}
+
+// Activities says what a scope's running tasks are doing, as far as the journal knew a moment ago. That takes several
+// queries for each task, and each terminal asks every second, so all share one reading. Callers must not change it.
+func (h *Hub) Activities(ctx context.Context, scope string) ([]livetext.Activity, error) {
+	r, err := h.readingOf(scope)
+	if err != nil {
+		return nil, err
+	}
+	select {
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	case <-r.done:
+		return r.activities, r.err
+	}
+}
+
+func (h *Hub) readingOf(scope string) (*reading, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if err := h.running.Err(); err != nil {
+		return nil, err
+	}
+	r := h.readings[scope]
+	if r == nil {
+		r = &reading{done: make(chan struct{})}
+		h.readings[scope] = r
+		h.routines.Go(func() { h.read(scope, r) })
+	}
+	return r, nil
+}
+
+// read does a reading, and forgets it when it is too old.
+func (h *Hub) read(scope string, r *reading) {
+	ctx, cancel := context.WithTimeout(h.running, readingPatience)
+	defer cancel()
+	r.activities, r.err = readActivities(ctx, h.journal, scope)
+	tooOld := h.clock.After(readingLife)
+	close(r.done)
+	select {
+	case <-h.running.Done():
+	case <-tooOld:
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	delete(h.readings, scope)
+}
+
+func readActivities(ctx context.Context, j *journal.Journal, scope string) ([]livetext.Activity, error) {
 	runs, err := j.LeasedRuns(ctx, scope, maxActivities)
 	if err != nil {
 		return nil, err

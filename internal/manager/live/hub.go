@@ -58,6 +58,8 @@ type Hub struct {
 	allWatchers int
 	// scopes has those with a demand or with a runner that polls.
 	scopes map[string]*scopeDemands
+	// readings has the present reading of each scope whose activities were asked for.
+	readings map[string]*reading
 }
 
 // NewHub returns a Hub, which must be started before it is used.
@@ -70,6 +72,7 @@ func NewHub(j *journal.Journal, c clock.WithTicker) *Hub {
 		feeds:    map[Topic]*feed{},
 		watchers: map[string]int{},
 		scopes:   map[string]*scopeDemands{},
+		readings: map[string]*reading{},
 	}
 }
 
