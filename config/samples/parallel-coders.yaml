@@ -10,7 +10,7 @@ kind: AgentWorkflow
 metadata:
   name: shop
 spec:
-  budget: {tokens: 6000000}
+  budget: {cost: 20}
   workspace:
     isolated: true
     git:

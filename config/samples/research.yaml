@@ -8,7 +8,7 @@ kind: AgentWorkflow
 metadata:
   name: research
 spec:
-  budget: {tokens: 500000}
+  budget: {cost: 2}
   agents:
   - name: reader
     tools: [Read, Glob]

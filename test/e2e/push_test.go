@@ -76,6 +76,7 @@ tasks:
 			codes("Add coupons", feature("coupons")),
 		))}
 		p.AddGitSecret()
+		p.SetPrices()
 		sample, err := os.ReadFile(harness.Root("config/samples/parallel-coders.yaml"))
 		Expect(err).NotTo(HaveOccurred())
 		p.Apply(strings.Replace(string(sample), "https://github.com/example/shop.git", forge.URL, 1))
