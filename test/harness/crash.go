@@ -116,6 +116,8 @@ type Crashing struct {
 	space *Space
 	wire  *Tripwire
 	dir   string
+	// cutsCalls is set by CutCalls.
+	cutsCalls atomic.Bool
 
 	mu      sync.Mutex
 	life    *life
@@ -179,6 +181,24 @@ func (l *Local) StartCrashing(s *Space, wire *Tripwire) *Crashing {
 	})
 	c.live(ctx, &all, 0)
 	return c
+}
+
+// CutCalls has each crash break off the manager's model calls. Without that the next manager starts only when they have
+// ended, which a call never does if the test holds it until a manager has done something.
+func (c *Crashing) CutCalls() { c.cutsCalls.Store(true) }
+
+// awaitStop returns the error with which a crashed manager has stopped.
+func (c *Crashing) awaitStop(stopped <-chan error) error {
+	for {
+		select {
+		case err := <-stopped:
+			return err
+		case <-time.After(time.Second / 10):
+			if c.cutsCalls.Load() {
+				c.space.Model.HangUp()
+			}
+		}
+	}
 }
 
 // Now returns the running manager's journal, and the crashes so far.
@@ -245,7 +265,7 @@ func (c *Crashing) live(ctx context.Context, all *sync.WaitGroup, number int) {
 		Expect(os.CopyFS(folder(number+1), os.DirFS(folder(number)))).To(Succeed())
 		l.copied.Store(true)
 		// A call that it had begun may reach the model until it has stopped.
-		if err := <-stopped; err != nil {
+		if err := c.awaitStop(stopped); err != nil {
 			GinkgoWriter.Println("a crashed manager ended with:", err)
 		}
 		_ = listener.Close()

@@ -124,7 +124,7 @@ var _ = Describe("What people tell an agent", func() {
 		awaitManager()
 		local.StopManager()
 		DeferCleanup(local.StartManager)
-		arm := func(s *harness.Space, wire *harness.Tripwire) { local.StartCrashing(s, wire) }
+		arm := func(s *harness.Space, wire *harness.Tripwire) { local.StartCrashing(s, wire).CutCalls() }
 		// A reply that a dying manager has not recorded is asked for again, with or without a tell.
 		Expect(tellThroughCrashes(ctx, true, arm)).To(BeNumerically(">", 50))
 	})

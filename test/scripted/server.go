@@ -77,6 +77,9 @@ func Listen(listener net.Listener, script Script, options Options) *Server {
 // Close stops the server and breaks the replies that it holds.
 func (s *Server) Close() { _ = s.http.Config.Close() }
 
+// HangUp breaks off the calls that are under way, and goes on serving.
+func (s *Server) HangUp() { s.http.CloseClientConnections() }
+
 // BaseURL is the server's address as the API's official SDK takes it.
 func (s *Server) BaseURL(api API) string {
 	if api == Anthropic {
