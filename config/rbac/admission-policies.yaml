@@ -26,12 +26,17 @@ metadata:
   name: belay-names
 spec:
   failurePolicy: Fail
+  # The defaults are spelled out, since a server-side apply replaces this field whole and would show them as drift.
   matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
     resourceRules:
     - apiGroups: [belay.dev]
       apiVersions: ["*"]
       operations: [CREATE, UPDATE]
       resources: [agentworkflows, agenttasks]
+      scope: "*"
   variables:
   - name: now
     expression: dyn(object.metadata).?annotations.orValue({})
@@ -69,11 +74,15 @@ metadata:
 spec:
   failurePolicy: Fail
   matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
     resourceRules:
     - apiGroups: [belay.dev]
       apiVersions: ["*"]
       operations: [UPDATE]
       resources: [agenttasks]
+      scope: "*"
   matchConditions:
   - name: only-answers
     expression: |-

@@ -44,6 +44,14 @@ rules:
 - apiGroups: [belay.dev]
   resources: [agentmodels]
   verbs: [create, update, patch, delete, deletecollection]
+# One can bind only a role whose rights one has, and these are the rest of belay-approver's. They make nobody an approver.
+- apiGroups: [belay.dev]
+  resources: [agenttasks]
+  verbs: [answer]
+- apiGroups: [""]
+  resources: [serviceaccounts/token]
+  resourceNames: [belay-evidence]
+  verbs: [create]
 ---
 # Lets the plugin reach the gateway through the API server. The gateway asks for a token of its own.
 apiVersion: rbac.authorization.k8s.io/v1
