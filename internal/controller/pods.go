@@ -54,8 +54,23 @@ func (s *scopePods) observe(ctx context.Context, p *pass, state *plan.State, wor
 	}
 	s.runners = s.tracker.Observe(p.now, s.list, beats)
 	world.Runners = s.runners
+	if state.Spec != nil && state.Spec.Workspace.Isolated {
+		s.awaitLastCheckpoints(p, world.Runners, func(*corev1.Pod) bool { return true })
+	}
 	maps.DeleteFunc(s.hints, func(uid types.UID, _ hint) bool { return s.tracker.Pod(uid) == nil })
 	return s.observeProgress(ctx, p, state, world)
+}
+
+// awaitLastCheckpoints lets the runners that are being stopped, and whose files would be lost with them, keep their
+// leases until they have exited. They save the files meanwhile, and take no new tasks.
+func (s *scopePods) awaitLastCheckpoints(p *pass, runners []plan.Runner, holdsFiles func(*corev1.Pod) bool) {
+	for _, pod := range s.list {
+		stopping := pod.DeletionTimestamp != nil && holdsFiles(pod) && !pods.Exited(pod)
+		i := slices.IndexFunc(runners, func(runner plan.Runner) bool { return runner.UID == pod.UID })
+		if stopping && i >= 0 && p.now.Sub(s.tracker.Pod(pod.UID).Ended) < protocol.PodGrace {
+			runners[i].Loss, runners[i].HungUp = plan.Problem{}, true
+		}
+	}
 }
 
 // observeProgress reads how far the runs have got whose runners are lost.

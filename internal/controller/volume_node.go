@@ -69,22 +69,10 @@ func (v *volume) observeNode(ctx context.Context, p *pass, state *plan.State, wo
 		world.Volume.NodeFault = plan.NodeFault{Node: v.site.node, Message: fault}
 	}
 	if v.site.reading.fault != "" && !v.site.reading.lost && state.Spec.Checkpoints() {
-		v.awaitLastCheckpoints(p, world.Runners)
+		v.pods.awaitLastCheckpoints(p, world.Runners, v.isHeldBy)
 	}
 	p.wakeIn(patience)
 	return nil
-}
-
-// awaitLastCheckpoints lets the runners that a drain is stopping keep their leases until they have exited. They save
-// the files meanwhile, so that the move loses nothing. They take no new tasks.
-func (v *volume) awaitLastCheckpoints(p *pass, runners []plan.Runner) {
-	for _, pod := range v.pods.list {
-		stopping := pod.DeletionTimestamp != nil && v.isHeldBy(pod) && !pods.Exited(pod)
-		i := slices.IndexFunc(runners, func(runner plan.Runner) bool { return runner.UID == pod.UID })
-		if stopping && i >= 0 && p.now.Sub(v.pods.tracker.Pod(pod.UID).Ended) < protocol.PodGrace {
-			runners[i].Loss, runners[i].HungUp = plan.Problem{}, true
-		}
-	}
 }
 
 // isHeldBy reports whether a Pod keeps the volume's other Pods on its node.

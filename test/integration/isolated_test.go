@@ -128,6 +128,25 @@ tasks:
 		Expect(outputOf(belay(ctx, "diff", "wf"))).To(ContainSubstring("--- /dev/null\n+++ b/each.3\n"))
 	})
 
+	It("leaves a Pod that is being stopped its lease, so that it can store its files", func(ctx context.Context) {
+		s, signals := local.Space(done), GinkgoT().TempDir()
+		s.ApplyWorkflow(fmt.Sprintf(`
+workspace: {isolated: true}
+agents: [{name: a, command: [sh, -c, "echo start >>%[1]s/starts; until [ -e %[1]s/go ]; do sleep .1; done"]}]
+tasks: [{name: a}]`, signals))
+		pod := &corev1.Pod{Namespace: s.Name, Name: s.Owner("wf-a")}
+		Eventually(filepath.Join(signals, "starts")).Should(BeAnExistingFile())
+		// The finalizer stands for the grace period, which a Pod that is on no node does not get.
+		s.Patch(pod, `metadata: {finalizers: [example.com/grace]}`)
+		DeferCleanup(s.Patch, pod, `metadata: {finalizers: null}`)
+		Expect(s.Client.Delete(ctx, pod)).To(Succeed())
+		Eventually(s.Pods).Should(ContainElement(HaveField("Name", Not(Equal(pod.Name)))))
+
+		Expect(os.WriteFile(filepath.Join(signals, "go"), nil, 0o644)).To(Succeed())
+		s.AwaitWorkflow("wf", v1alpha1.Completed)
+		Expect(os.ReadFile(filepath.Join(signals, "starts"))).To(BeEquivalentTo("start\n"))
+	})
+
 	It("cannot be given a volume's fields, or be switched", func() {
 		s := local.Space(done)
 		workflow := func(workspace string) string {
