@@ -35,9 +35,21 @@ func (s *State) sortWhatPeopleSaid() {
 	slices.SortFunc(s.tells, func(a, b v1alpha1.TellStatus) int { return cmp.Compare(a.Number, b.Number) })
 }
 
-// stillHolds is false for a remark about other inputs, or about work that a rewind has undone.
+// stillHolds is false for a remark about other inputs, or from after the moment that a rewind went back to.
 func (s *State) stillHolds(said remark) bool {
-	return said.number > s.inputsSince && !said.round.Retirement.Abandoned
+	retirement := said.round.Retirement
+	isUndone := retirement.Abandoned && said.number > retirement.SaidUpTo
+	return said.number > s.inputsSince && !isUndone
+}
+
+// lastSaidIn returns the number of the last remark in a round that still holds, or 0.
+func (s *State) lastSaidIn(key statelog.Key) int64 {
+	for _, said := range slices.Backward(s.remarks) {
+		if said.round.Key == key && s.stillHolds(said) {
+			return said.number
+		}
+	}
+	return 0
 }
 
 func (s *State) addRemark(round *Round, t statelog.Transition) {

@@ -139,6 +139,17 @@ var _ = Describe("A tell", func() {
 		Expect(s.toldTo("code")).To(BeEmpty())
 	})
 
+	It("outlasts a rewind to a later turn, for reviewers too", func() {
+		s := start(reviewed)
+		s.tell("code", "Keep the API.")
+		s.save("code", 1, "after turn 1")
+		s.tell("code", "A bad idea.")
+		Expect(s.request(v1alpha1.ActionRewind, "code", 2)).To(BeEmpty())
+		Expect(s.toldTo("code")).To(Equal([]string{"Keep the API."}))
+		s.finishHavingHeard("code")
+		Expect(s.remarksOf("review")).To(Equal([]string{"Keep the API."}))
+	})
+
 	It("runs a command again with the text, but only once that has ended", func() {
 		s := start("{agents: [{name: a, command: [make]}], tasks: [{name: build}]}")
 		Expect(s.tell("build", "Faster.")).To(ContainSubstring("tell it once it has ended"))

@@ -135,6 +135,7 @@ func (u undoing) leaveBehind(id string) {
 		wasHistory := was != nil && was.Retirement.Retired && round.Retirement.Retired
 		if !wasHistory && !round.isNew() {
 			round.Retirement.Abandoned = true
+			round.Retirement.SaidUpTo = u.then.state.lastSaidIn(round.Key)
 		}
 	}
 }

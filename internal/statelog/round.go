@@ -277,6 +277,8 @@ type Retirement struct {
 	Retired bool `json:"retired,omitempty"`
 	// Abandoned rounds were undone by a rewind, or dropped with the conversation that created them.
 	Abandoned bool `json:"abandoned,omitempty"`
+	// SaidUpTo is the number of the last transition whose remark in an abandoned round the rewind has kept.
+	SaidUpTo int64 `json:"saidUpTo,omitempty"`
 	// Deleted rounds have no AgentTask any more.
 	Deleted bool `json:"deleted,omitempty"`
 }
