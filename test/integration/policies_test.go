@@ -9,6 +9,7 @@ import (
 	. "github.com/onsi/gomega"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -32,6 +33,21 @@ var _ = Describe("The admission policies", func() {
 			names = append(names, written.Name)
 		}
 		Expect(names).To(ConsistOf(v1alpha1.NamesPolicy, "belay-answers-only"))
+	})
+
+	It("let an apply remove the last annotation", func(ctx context.Context) {
+		s := local.Space(done)
+		apply := func(annotations map[string]string) error {
+			task := &unstructured.Unstructured{}
+			const held = `{apiVersion: belay.dev/v1alpha1, kind: AgentTask, metadata: {name: held},
+				spec: {human: true, description: Go., suspend: true}}`
+			Expect(yaml.Unmarshal([]byte(held), task)).To(Succeed())
+			task.SetNamespace(s.Name)
+			task.SetAnnotations(annotations)
+			return s.Client.Apply(ctx, client.ApplyConfigurationFromUnstructured(task), client.FieldOwner("git"))
+		}
+		Expect(apply(map[string]string{"note": "one"})).To(Succeed())
+		Expect(apply(nil)).To(Succeed())
 	})
 
 	It("let a namespace's admin bind belay-approver, and still edit tasks", func(ctx context.Context) {

@@ -18,7 +18,7 @@ var _ = Describe("The page", func() {
 		p.click(".node.Running", "speak")
 		Eventually(p.texts(".line.draft pre")).Should(ConsistOf("<b>First</b> "))
 		gate.Open()
-		Eventually(p.texts(".line.assistant pre")).Should(ConsistOf("<b>First</b> <i>later</i> "))
+		Eventually(p.texts(".line.assistant:not(.draft) pre")).Should(ConsistOf("<b>First</b> <i>later</i> "))
 		Expect(p.texts(".line.draft")()).To(BeEmpty())
 	})
 })

@@ -19,8 +19,9 @@ spec:
       resources: [agentworkflows, agenttasks]
       scope: "*"
   variables:
+  # An apply that removes the last annotation leaves null in their place.
   - name: now
-    expression: dyn(object.metadata).?annotations.orValue({})
+    expression: "dyn(object.metadata).?annotations.orValue(null) == null ? {} : dyn(object.metadata).annotations"
   - name: before
     expression: "oldObject == null ? {} : dyn(oldObject.metadata).?annotations.orValue({})"
   - name: written
