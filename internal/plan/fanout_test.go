@@ -210,6 +210,19 @@ transitions: [{from: check, event: bad, to: t}]`)
 		Expect(s.state.Scope.Workspace.Checkpoint).To(Equal("clean"))
 	})
 
+	It("drops the tasks that a rewind brings back from before it was a fan-out", func() {
+		spec := parse(`{inputs: {l: [1]}, agents: [{name: a, tools: [Bash, TaskCreate]}], tasks: [{name: t}, {name: other}]}`)
+		s := newSim(Default)
+		s.apply(*spec.DeepCopy())
+		s.create("t", "child")
+		s.save("t", 1, "after t")
+		s.save("other", 1, "after other")
+		spec.Tasks[0].ForEach = &v1alpha1.ForEach{Input: "l"}
+		s.apply(spec)
+		Expect(s.request(v1alpha1.ActionRewind, "other", 2)).To(BeEmpty())
+		Expect(s.task("1")).To(BeNil())
+	})
+
 	It("asks a person about each item, and takes one rejection for a rejection", func() {
 		s := start(`{inputs: {l: [eu, us]}, tasks: [{name: ok, human: true, forEach: {input: l}}, {name: ship, blockedBy: [ok]}]}`)
 		Expect(s.task("ok.2").Questions.Open.Text).To(Equal("us\n\nDo it."))

@@ -61,7 +61,10 @@ func (p *pass) goOn(stopped *Round) *Round {
 // dropChildren drops the tasks that a round has created and that its successor cannot use. A fan-out keeps the
 // items that are of its present definition, until it has read its list again.
 func (p *pass) dropChildren(round *Round) {
-	if round.Kind == statelog.KindFanOut && round.Def.Kind == statelog.KindFanOut {
+	// A rewind to before the task became a fan-out brings back the tasks that its agent had created.
+	isNoItem := func(child *Round) bool { return !child.IsItem() }
+	staysFanOut := round.Kind == statelog.KindFanOut && round.Def.Kind == statelog.KindFanOut
+	if staysFanOut && !slices.ContainsFunc(p.children(round), isNoItem) {
 		p.dropItemsOf(round, func(item *Round) bool { return item.Hash != round.Def.itemHash })
 	} else {
 		p.abandonChildren(round)
