@@ -139,6 +139,14 @@ tasks: [{name: a}, {name: b, blockedBy: [a]}]
 			Expect(workspace(s)).To(And(HaveField("Moves", 1), HaveField("Checkpoint", "the clone")))
 		})
 
+		It("keeps the old claim for what a task wrote before an edit made it a person's", func() {
+			s := inSecondTask(chain)
+			s.write("b", 2)
+			s.apply(parse(strings.Replace(chain, "{name: b,", "{name: c}, {name: b, human: true,", 1)))
+			s.loseNode()
+			Expect(workspace(s).KeptClaims()).To(ConsistOf(0))
+		})
+
 		DescribeTable("stays, and says why", func(spec, why string, then func(s *sim)) {
 			s := inSecondTask(spec)
 			then(s)

@@ -116,7 +116,8 @@ func (p *player) saveLast(round *plan.Round) {
 	saved := slices.ContainsFunc(p.world.Past.Marks, func(mark plan.Mark) bool {
 		return mark.Run == round.Attempt.RunID && mark.Turn == turn
 	})
-	if !p.completeSaving(round) && begun && !saved {
+	// Only a runner that uses no files can have a lease while a new volume is empty, and it cannot save that.
+	if !p.completeSaving(round) && begun && !saved && !p.state.Scope.Workspace.Preparing {
 		p.save(round.ID, turn, p.checkpoint())
 	}
 }

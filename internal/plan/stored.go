@@ -59,7 +59,8 @@ func (s *State) compareWithStore(past Past) comparison {
 	runs := past.byRun()
 	for _, round := range s.Rounds {
 		run := runs[round.Attempt.RunID]
-		if run == nil || !round.writesFiles() {
+		// An edit may since have given the task an agent that does not write, so the run's own calls count too.
+		if run == nil || !round.writesFiles() && run.lastCall.Position == 0 {
 			continue
 		}
 		turn, unsaved := run.unsavedTurn(round, files)
@@ -168,7 +169,7 @@ func (past Past) byRun() map[string]*runPast {
 // The run's last writes are in the files if it has saved them itself, or if the files were begun after the lease
 // that made them had ended. Another task's checkpoint during that lease may have come in the middle of a call.
 func (run *runPast) unsavedTurn(round *Round, files Mark) (turn int32, unsaved bool) {
-	isCommand := round.Def != nil && !round.Def.hasConversation()
+	isCommand := round.Def != nil && !round.Def.hasConversation() && run.lastCall.Position == 0
 	began := run.lastCall.Position
 	if isCommand || began == 0 && round.Result.Given {
 		began = run.granted[len(run.granted)-1]
