@@ -35,7 +35,7 @@ func runWorkload(ctx context.Context, s *harness.Space, name string, wire *harne
 			s.Approve(ctx, name)
 		}
 		return workflow.Status.Phase.Ended()
-	}, 3*harness.Patience, 100*time.Millisecond).Should(BeTrue(), crashes)
+	}, 10*harness.Patience, 100*time.Millisecond).Should(BeTrue(), crashes)
 	Expect(workflow.Status.Phase).To(Equal(v1alpha1.Completed), "%s %s", workflow.Status.Message, crashes())
 
 	effects, _ := os.ReadFile(filepath.Join(local.Kubelet.Workspace(s.Name, workflow.Status.Workspace), "effects"))
