@@ -135,7 +135,8 @@ workspace: {isolated: true}
 agents: [{name: a, command: [sh, -c, "echo start >>%[1]s/starts; until [ -e %[1]s/go ]; do sleep .1; done"]}]
 tasks: [{name: a}]`, signals))
 		pod := &corev1.Pod{Namespace: s.Name, Name: s.Owner("wf-a")}
-		Eventually(filepath.Join(signals, "starts")).Should(BeAnExistingFile())
+		starts := filepath.Join(signals, "starts")
+		Eventually(starts).Should(BeAnExistingFile())
 		// The finalizer stands for the grace period, which a Pod that is on no node does not get.
 		s.Patch(pod, `metadata: {finalizers: [example.com/grace]}`)
 		DeferCleanup(s.Patch, pod, `metadata: {finalizers: null}`)
