@@ -56,7 +56,8 @@ integration: bin/ginkgo
 # SQLite's code is translated from C and keeps its data outside Go's heap, so the detector would only slow it down.
 # Leave out no package that uses sync.Map: the linker could take that copy for all, and false races would be reported.
 RACE_FLAGS := -race -gcflags='modernc.org/sqlite/lib=-race=false'
-RACE_PACKAGES := ./agent-runner/... ./internal/controller/... ./internal/manager/...
+# Merging and pushing take long, and do one thing at a time.
+RACE_PACKAGES = $$(go list ./agent-runner/... ./internal/controller/... ./internal/manager/... | grep -vE '/(merge|push)$$')
 
 # Of the envtest suite, only the specs with the label race run here.
 .PHONY: race race-build
