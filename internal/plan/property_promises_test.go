@@ -86,6 +86,10 @@ func (p *player) checkStart(round *plan.Round) {
 	if round.IsItem() {
 		p.checkItemStart(round)
 	}
+	// A fan-out can start, end and take a row in one commit. That row may bring back a blocker that had been skipped.
+	if round.Kind == statelog.KindFanOut && round.Route.Fired != nil {
+		return
+	}
 	for _, blocker := range p.state.Blockers(round) {
 		if round.Def.Finally && !blocker.Def.Finally && round.Created == nil {
 			continue
